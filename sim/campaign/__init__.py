@@ -1,0 +1,1 @@
+"""Weeks: the scheduler, failures, checkpoints and recovery."""

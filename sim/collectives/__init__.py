@@ -1,0 +1,1 @@
+"""Algorithms, as phases of sends."""

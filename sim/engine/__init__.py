@@ -1,0 +1,1 @@
+"""Seconds: the agents, bandwidth sharing and cohorts."""

@@ -1,0 +1,1 @@
+"""Chips, links, routes and placement."""

@@ -1,0 +1,1 @@
+"""What a user can say: frozen models, and the units they are written in."""

@@ -1,0 +1,180 @@
+"""A cluster: its chips, and the links between them."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from sim.spec.base import Sourced, Spec
+from sim.spec.chip import Chip
+from sim.spec.errors import ScenarioError
+from sim.spec.library import Library
+from sim.spec.software import Software
+from sim.spec.units import Bandwidth, Count, Index, Number, Seconds, Watts
+
+MAX_RANKS = 1 << 24
+
+
+class Dimension(Spec):
+    """One dimension of the scale-up domain."""
+
+    name: str
+    wiring: Literal["ring", "full_mesh", "switch", "graph"]
+    size: Count
+    """How many chips lie along it."""
+    bandwidth: Bandwidth
+    """One link in one direction; on a switch, one chip's port."""
+    latency: Seconds = 0.0
+    """One hop; on a switch, chip to chip."""
+    edges: tuple[tuple[Index, Index], ...] | None = None
+    """For `graph` wiring, the pairs of chips that are joined, each by one link each way."""
+
+    @model_validator(mode="after")
+    def _check_edges(self) -> Self:
+        if (self.wiring == "graph") != (self.edges is not None):
+            raise ValueError("`edges` and `wiring: graph` go together: give both or neither")
+        seen: set[frozenset[int]] = set()
+        for index, edge in enumerate(self.edges or ()):
+            if max(edge) >= self.size or edge[0] == edge[1] or frozenset(edge) in seen:
+                raise ScenarioError(
+                    f"edge {list(edge)} must join two different chips from 0 to {self.size - 1}, "
+                    "and be listed once.",
+                    ("edges", index),
+                )
+            seen.add(frozenset(edge))
+        return self
+
+
+class Nic(Spec):
+    """A node's network adapters."""
+
+    count: Count = 1
+    """How many each node has."""
+    bandwidth: Bandwidth
+    """Of each, in one direction."""
+    latency: Seconds = 0.0
+    """From chip to chip, paid once."""
+
+
+class Tier(Spec):
+    """A tier of switches. Each group of nodes has one trunk up and one down."""
+
+    name: str
+    nodes: Count | Annotated[tuple[Count, ...], Field(min_length=1)]
+    """The nodes in a group; a list gives uneven groups."""
+    oversubscription: Annotated[Number, Field(gt=0)] = 1.0
+    """The group's total NIC bandwidth over its trunk's."""
+    uplink: Bandwidth | None = None
+    """The trunk's bandwidth each way, in place of `oversubscription`."""
+    latency: Seconds = 0.0
+    """Added once to a path that leaves a group."""
+
+
+class Storage(Spec):
+    """The file system that all jobs' checkpoints share."""
+
+    write_bandwidth: Bandwidth
+    read_bandwidth: Bandwidth | None = None
+    """By default, the same as `write_bandwidth`."""
+
+
+class Cluster(Sourced):
+    """A system, and how many chips of it there are."""
+
+    system: str | None = None
+    """The catalog name or the path that the other keys start from."""
+    chips: Count
+    ranks_per_chip: Count = 1
+    chip: Chip
+    chips_per_node: Count | None = None
+    """By default, a node is one scale-up domain."""
+    scale_up: tuple[Dimension, ...] = ()
+    """Innermost first; their product is one domain."""
+    sliced: bool = False
+    """Whether a cluster smaller than the domain is wired as the most nearly cubic one."""
+    nic: Nic | None = None
+    tiers: tuple[Tier, ...] = ()
+    """Innermost first; a non-blocking core joins the last."""
+    library: Library = Library()
+    """How collectives are chosen, and what they cost beyond the wires."""
+    software: Software = Software()
+    """The training stack of jobs that name none."""
+    price_per_node_hour: Number | None = None
+    """In US dollars."""
+    power_per_node: Watts | None = None
+    pue: Annotated[Number, Field(ge=1)] = 1.0
+    """The facility's power over the nodes'."""
+    storage: Storage | None = None
+
+    @property
+    def dimensions(self) -> tuple[Dimension, ...]:
+        """The scale-up dimensions as they are wired at this size."""
+        limits = [dimension.size for dimension in self.scale_up]
+        sizes = _most_cubic(self.chips, limits) if self.sliced and limits else None
+        if sizes is None:
+            return self.scale_up
+        pairs = zip(self.scale_up, sizes, strict=True)
+        return tuple(dimension.model_copy(update={"size": size}) for dimension, size in pairs)
+
+    @property
+    def domain_chips(self) -> int:
+        return math.prod(dimension.size for dimension in self.dimensions)
+
+    @property
+    def node_chips(self) -> int:
+        return self.chips_per_node or self.domain_chips
+
+    @property
+    def nodes(self) -> int:
+        return -(-self.chips // self.node_chips)
+
+    @model_validator(mode="after")
+    def _check_counts(self) -> Self:
+        if max(self.chips, self.domain_chips, self.node_chips) * self.ranks_per_chip > MAX_RANKS:
+            raise ScenarioError(
+                f"a cluster, a domain and a node may each have at most {MAX_RANKS:,} ranks. "
+                "Simulate a part of it.",
+                ("chips",),
+            )
+        if self.chip.cores and self.chip.cores % self.ranks_per_chip:
+            fits = [n for n in range(1, min(self.chip.cores, 256) + 1) if self.chip.cores % n == 0]
+            raise ScenarioError(
+                f"ranks_per_chip {self.ranks_per_chip} does not divide the {self.chip.cores} "
+                f"cores of {self.chip.name}. Use one of {', '.join(map(str, fits))}.",
+                ("ranks_per_chip",),
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _check_network(self) -> Self:
+        taken = {"on_chip", "scale_up", "nic"}
+        for key, parts in (("scale_up", self.scale_up), ("tiers", self.tiers)):
+            for index, part in enumerate(parts):
+                if part.name in taken:
+                    message = f'the name "{part.name}" is taken by another level. Pick another.'
+                    raise ScenarioError(message, (key, index, "name"))
+                taken.add(part.name)
+        if self.tiers and self.nic is None:
+            raise ScenarioError("tiers join NICs, but there are none. Add `nic`.", ("tiers",))
+        if self.sliced and any(dimension.edges for dimension in self.scale_up):
+            raise ScenarioError("a domain with `graph` wiring cannot be sliced.", ("sliced",))
+        for index, tier in enumerate(self.tiers):
+            if isinstance(tier.nodes, tuple) and sum(tier.nodes) < self.nodes:
+                raise ScenarioError(
+                    f'the groups of tier "{tier.name}" hold {sum(tier.nodes):,} nodes, but the '
+                    f"cluster has {self.nodes:,}. Add {self.nodes - sum(tier.nodes):,} more.",
+                    ("tiers", index, "nodes"),
+                )
+        return self
+
+
+def _most_cubic(chips: int, limits: list[int]) -> tuple[int, ...] | None:
+    """The sides within `limits` whose product is `chips` and whose sum is least, if any."""
+    if len(limits) == 1:
+        return (chips,) if chips <= limits[0] else None
+    shapes = [
+        (side, *rest)
+        for side in range(1, min(limits[0], chips) + 1)
+        if chips % side == 0 and (rest := _most_cubic(chips // side, limits[1:]))
+    ]
+    return min(shapes, key=lambda shape: (sum(shape), shape), default=None)

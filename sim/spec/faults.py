@@ -1,0 +1,60 @@
+"""Scripted faults."""
+
+import math
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from sim.spec.base import Spec
+from sim.spec.units import Factor, Index, Seconds
+
+_TARGETS = ("chip", "node", "nic", "link", "uplink", "group")
+
+
+class Component(Spec):
+    """One part of a cluster, named by exactly one of these keys."""
+
+    chip: Index | None = None
+    node: Index | None = None
+    """A node's chips and NICs."""
+    nic: Index | None = None
+    link: tuple[Index, Index] | None = None
+    """The scale-up link between two chips, both ways."""
+    uplink: tuple[str, Index] | None = None
+    """The trunks of one group of a tier."""
+    group: tuple[str, Index] | None = None
+    """Every node of one group of a tier."""
+
+    @model_validator(mode="after")
+    def _check_target(self) -> Self:
+        given = [key for key in _TARGETS if getattr(self, key) is not None]
+        if len(given) != 1:
+            found = " and ".join(given) or "none"
+            raise ValueError(f"name exactly one of {', '.join(_TARGETS)}; this names {found}")
+        return self
+
+    @property
+    def kind(self) -> str:
+        return next(key for key in _TARGETS if getattr(self, key) is not None)
+
+    @property
+    def label(self) -> str:
+        """As results name it: `chip 17`, `link 0-1`, `uplink pod 2`."""
+        target = getattr(self, self.kind)
+        if isinstance(target, tuple):
+            target = ("-" if self.link else " ").join(map(str, target))
+        return f"{self.kind} {target}"
+
+
+class Fault(Component):
+    """A component that is slow or down for a time. Overlapping faults multiply."""
+
+    factor: Factor = 0.0
+    """The share of its speed that is left; 0 is down."""
+    start: Seconds = 0.0
+    duration: Annotated[Seconds, Field(gt=0)] | None = None
+    """By default, for ever."""
+
+    @property
+    def end(self) -> float:
+        return math.inf if self.duration is None else self.start + self.duration

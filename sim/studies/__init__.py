@@ -1,0 +1,1 @@
+"""Many runs: sweeps, plans, calibration and validation."""

@@ -1,0 +1,1 @@
+"""The result tables' columns, and saving and loading them."""

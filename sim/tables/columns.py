@@ -1,0 +1,71 @@
+"""The columns of the result tables: their order and their types."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from sim.tables import campaign_columns, workload_columns
+
+
+def _table(text: str = "", whole: str = "", real: str = "", order: str = "") -> dict[str, str]:
+    types = dict.fromkeys(text.split(), "object") | dict.fromkeys(whole.split(), "int64")
+    types |= dict.fromkeys(real.split(), "float64")
+    return {name: types[name] for name in order.split()} | types
+
+
+_REPLAY = {
+    "jobs": _table(
+        "name kind user status reason",
+        "chips",
+        "submit_s start_s end_s wait_s step_time_s tokens_per_s parameters flops_per_step mfu "
+        "utilisation all_reduce_time_s all_reduce_exposed_s memory_bytes time_s "
+        "bus_bandwidth_bytes_per_s slowdown cost_usd energy_j",
+        order="name kind user chips",
+    ),
+    "steps": _table("job", "step", "start_s end_s"),
+    "chips": _table("job", "chip", "compute_s utilisation", order="chip"),
+    "collectives": _table(
+        "job op axis purpose algorithm binding_link",
+        "stage ranks",
+        "size_bytes bus_bandwidth_bytes_per_s time_s queued_s peer_wait_s count exposed_s "
+        "latency_s transfer_s wire_bound_s",
+        order="job op axis purpose stage algorithm ranks",
+    ),
+    "links": _table(
+        "kind name", "count", "capacity_bytes_per_s carried_bytes utilisation peak_utilisation"
+    ),
+    "breakdown": _table("job category", "", "chip_s"),
+    "memory": _table("job part", "stage", "size_bytes", order="job stage"),
+    "events": _table("kind job component", "", "time_s factor", order="time_s"),
+    "timeline": _table("job stream name", "rank", "start_s end_s", order="job rank"),
+    "blame": _table("job component kind", "", "factor delay_s share"),
+    "checks": _table("path where", "", "value min max") | {"passed": "bool"},
+}
+
+COLUMNS: dict[str, dict[str, str]] = {
+    name: _REPLAY.get(name, {})
+    | workload_columns.COLUMNS.get(name, {})
+    | campaign_columns.COLUMNS.get(name, {})
+    for name in _REPLAY | workload_columns.COLUMNS | campaign_columns.COLUMNS
+}
+"""Table to column to dtype."""
+
+
+def frame(table: str, data: Sequence[Mapping[str, Any]] | Mapping[str, Any] = ()) -> pd.DataFrame:
+    """A table from rows or from whole columns. What they leave out is missing."""
+    types = COLUMNS[table]
+    if isinstance(data, Mapping):
+        given = dict(data)
+    else:
+        names = {name for row in data for name in row}
+        given = {name: [row.get(name) for row in data] for name in names}
+    if unknown := given.keys() - types.keys():
+        raise KeyError(f"{table} has no column {sorted(unknown)}")
+    length = max(map(len, given.values()), default=0)
+    return pd.DataFrame(
+        {
+            name: pd.Series(given[name] if name in given else [None] * length, dtype=dtype)
+            for name, dtype in types.items()
+        }
+    )

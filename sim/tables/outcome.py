@@ -1,0 +1,18 @@
+"""What a simulation hands back."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+
+@dataclass
+class Outcome:
+    """The measurements of a replay or a campaign, before costs and expectations are added."""
+
+    summary: dict[str, Any]
+    """At least `simulated_s`, `method`, `exact`, `agents`, `utilisation` and `allocation`."""
+    tables: dict[str, pd.DataFrame]
+    """Made by `columns.frame`. A table that is left out is empty."""
+    notes: list[str] = field(default_factory=list)
+    """Sentences that whoever reads the result should know."""

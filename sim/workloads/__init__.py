@@ -1,0 +1,1 @@
+"""Jobs, as per-rank programs and memory."""
