@@ -1,0 +1,73 @@
+"""Text files as editors and spreadsheets save them."""
+
+import codecs
+import os
+import stat
+from pathlib import Path
+
+from sim.spec.errors import ScenarioError
+
+MAX_FILE_BYTES = 256 << 20
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_TIDY = {"\r\n": "\n", "\r": "\n"}
+_TIDY |= dict.fromkeys("\u00a0\u2007\u2009\u202f", " ") | dict.fromkeys(
+    "\ufeff\u200b\u2060\x1a", ""
+)
+
+
+def read_bytes(path: str | Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    """A file's content, or a ScenarioError if it cannot be read or is longer than `limit`."""
+    try:
+        status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode):
+            raise ScenarioError(f"{path} is a folder. Name a file in it.")
+        with open(path, "rb") as file:
+            data = b"" if status.st_size > limit else file.read(limit + 1)
+    except FileNotFoundError:
+        raise ScenarioError(f"{path}: there is no such file. Check the path.") from None
+    except OSError as error:
+        raise ScenarioError(f"{path}: cannot be read: {error.strerror}.") from None
+    except ScenarioError:
+        raise
+    except ValueError:
+        raise ScenarioError(f"{str(path)!r} cannot be the name of a file.") from None
+    if max(status.st_size, len(data)) > limit:
+        raise ScenarioError(
+            f"{path} is larger than the limit of {limit / 2**20:g} MiB for this kind of file. "
+            "Check that it is the right one, or use a part of it."
+        )
+    return data
+
+
+def read_text(path: str | Path, limit: int = MAX_FILE_BYTES) -> str:
+    """A file's text, with `\\n` for line ends and plain spaces for non-breaking ones.
+
+    It may be UTF-8, UTF-16 or UTF-32, with or without a byte-order mark, or Windows-1252.
+    """
+    text = _decode(read_bytes(path, limit))
+    if text is None or "\0" in text:
+        raise ScenarioError(
+            f"{path} is not a text file, or is cut off. If it is compressed, unpack it; "
+            "if it is a spreadsheet, save it as CSV in UTF-8."
+        )
+    for odd, usual in _TIDY.items():
+        text = text.replace(odd, usual)
+    return text
+
+
+def _decode(data: bytes) -> str | None:
+    encodings = [encoding for mark, encoding in _MARKS if data.startswith(mark)][:1]
+    if not encodings and b"\0" in data[:2]:
+        encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
+    for encoding in encodings or ["utf-8", "cp1252"]:
+        try:
+            return data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+    return None
