@@ -1,11 +1,26 @@
 """An accelerator."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from sim.spec.base import Sourced, Spec
-from sim.spec.units import Bandwidth, Bytes, Count, Flops, Seconds
+from sim.spec.units import Bandwidth, Bytes, Count, Factor, Flops, Seconds
 
 Precision = Literal["bf16", "fp16", "fp8", "tf32", "fp32", "mxfp8", "mxfp4", "int8"]
+Sparsity = Literal["4-of-16"]
+Efficiency = Annotated[Factor, Field(gt=0)]
+
+VALUE_BYTES: dict[Precision, float] = {
+    "fp32": 4,
+    "tf32": 4,
+    "bf16": 2,
+    "fp16": 2,
+    "fp8": 1,
+    "int8": 1,
+    "mxfp8": 1 + 1 / 32,  # 32 values share a scale of one byte
+    "mxfp4": 0.5 + 1 / 32,
+}
 
 
 class OnChip(Spec):
@@ -20,9 +35,15 @@ class Chip(Sourced):
     """The figures of one whole chip. Its ranks share them evenly."""
 
     name: str = "chip"
-    flops: dict[Precision, Flops]
+    generation: str | None = None
+    """Picks the constants of a software profile that differ between generations of chip."""
+    flops: Annotated[dict[Precision, Flops], Field(min_length=1)]
     """The dense peak in each number format that the chip has."""
-    memory: Bytes
+    sparse_flops: dict[Sparsity, Flops] = Field(default_factory=dict)
+    """The peak with each pattern of sparse weights that the chip has, in formats up to TF32."""
+    sustained: dict[Precision, Efficiency] = Field(default_factory=dict)
+    """The share of the peak that the best large product reaches. BF16's stands for the rest."""
+    memory: Annotated[Bytes, Field(gt=0)]
     memory_bandwidth: Bandwidth
     cores: Count | None = None
     """`ranks_per_chip` must divide this."""

@@ -1,9 +1,70 @@
-"""A training stack's defaults and the few constants that describe its speed."""
+"""A training stack's habits, and the few constants that describe its speed."""
 
-from sim.spec.base import Sourced
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from sim.spec.base import Sourced, Spec
+from sim.spec.chip import Efficiency
+from sim.spec.units import Bytes, Factor, Number, Seconds
+
+GradientPrecision = Literal["bf16", "fp16", "fp32"]
+BucketSize = Annotated[Bytes, Field(gt=0)]
+Split = Literal["even", "balanced"]
+
+
+class Generation(Spec):
+    """The constants that differ on one generation of chip."""
+
+    matmul_efficiency: Efficiency | None = None
+    attention_efficiency: Efficiency | None = None
 
 
 class Software(Sourced):
-    """The default is ideal: peak rates and no overheads."""
+    """The default is ideal: peak rates, perfect fusion and no overheads."""
 
     name: str = "ideal"
+
+    gradient_precision: GradientPrecision | None = None
+    """The format in which gradients are summed and sent; by default that of the weights."""
+    bucket_size: BucketSize = 256 * 2.0**20
+    """The most gradient that one collective carries."""
+    overlap_gradients: bool = True
+    """Whether gradients are synchronised while the backward pass goes on."""
+    prefetch: bool = False
+    """Whether, under ZeRO 1 and 2, weights are gathered while the next forward pass goes on."""
+    split: Split = "even"
+    """How layers are dealt to pipeline stages."""
+
+    real_kernels: bool = False
+    """Whether products run at the chip's `sustained` rate, and a fused attention kernel skips
+    masked scores and computes the others again in its backward pass."""
+    always_fuses_attention: bool = False
+    """Whether the compiler keeps scores out of HBM even without `flash_attention`."""
+
+    matmul_efficiency: Efficiency = 1.0
+    """The share of the chip's rate that a very large matrix product reaches."""
+    narrow_efficiency: Efficiency = 1.0
+    """The share of that which is left in 8-bit and 4-bit formats, after casting and scaling."""
+    attention_efficiency: Efficiency = 1.0
+    """The share of the chip's rate that the fused attention kernel reaches."""
+    generations: dict[str, Generation] = Field(default_factory=dict)
+    """Other efficiencies for chips of a `generation`."""
+    half_rate_side: Number = 0.0
+    """A product with one side this short, and the others long, runs at half the rate."""
+    memory_efficiency: Efficiency = 1.0
+    """The share of the HBM bandwidth that a kernel reaches."""
+    elementwise_passes: Number = 0.0
+    """The HBM traffic of norms, activations and sums: 1 with a kernel each, 0 if all fused away."""
+    kernel_launch: Seconds = 0.0
+    """Added to every kernel."""
+    host_time_per_layer: Seconds = 0.0
+    """The host needs this long to issue a layer's two passes, so no layer is faster."""
+    step_overhead: Seconds = 0.0
+    """Added once to each step: loading data, clipping gradients, logging."""
+    tp_overlap: Factor = 0.0
+    """The share of a layer's products that can run beside its tensor-parallel collectives."""
+    interference: Annotated[Factor, Field(lt=1)] = 0.0
+    """The share of a rank's compute speed that a collective in the background takes."""
+    jitter: Factor = 0.0
+    """The standard deviation of a rank's time from step to step. Steps wait for the slowest."""

@@ -1,0 +1,7 @@
+name: composer
+description: MosaicML Composer with PyTorch FSDP
+real_kernels: true
+memory_efficiency: 0.8
+elementwise_passes: 1
+matmul_efficiency: 0.85
+attention_efficiency: 0.5

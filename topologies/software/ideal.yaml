@@ -1,0 +1,2 @@
+name: ideal
+description: Peak rates, perfect fusion and no overheads
