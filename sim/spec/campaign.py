@@ -1,7 +1,104 @@
-"""Weeks of running: the scheduler, failures, checkpoints and recovery."""
+"""Weeks of running: the scheduler, the sources of jobs, checkpoints and recovery."""
+
+import datetime
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from sim.spec.base import Spec
-from sim.spec.units import Seconds
+from sim.spec.errors import ScenarioError
+from sim.spec.failures import Failures, TakesOut
+from sim.spec.units import Bytes, Count, Factor, Index, Number, Seconds, parse, parse_count
+
+MAX_JOBS = 2_000_000
+"""The most jobs that a log or a generator may bring."""
+
+
+def _or_auto(value: object, seconds: ValidatorFunctionWrapHandler) -> Any:
+    if isinstance(value, str) and value.strip().lower() == "auto":
+        return "auto"
+    parse("time", value)  # one message, not one for each side of the union
+    return seconds(value)
+
+
+def _per_second(value: object) -> float:
+    count, slash, period = str(value).replace(" per ", "/").partition("/")
+    period = period.strip()
+    try:
+        return float(count) / parse("time", period if period[:1].isdigit() else f"1 {period}")
+    except (ValueError, ZeroDivisionError):
+        hint = "" if slash else " with a unit of time"
+        raise ValueError(f"{value!r} is not a rate: write it{hint} like 6/h or 200/d") from None
+
+
+def _text(unit: str) -> Callable[[float | str], str]:
+    return lambda value: value if isinstance(value, str) else f"{value!r}{unit}"
+
+
+Span = Annotated[Seconds, Field(gt=0)]
+SecondsOrAuto = Annotated[
+    Seconds | Literal["auto"], WrapValidator(_or_auto), PlainSerializer(_text(" s"))
+]
+Rate = Annotated[
+    float,
+    Field(gt=0),
+    BeforeValidator(_per_second, json_schema_input_type=str),
+    PlainSerializer(_text("/s")),
+]
+Weight = Annotated[Number, Field(gt=0)]
+
+
+class Checkpoint(Spec):
+    """How a job saves its state."""
+
+    interval: SecondsOrAuto = "auto"
+    """The running time between checkpoints; `auto` is Daly's optimum for the failure rates."""
+    save: SecondsOrAuto = 0.0
+    """How long one takes; `auto` writes the job's state to the cluster's shared `storage`."""
+    background: bool = False
+    """Whether the job runs on while it saves. The checkpoint counts once the save has ended."""
+    stall: Seconds = 0.0
+    """How long a background save stops the job first, to copy its state out of the chips."""
+    size: Bytes | None = None
+    """The bytes of state that `auto` saves and loads; by default, from the model."""
+
+    @model_validator(mode="after")
+    def _check_times(self) -> Self:
+        if self.interval == 0:
+            raise ScenarioError("a checkpoint interval must be more than 0.", ("interval",))
+        if self.interval == "auto" and self.save == 0:
+            raise ScenarioError(
+                "`interval: auto` weighs lost work against the time that a save takes, which is 0 "
+                "here. Give `save` or an `interval`."
+            )
+        if self.stall and not self.background:
+            raise ScenarioError(
+                "a blocking save stalls the job for all of `save`. Remove `stall`, or add "
+                "`background: true`.",
+                ("stall",),
+            )
+        return self
+
+
+class Recovery(Spec):
+    """What a job does when a failure stops it."""
+
+    policy: Literal["restart", "elastic"] = "restart"
+    """Go back to the last checkpoint at full size, or go on with the replicas that are left."""
+    detect: Seconds = 0.0
+    """How long a failure or a straggler goes unnoticed."""
+    restart: SecondsOrAuto = 0.0
+    """How long starting again takes, loading included; `auto` is the loading alone."""
+    evict_below: Factor = 0.0
+    """Replace a node when a fault leaves one of its parts less than this share of its speed."""
 
 
 class CampaignKeys(Spec):
@@ -9,10 +106,109 @@ class CampaignKeys(Spec):
 
     user: str | None = None
     """Whose job this is."""
+    priority: Annotated[int, BeforeValidator(parse_count)] = 0
+    """Under the `priority` policy, a higher one goes first and preempts a lower one."""
+    limit: Span | None = None
+    """The walltime that backfill plans with; by default, the true length. It kills nothing."""
+    spares: Index = 0
+    """Chips kept in reserve for this job alone, on top of its `chips`."""
+    checkpoint: Checkpoint | None = None
+    """By default there are no checkpoints."""
+    recovery: Recovery = Recovery()
+
+    @property
+    def campaign_keys(self) -> list[str]:
+        """The keys that are set here and mean nothing without a campaign."""
+        fields = CampaignKeys.model_fields.items()
+        return [key for key, at in fields if key != "user" and getattr(self, key) != at.default]
+
+
+class Scheduler(Spec):
+    """Who gets chips next."""
+
+    policy: Literal["fifo", "backfill", "priority", "fair_share"] = "fifo"
+    shares: dict[str, Weight] = Field(default_factory=dict)
+    """Under `fair_share`, each user's weight; 1 for a user who is not listed."""
+    half_life: Span = 7 * 86400.0
+    """Under `fair_share`, how long it takes for past use to count half."""
+
+
+class Arrivals(Spec):
+    """A seeded stream of jobs with exponential gaps."""
+
+    rate: Rate
+    """How many jobs arrive in a unit of time: `6/h`."""
+    mix: Annotated[dict[str, Weight], Field(min_length=1)]
+    """Names in `jobs`, with weights. These jobs are templates: only their copies are submitted."""
+    count: Annotated[Count, Field(le=MAX_JOBS)] | None = None
+    """How many arrive; by default, they keep coming until the campaign's `duration`."""
+    length_spread: Annotated[Number, Field(le=100)] = 0.0
+    """The standard deviation of a copy's length over its template's; 1 is exponential."""
+
+
+class LoggedJobs(Spec):
+    """What was read from a job log, a column to a key."""
+
+    read_from: tuple[str, str | None]
+    """The `path` and `size_from` that gave these rows."""
+    in_nodes: bool
+    """Whether a unit of size is a node, or else a chip."""
+    name: tuple[str, ...]
+    submit_s: tuple[Annotated[float, Field(ge=0)], ...]
+    runtime_s: tuple[Annotated[float, Field(gt=0)], ...]
+    size: tuple[Annotated[int, Field(ge=1)], ...]
+    limit_s: tuple[Annotated[float, Field(gt=0)] | None, ...]
+    user: tuple[str | None, ...]
+    priority: tuple[int, ...]
+    skipped: dict[str, tuple[int, ...]] = Field(default_factory=dict)
+    """The lines that do not run, by cause."""
+
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        columns = self.submit_s, self.runtime_s, self.size, self.limit_s, self.user, self.priority
+        if any(len(column) != len(self.name) for column in columns):
+            raise ValueError("the columns differ in length: leave `rows` out to read the log anew")
+        return self
+
+
+class JobLog(Spec):
+    """More jobs, all of kind `fixed`, from an SWF, sacct or CSV file."""
+
+    path: str
+    size_from: str | None = None
+    """The column that gives a job's size."""
+    chips_per_unit: Weight | None = None
+    """By default, a node's chips if that column counts nodes, and otherwise 1."""
+    checkpoint: Checkpoint | None = None
+    """For every job of the log."""
+    recovery: Recovery = Recovery()
+    """For every job of the log."""
+    rows: LoggedJobs | None = None
+    """Filled in when the scenario is loaded."""
 
 
 class Campaign(Spec):
     """Simulate weeks, in place of replaying steps."""
 
-    duration: Seconds | None = None
+    duration: Span | None = None
     """How long to simulate; by default, until the last job ends."""
+    scheduler: Scheduler = Scheduler()
+    start_date: datetime.date | None = None
+    """The day at whose start the clock reads 0. It gives jobs an `end_date`."""
+    job_log: JobLog | None = None
+    arrivals: Arrivals | None = None
+    failures: Failures = ()
+    """Kinds of random failure, a preset's name, or `{log: PATH}`."""
+    takes_out: TakesOut = "node"
+    """What a dead part takes out of service, in `faults` and in failures that do not say."""
+    reprice: Literal["cached", "always"] = "cached"
+    """Whether the cost of a step is reused, or simulated anew at each change."""
+
+    @model_validator(mode="after")
+    def _check_end(self) -> Self:
+        if self.arrivals and self.arrivals.count is None and self.duration is None:
+            raise ScenarioError(
+                "jobs would arrive for ever. Give `arrivals.count` or the campaign's `duration`.",
+                ("arrivals",),
+            )
+        return self
