@@ -1,0 +1,67 @@
+"""Sparse vectors and hashes over index arrays."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Bools = NDArray[np.bool_]
+Hashes = NDArray[np.uint64]
+Loads = tuple[Ints, Floats]
+"""Indices, and the amount at each."""
+
+NO_INTS: Ints = np.empty(0, np.int64)
+NO_LOADS: Loads = (NO_INTS, np.empty(0))
+
+
+def summed(parts: Iterable[Loads]) -> Loads:
+    """Add sparse vectors up. The indices come back sorted, each once, without zero amounts."""
+    given = [part for part in parts if part[0].size]
+    if not given:
+        return NO_LOADS
+    index = np.concatenate([ids.ravel() for ids, _ in given])
+    amount = np.concatenate([np.broadcast_to(x, ids.shape).ravel() for ids, x in given])
+    ids, inverse = distinct(index)
+    total = np.bincount(inverse, amount, len(ids))
+    return ids[total > 0], total[total > 0].astype(np.float64)
+
+
+def distinct(index: Ints) -> tuple[Ints, Ints]:
+    """The sorted distinct values, and where each entry is among them. Linear if they lie close."""
+    low = int(index.min()) if index.size else 0
+    span = int(index.max(initial=low)) - low + 1
+    if span > 16 * index.size:
+        return np.unique(index, return_inverse=True)
+    seen = np.zeros(span, np.bool_)
+    shifted = index - low
+    seen[shifted] = True
+    return np.flatnonzero(seen) + low, (np.cumsum(seen) - 1)[shifted]
+
+
+def members(labels: Ints) -> Iterator[tuple[int, Ints]]:
+    """Each label in rising order, with the positions that have it."""
+    if not labels.size:
+        return
+    order = np.argsort(labels, kind="stable")
+    for positions in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
+        yield int(labels[positions[0]]), positions
+
+
+def firsts(labels: Ints) -> Ints:
+    """The first position of each label, for labels that run from 0 without gaps."""
+    first = np.full(int(labels.max(initial=-1)) + 1, len(labels))
+    np.minimum.at(first, labels, np.arange(len(labels)))
+    return first
+
+
+def mixed(values: NDArray[np.generic], salt: int = 0) -> Hashes:
+    """A 64-bit hash of each number, by the SplitMix64 finaliser."""
+    x = values.view(np.uint64) if values.dtype == np.float64 else values.astype(np.uint64)
+    x = x + np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        x ^= x >> np.uint64(shift)
+        x *= np.uint64(factor)
+    x ^= x >> np.uint64(31)
+    return x

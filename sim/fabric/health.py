@@ -1,0 +1,121 @@
+"""What happens to each chip and link over time."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sim.fabric.arrays import NO_INTS, Floats, Ints, members
+from sim.fabric.network import Fabric
+from sim.spec.errors import ScenarioError
+from sim.spec.faults import Component, Fault
+from sim.spec.streams import stream
+
+SLOWEST = 0.05
+"""No chip is drawn slower than this share of the nominal speed."""
+
+
+def chip_speeds(chips: int, variation: float, seed: int) -> Floats:
+    """Each chip's share of the nominal speed: normal about 1, with `variation` as its deviation."""
+    if not variation:
+        return np.ones(chips)
+    return np.maximum(stream(seed, "variation").normal(1.0, variation, chips), SLOWEST)
+
+
+class Spell(NamedTuple):
+    """A time for which something keeps `factor` of its speed."""
+
+    start: float
+    end: float
+    factor: float
+    dial: int = -1
+    """If not -1, a script sets the factor, through the declared component with this index."""
+    all_or_nothing: bool = False
+    """Whether only a factor of 0 counts, as for the links of a chip."""
+
+
+Timeline = tuple[Spell, ...]
+
+
+class Timelines:
+    """Labels things by their whole history. Label 0 is healthy throughout."""
+
+    def __init__(self, spells: Sequence[tuple[Ints, Spell]]) -> None:
+        self.ids = np.unique(np.concatenate([NO_INTS, *(ids for ids, _ in spells)]))
+        """Everything that has a spell."""
+        self.labels = np.zeros_like(self.ids)
+        self.timelines: list[Timeline] = [()]
+        known: dict[Timeline, int] = {}
+        for ids, spell in spells:
+            places = np.searchsorted(self.ids, ids)
+            for label, rows in members(self.labels[places]):
+                timeline = tuple(sorted((*self.timelines[label], spell)))
+                if timeline not in known:
+                    known[timeline] = len(self.timelines)
+                    self.timelines.append(timeline)
+                self.labels[places[rows]] = known[timeline]
+
+    def of(self, ids: Ints) -> Ints:
+        """The label of each id."""
+        if not self.ids.size:
+            return np.zeros_like(ids)
+        places = np.searchsorted(self.ids, ids).clip(max=len(self.ids) - 1)
+        return np.where(self.ids[places] == ids, self.labels[places], 0)
+
+    def mean_factors(self, start: float, end: float) -> Floats:
+        """For each label, the mean share of its speed that is left between two times."""
+        return np.array([mean_factor(timeline, start, end) for timeline in self.timelines])
+
+    def may_stop(self) -> Ints:
+        """The ids that are down at some time, or that a script could take down."""
+        stops = [any(not x.factor or x.dial >= 0 for x in timeline) for timeline in self.timelines]
+        return self.ids[np.array(stops)[self.labels]]
+
+
+def mean_factor(spells: Iterable[Spell], start: float, end: float) -> float:
+    """The mean product of the spells' factors between two times."""
+    spells = [spell for spell in spells if spell.start < end and spell.end > start]
+    times = sorted({start, end, *(t for x in spells for t in x[:2] if start < t < end)})
+    return sum(
+        (b - a) / (end - start) * math.prod(x.factor for x in spells if x.start <= a < x.end)
+        for a, b in zip(times, times[1:], strict=False)
+    )
+
+
+class Health:
+    """Scripted faults, and components that a script controls, as timelines of chips and links."""
+
+    def __init__(
+        self,
+        fabric: Fabric,
+        faults: Sequence[Fault] = (),
+        speeds: Floats | None = None,
+        declared: Sequence[Component] = (),
+    ) -> None:
+        self.faults, self.declared, self._speeds = tuple(faults), tuple(declared), speeds
+        self.covered: list[tuple[Ints, Ints]] = []
+        """The chips and the links of each fault, then of each declared component."""
+        spells = [Spell(fault.start, fault.end, fault.factor) for fault in faults]
+        spells += [Spell(0.0, math.inf, 1.0, dial) for dial in range(len(declared))]
+        on_chips, on_links = [], []
+        for index, (part, spell) in enumerate(zip((*faults, *declared), spells, strict=True)):
+            try:
+                chips, links = fabric.chips_of(part), fabric.links_of(part)
+            except ScenarioError as error:
+                if spell.dial >= 0:
+                    raise ScenarioError(f"the script declares {part.label}, but {error}") from None
+                raise error.under("faults", index) from None
+            self.covered.append((chips, links))
+            if spell.factor < 1 or spell.dial >= 0:
+                on_chips.append((chips, spell))
+                on_links.append((links, spell))
+            if chips.size and (not spell.factor or spell.dial >= 0):
+                on_links.append(
+                    (fabric.domain.links_of(chips), spell._replace(all_or_nothing=spell.dial >= 0))
+                )
+        self.chips, self.links = Timelines(on_chips), Timelines(on_links)
+
+    def speeds(self, chips: Ints) -> Floats:
+        """Each chip's own share of the nominal speed, apart from faults."""
+        return np.ones(len(chips)) if self._speeds is None else self._speeds[chips]
