@@ -41,6 +41,8 @@ class Software(Sourced):
     masked scores and computes the others again in its backward pass."""
     always_fuses_attention: bool = False
     """Whether the compiler keeps scores out of HBM even without `flash_attention`."""
+    fuses_accumulation: bool = True
+    """Whether a microbatch's gradients are added to the step's by the product that makes them."""
 
     matmul_efficiency: Efficiency = 1.0
     """The share of the chip's rate that a very large matrix product reaches."""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from sim.spec.base import Spec
-from sim.spec.chip import Sparsity
+from sim.spec.chip import VALUE_BYTES, Sparsity
 from sim.spec.errors import ScenarioError
 from sim.spec.job import BaseJob
 from sim.spec.library import Algorithm
@@ -99,6 +99,16 @@ class TrainingJob(BaseJob):
     """The collective algorithm of each parallel axis; by default `auto`."""
     check_memory: bool = True
     """Whether to refuse a layout that does not fit in memory."""
+
+    @property
+    def value_bytes(self) -> float:
+        """The size of a weight or an activation. Narrower formats exist only inside products."""
+        return max(VALUE_BYTES[self.precision], 2)
+
+    @property
+    def optimiser_bytes(self) -> float:
+        """For each parameter: Adam's two moments in FP32, and any master weight."""
+        return 8 if self.stochastic_rounding or self.value_bytes == 4 else 12
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:

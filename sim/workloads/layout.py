@@ -1,0 +1,189 @@
+"""Parallel degrees, checked against a job's ranks, and the groups of ranks that they form."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.spec.errors import ScenarioError
+from sim.spec.model import Model
+from sim.spec.training import Axis, GridAxis, Parallel
+
+Circle = Literal["tp", "cp", "ep", "expert_tp", "dp", "expert_dp"]
+"""A way to group a stage's ranks. `dp` holds all ranks with the same weights, so also `cp`'s."""
+
+AXIS: dict[Circle, Axis] = {
+    "tp": "tp",
+    "cp": "cp",
+    "ep": "ep",
+    "expert_tp": "tp",
+    "dp": "dp",
+    "expert_dp": "dp",
+}
+_GRID: tuple[GridAxis, ...] = ("pp", "dp", "cp", "tp")
+
+
+@dataclass(frozen=True)
+class Layout:
+    tp: int
+    cp: int
+    dp: int
+    pp: int
+    ep: int
+    expert_tp: int
+    order: tuple[GridAxis, ...]
+
+    @property
+    def ranks(self) -> int:
+        return self.tp * self.cp * self.dp * self.pp
+
+    @cached_property
+    def sizes(self) -> dict[Circle, int]:
+        """How many ranks a group of each kind has."""
+        return {
+            "tp": self.tp,
+            "cp": self.cp,
+            "ep": self.ep,
+            "expert_tp": self.expert_tp,
+            "dp": self.dp * self.cp,
+            "expert_dp": self.ranks // (self.pp * self.ep * self.expert_tp),
+        }
+
+    @property
+    def unit_replicas(self) -> int:
+        """How many replicas hold one set of experts between them."""
+        replica = self.tp * self.cp
+        return math.lcm(self.ep * self.expert_tp, replica) // replica
+
+    def stage_ranks(self, stage: int) -> NDArray[np.int64]:
+        """A stage's ranks: tensor shards fastest, then context shards, then replicas."""
+        return self._rank(stage, np.arange(self.ranks // self.pp, dtype=np.int64))
+
+    def groups(self, circle: Circle, stage: int, *, first: bool = False) -> NDArray[np.int64]:
+        """The groups of a stage, or only its first, one a row."""
+        size = self.sizes[circle]
+        stride = {
+            "cp": self.tp,
+            "dp": self.tp,
+            "ep": self.expert_tp,
+            "expert_dp": self.expert_tp * self.ep,
+        }.get(circle, 1)
+        rows = np.arange(1 if first else self.ranks // (self.pp * size), dtype=np.int64)[:, None]
+        places = (rows // stride * size + np.arange(size)) * stride + rows % stride
+        return np.sort(self._rank(stage, places), axis=1)
+
+    def _rank(self, stage: int, place: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The ranks at these places in `stage_ranks`."""
+        return (
+            place % self.tp * self._stride("tp")
+            + place // self.tp % self.cp * self._stride("cp")
+            + place // (self.tp * self.cp) * self._stride("dp")
+            + stage * self._stride("pp")
+        )
+
+    def index(self, axis: GridAxis) -> NDArray[np.int64]:
+        """Each rank's place along an axis."""
+        return np.arange(self.ranks, dtype=np.int64) // self._stride(axis) % self._degree(axis)
+
+    def _degree(self, axis: GridAxis) -> int:
+        return int(getattr(self, axis))
+
+    def _stride(self, axis: GridAxis) -> int:
+        return math.prod(map(self._degree, self.order[: self.order.index(axis)]))
+
+    def describe(self, ranks_per_chip: int, node_chips: int, domain_chips: int) -> str:
+        """The degrees, and what tensor parallelism comes to in chips when the job is packed."""
+        reach = self._stride("tp") * self.tp
+        chips = -(-self.tp * min(self._stride("tp"), ranks_per_chip) // ranks_per_chip)
+        places = {"one chip": 1, "one node": node_chips, "one scale-up domain": domain_chips}
+        inside = [
+            f"inside {place}"
+            for place, size in places.items()
+            if size <= domain_chips
+            and (size * ranks_per_chip % reach == 0 or self.ranks <= size * ranks_per_chip)
+        ]
+        words = f"tp {self.tp}"
+        if self.tp > 1:
+            where = inside[0] if inside else "across the network"
+            words += f", {where}" if where == "inside one chip" else f" = {chips} chips, {where}"
+        others = {"cp": self.cp, "pp": self.pp, "dp": self.dp, "ep": self.ep}
+        shown = [f"{axis} {n:,}" for axis, n in others.items() if n > 1 or axis in ("pp", "dp")]
+        return "; ".join([words, *shown])
+
+
+def lay_out(parallel: Parallel, model: Model, ranks: int, name: str) -> Layout:
+    """The layout of the job called `name`, or a refusal that gives every factor."""
+    tp, cp, pp, ep = parallel.tp, parallel.cp, parallel.pp, parallel.ep
+    fits, left = divmod(ranks, tp * cp * pp)
+    factors = f"tp {tp}" + (f" × cp {cp}" if cp > 1 else "") + f" × pp {pp}"
+    has = f'job "{name}" has {ranks:,}'
+    near = " or ".join(f"{n * tp * cp * pp:,}" for n in (fits, fits + 1) if n)
+    remedy = f"Change a degree, or give it {near} ranks." if left else f"dp {fits} fits."
+    if parallel.dp and (left or parallel.dp != fits):
+        needs = tp * cp * pp * parallel.dp
+        message = f"{factors} × dp {parallel.dp} needs {needs:,} ranks, but {has}. {remedy}"
+        raise ScenarioError(message, ("parallel",))
+    if left:
+        message = f"{factors} needs a multiple of {tp * cp * pp:,} ranks, but {has}. {remedy}"
+        raise ScenarioError(message, ("parallel",))
+    degrees = dict(zip(_GRID, (pp, fits, cp, tp), strict=True))
+    missing = tuple(axis for axis in _GRID if axis not in parallel.order)
+    if unplaced := [f"{axis} {degrees[axis]}" for axis in missing if degrees[axis] > 1]:
+        raise ScenarioError(
+            f"`order` leaves out {' and '.join(unplaced)}. Name every axis, like [tp, cp, dp, pp].",
+            ("parallel", "order"),
+        )
+    expert_tp = _expert_tp(parallel, model, ranks // pp)
+    return Layout(tp, cp, fits, pp, ep, expert_tp, parallel.order + missing)
+
+
+def check_heads(model: Model, tp: int) -> None:
+    """Training splits heads evenly, and copies key and value heads if there are too few."""
+    kv_heads = model.heads if model.latent else model.key_heads
+
+    def serves(degree: int) -> bool:
+        return model.heads % degree == 0 and (kv_heads % degree == 0 or degree % kv_heads == 0)
+
+    if not serves(tp):
+        raise ScenarioError(
+            f"tp {tp} cannot split {model.heads} heads with {kv_heads} KV heads: it must divide "
+            "the heads, and divide the KV heads or be a multiple of them. "
+            f"Use tp {_choices(model.heads, serves)}.",
+            ("parallel", "tp"),
+        )
+
+
+def _expert_tp(parallel: Parallel, model: Model, stage: int) -> int:
+    ep = parallel.ep
+    if not model.routed and (ep > 1 or (parallel.expert_tp or 1) > 1):
+        key = "ep" if ep > 1 else "expert_tp"
+        raise ScenarioError(
+            f"{key} {getattr(parallel, key)} needs a mixture of experts, but the model is dense. "
+            "Leave it out, or give the model `experts` and `top_k`.",
+            ("parallel", key),
+        )
+    if stage % ep or model.experts % ep:
+        shared = math.gcd(stage, model.experts)
+        raise ScenarioError(
+            f"ep {ep} must divide both the {model.experts} experts and the {stage:,} ranks of a "
+            f"stage. Use ep {_choices(shared, lambda n: shared % n == 0)}.",
+            ("parallel", "ep"),
+        )
+    most = math.gcd(parallel.tp, stage // ep)
+    if most % (parallel.expert_tp or most):
+        raise ScenarioError(
+            f"expert_tp {parallel.expert_tp} must divide both tp {parallel.tp} and the "
+            f"{stage // ep:,} ranks that ep {ep} leaves of a stage. "
+            f"Use {_choices(most, lambda n: most % n == 0)}.",
+            ("parallel", "expert_tp"),
+        )
+    return parallel.expert_tp or most
+
+
+def _choices(most: int, serves: Callable[[int], bool]) -> str:
+    *others, last = (str(n) for n in range(1, min(most, 1024) + 1) if serves(n))
+    return f"{', '.join(others)} or {last}" if others else last
