@@ -1,1 +1,44 @@
-"""A simulator of AWS Trainium UltraClusters."""
+"""A simulator of AWS Trainium UltraClusters, up to half a million chips.
+
+The names here are the public interface. Each is imported when it is first used, so that
+`import sim`, the command's help and the pytest plugin start at once.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sim.version import VERSION
+
+if TYPE_CHECKING:
+    from sim.api import Result as Result
+    from sim.api import load_result as load_result
+    from sim.api import run as run
+    from sim.inputs.loading import load as load
+    from sim.spec.errors import ScenarioError as ScenarioError
+    from sim.spec.scenario import Scenario as Scenario
+    from sim.studies.sweep import sweep as sweep
+    from sim.studies.sweep_intervals import intervals as intervals
+
+_HOMES = {
+    "Result": "sim.api",
+    "Scenario": "sim.spec.scenario",
+    "ScenarioError": "sim.spec.errors",
+    "intervals": "sim.studies.sweep_intervals",
+    "load": "sim.inputs.loading",
+    "load_result": "sim.api",
+    "run": "sim.api",
+    "sweep": "sim.studies.sweep",
+}
+
+__version__ = VERSION
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sim' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

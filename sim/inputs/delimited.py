@@ -1,4 +1,4 @@
-"""Tables as people save them: any separator, title rows, decimal commas, headers in any spelling."""
+"""Tables as people save them: any separator, title rows, decimal commas, any spelling."""
 
 import csv
 import io

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from sim.spec.names import match
+from sim.spec.errors import ScenarioError
+from sim.spec.names import match, quote, suggest
 
 Progress = Callable[[str, float], None]
 """Told what is under way, and the share of it that is done."""
@@ -29,22 +30,69 @@ class Spec(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _respell(cls, data: Any) -> Any:
+    def _check_keys_and_respell(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        words = _words_by_field(cls)
-        return {k: _respelt(v, words[k]) if k in words else v for k, v in data.items()}
+        shape = _shape(cls)
+        if not data.keys() <= shape.keys:
+            key = next(key for key in data if key not in shape.keys)
+            raise ScenarioError(f"unknown key {quote(key)}. {_advice(cls, str(key))}", (key,))
+        for key in shape.required:
+            if key not in data:
+                meaning = (cls.model_fields[key].description or "").split("\n")[0]
+                raise ValueError(f"`{key}` is missing: add it. {meaning}".strip())
+        return {
+            key: _respelt(value, shape.words[key]) if key in shape.words else value
+            for key, value in data.items()
+            if value is not None or key not in shape.collections
+        }
+
+
+class _Shape(NamedTuple):
+    keys: frozenset[str]
+    required: tuple[str, ...]
+    words: dict[str, tuple[str, ...]]
+    """The enumerated values of each field that has some, and takes no free text."""
+    collections: frozenset[str]
+    """The lists and mappings that may be left blank."""
 
 
 @cache
-def _words_by_field(model: type[BaseModel]) -> dict[str, tuple[str, ...]]:
-    """The enumerated values of each field that has some, and takes no free text."""
-    leaves = {name: _leaves(field.annotation) for name, field in model.model_fields.items()}
-    return {
-        name: words
+def _shape(model: type[BaseModel]) -> _Shape:
+    fields = model.model_fields
+    leaves = {name: _leaves(field.annotation) for name, field in fields.items()}
+    words = {
+        name: tuple(leaf for leaf in found if isinstance(leaf, str))
         for name, found in leaves.items()
-        if str not in found and (words := tuple(leaf for leaf in found if isinstance(leaf, str)))
+        if str not in found and Any not in found
     }
+    return _Shape(
+        frozenset(fields),
+        tuple(name for name, field in fields.items() if field.is_required()),
+        {name: found for name, found in words.items() if found},
+        frozenset(
+            name for name, field in fields.items() if field.default == () or field.default_factory
+        ),
+    )
+
+
+def _advice(model: type[BaseModel], key: str) -> str:
+    """Where an unknown key belongs, or what it may have been meant to be."""
+    fields = model.model_fields
+    if not match(key, fields):
+        if "kind" in fields and isinstance(own := fields["kind"].default, str):
+            kinds = {
+                str(other.model_fields["kind"].default)
+                for other in model.__mro__[1].__subclasses__()
+                if issubclass(other, BaseModel) and {"kind", key} <= other.model_fields.keys()
+            }
+            if kinds:
+                return f"It goes with `kind: {' or '.join(sorted(kinds))}`, and this is {own}."
+        for name, field in fields.items():
+            for leaf in _leaves(field.annotation):
+                if isinstance(leaf, type) and issubclass(leaf, Spec) and key in leaf.model_fields:
+                    return f"It goes under `{name}`."
+    return suggest(key, fields)
 
 
 def _leaves(annotation: Any) -> list[Any]:
@@ -79,5 +127,7 @@ class Sourced(Spec):
 
     description: str = ""
     """What this is, in a line."""
+    caveat: str = ""
+    """What no measurement backs up, in a sentence. Every result that uses the entry repeats it."""
     sources: dict[str, Source] = Field(default_factory=dict)
     """The basis of each figure, by its dotted path in this entry."""

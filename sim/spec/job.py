@@ -3,11 +3,11 @@
 from typing import Literal
 
 from sim.spec.campaign import CampaignKeys
-from sim.spec.units import Count, Index, Seconds
+from sim.spec.units import Count, Index, Name, Seconds
 
 
 class BaseJob(CampaignKeys):
-    name: str
+    name: Name
     """Names the job in results, overrides and expectations."""
     start: Seconds = 0.0
     """When it starts; in a campaign, when it is submitted."""

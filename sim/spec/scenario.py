@@ -1,25 +1,44 @@
 """A scenario, with every name and file resolved."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PrivateAttr, model_validator
 
 from sim.spec.base import Spec
 from sim.spec.campaign import Campaign
 from sim.spec.cluster import Cluster
+from sim.spec.errors import ScenarioError
+from sim.spec.expect import Case, Expectations, Value
 from sim.spec.faults import Fault
 from sim.spec.jobs import Job
-from sim.spec.units import Count, Index, Share
+from sim.spec.names import quote
+from sim.spec.units import Count, Index, Name, Share
 
 Method = Literal["auto", "unfolded", "folded", "banded"]
 
 
-class Scenario(Spec):
-    """A cluster, the jobs on it, and how to simulate them."""
+class _Aside:
+    """Holds something that takes no part in comparing scenarios."""
 
-    name: str = "scenario"
+    value: object = None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Aside)
+
+
+class Scenario(Spec):
+    """A cluster, the jobs on it, and how to simulate them. `sim.load` makes one."""
+
+    name: Name = "scenario"
+    """By default, the name of its file."""
+    description: str = ""
+    """What it asks, in a line."""
     seed: Index = 0
     """Seeds everything that is drawn at random."""
     cluster: Cluster
+    """The system, and how many chips of it there are."""
     jobs: tuple[Job, ...] = ()
+    """What runs on it."""
     method: Method = "auto"
     """How chips are gathered into cohorts."""
     bands: Count = 8
@@ -27,6 +46,33 @@ class Scenario(Spec):
     variation: Share = 0.0
     """The standard deviation of chip speed, drawn once for each chip."""
     faults: tuple[Fault, ...] = ()
+    """Components that are slow or down."""
     campaign: Campaign | None = None
+    """Simulate weeks. Without it, steps are replayed, all jobs side by side."""
     timeline_ranks: tuple[Index, ...] | None = None
     """The ranks of each job that the timeline follows; by default one of each stage, up to 16."""
+    expect: Expectations = Field(default_factory=dict)
+    """Bounds on `summary.KEY` and `jobs.NAME.COLUMN`."""
+    sweep: dict[str, Annotated[tuple[Value, ...], Field(min_length=1)]] = Field(
+        default_factory=dict
+    )
+    """A grid for `ultrasim sweep` and pytest: dotted paths, and the values that each takes."""
+    cases: tuple[Case, ...] = ()
+    """Named sets of overrides, crossed with `sweep`."""
+    resolved: Literal[True] = True
+    """Marks a saved scenario: it holds all its system's figures, so `system` is only a label."""
+
+    _origin: _Aside = PrivateAttr(default_factory=_Aside)
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        for key, items in (("jobs", self.jobs), ("cases", self.cases)):
+            seen: set[str] = set()
+            for index, item in enumerate(items):
+                if item.name in seen:
+                    message = f"two {key} are called {quote(item.name)}. Rename one."
+                    raise ScenarioError(message, (key, index, "name"))
+                seen.add(item.name)
+        if not self.jobs and self.campaign is None:
+            raise ScenarioError("there is nothing to run. List at least one job.", ("jobs",))
+        return self

@@ -84,9 +84,9 @@ def parse_count(value: object) -> int:
     """Read a whole number: 524288, 524_288 or 15e12."""
     if type(value) is int and abs(value) <= MAX_COUNT:
         return value
-    text = value.strip() if isinstance(value, str) else ""
+    text = str(value).strip() if isinstance(value, str | float) else ""
     if is_ambiguous(text) and "." in text:
-        raise ValueError(f"{quote(value)} may be a fraction. Write a count with no point in it.")
+        raise ValueError(f"{text} reads as a fraction. Write a count with no point in it.")
     advice = "a whole number. Write it like 524288, 524_288 or 15e12."
     number, unit = _split(text.replace(",", "") if is_ambiguous(text) else value, advice)
     if unit or number != number.to_integral_value():

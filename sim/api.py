@@ -1,0 +1,107 @@
+"""Running a scenario, and what comes back."""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from sim.inputs import loading
+from sim.inputs.loading import Overrides, Source
+from sim.spec.base import Progress
+from sim.spec.errors import ScenarioError
+from sim.spec.names import quote
+from sim.spec.scenario import Scenario
+from sim.tables import storage
+from sim.tables.checks import check
+from sim.tables.columns import COLUMNS, frame
+from sim.tables.costs import cluster_costs, with_job_costs
+from sim.tables.outcome import Outcome
+from sim.tables.record import Record
+from sim.version import VERSION
+from sim.views import summary
+
+
+class Result(Record):
+    """What came of a scenario: `summary` is a dict, and `jobs`, `steps`, ... are DataFrames.
+
+    Printing it, or leaving it last in a notebook's cell, shows a summary for people.
+    """
+
+    def save(self, folder: str | os.PathLike[str], *, csv: bool = False) -> Path:
+        """Write the tables as Parquet, and as CSV too if asked, with the resolved scenario.
+
+        The folder must be new, empty or an earlier result. `sim.load_result` reads it back.
+        """
+        return storage.save(self, folder, csv)
+
+    def __repr__(self) -> str:
+        return summary.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return summary.as_html(self)
+
+
+def run(
+    source: Source,
+    overrides: Overrides | None = None,
+    *,
+    progress: Progress | None = None,
+    script: Any = None,
+    policy: Callable[..., Any] | None = None,
+) -> Result:
+    """Simulate a scenario: a shipped name, a path, a dict or a `Scenario`.
+
+    `overrides` maps dotted paths to values. `progress` is called with what is under way and the
+    share of it that is done. `script` changes components' health during a replay, and `policy`
+    schedules a campaign. Bad input raises `ScenarioError`; a missed `expect` shows in `checks`.
+    """
+    started = time.perf_counter()
+    scenario = loading.load(source, overrides)
+    with loading.placing_errors(scenario):
+        outcome = _simulate(scenario, progress, script, policy)
+    tables = {name: outcome.tables.get(name) for name in COLUMNS}
+    full = {name: frame(name) if table is None else table for name, table in tables.items()}
+    full["jobs"] = with_job_costs(scenario, full["jobs"], full["breakdown"])
+    totals: dict[str, Any] = storage.plain_data(
+        {"name": scenario.name, "version": VERSION, "chips": scenario.cluster.chips}
+        | outcome.summary
+        | cluster_costs(scenario.cluster, outcome.summary["simulated_s"], full["breakdown"])
+        | {"wall_s": time.perf_counter() - started}
+    )
+    full["checks"] = check(
+        scenario.expect, totals, full["jobs"], lambda path: loading.where(scenario, "expect", path)
+    )
+    return Result(scenario, totals, full, [*outcome.notes, *_unused_keys(scenario)])
+
+
+def load_result(folder: str | os.PathLike[str]) -> Result:
+    """Read a result that `Result.save` or `ultrasim run --out` wrote."""
+    totals, tables, notes = storage.read(folder)
+    return Result(loading.load_saved(Path(folder, storage.SCENARIO)), totals, tables, notes)
+
+
+def _simulate(
+    scenario: Scenario, progress: Progress | None, script: Any, policy: Callable[..., Any] | None
+) -> Outcome:
+    if scenario.campaign is None:
+        from sim.engine.replay import replay
+
+        if policy is not None:
+            raise ScenarioError("`policy` schedules a campaign. Add `campaign` to the scenario.")
+        return replay(scenario, progress=progress, script=script)
+    from sim.campaign.run import run_campaign
+
+    if script is not None:
+        raise ScenarioError(
+            "`script` drives a replay of steps. In a campaign, use `faults`.", ("campaign",)
+        )
+    return run_campaign(scenario, progress=progress, policy=policy)
+
+
+def _unused_keys(scenario: Scenario) -> list[str]:
+    return [
+        f"Job {quote(job.name)} sets {', '.join(job.campaign_keys)}, which only a campaign reads."
+        for job in (() if scenario.campaign else scenario.jobs)
+        if job.campaign_keys
+    ]

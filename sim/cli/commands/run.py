@@ -1,0 +1,53 @@
+"""`ultrasim run`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sim.cli.options import ScenarioArgument, SetOption, overrides
+from sim.cli.terminal import progress_bar, say, warn
+from sim.spec.errors import ScenarioError
+
+
+def command(
+    scenario: ScenarioArgument,
+    settings: SetOption = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Save the result in this folder.")
+    ] = None,
+    csv: Annotated[bool, typer.Option("--csv", help="Save the tables as CSV too.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print only the summary and the jobs, as JSON.")
+    ] = False,
+) -> None:
+    """Simulate a scenario and print a summary."""
+    from sim.inputs.loading import load
+
+    if csv and out is None:
+        raise ScenarioError("--csv saves tables in a folder. Name one with --out DIR.")
+    loaded = load(scenario, overrides(settings))
+
+    from sim.api import run
+    from sim.tables import storage
+    from sim.views.summary import failures
+
+    if out is not None:
+        storage.check_destination(out)
+    with progress_bar() as progress:
+        result = run(loaded, progress=progress)
+    try:
+        if out is not None:
+            result.save(out, csv=csv)
+    finally:
+        if as_json:
+            answer = {"summary": result.summary, "jobs": result.jobs.to_dict("records")}
+            say(json.dumps(storage.plain_data(answer), indent=2))
+        else:
+            say(str(result))
+    if out is not None and not as_json:
+        say(f"\nSaved in {out}. `ultrasim report {out}` makes a page of it.")
+    if problems := failures(result):
+        warn("\n".join(problems))
+        raise typer.Exit(1)

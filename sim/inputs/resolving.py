@@ -1,0 +1,283 @@
+"""Names and paths in a scenario become the data that they stand for."""
+
+import os
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from sim.inputs import catalog
+from sim.inputs.documents import read_document
+from sim.inputs.tree import STARTS_FROM, Map, Place, Seq, merge, place_of, spelt_out
+from sim.inputs.validation import validate
+from sim.spec.errors import ScenarioError
+from sim.spec.failures import FailurePreset
+from sim.spec.names import plain, quote, suggest
+
+MAX_CHAIN = 32
+"""How many files may start from one another, by `extends`, `system` or `base`."""
+
+# The key that holds a path, and the module and function that read it. They are slow to import.
+_JOB_LOG = ("path", "sim.inputs.job_logs", "resolve_job_log")
+_FAULT_LOG = ("log", "sim.inputs.fault_logs", "resolve_fault_log")
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_FOREIGN_MODEL_KEYS = {"model_type", "architectures", "_class_name", "hidden_size", "n_embd"}
+
+
+@contextmanager
+def _blaming(place: Place | None, *at: str | int) -> Iterator[None]:
+    """Errors inside come from the key at `place`, or, if it has none, from the path `at`."""
+    try:
+        yield
+    except ScenarioError as error:
+        if place and not error.placed:
+            raise ScenarioError(f"{place}: {error}", placed=True) from None
+        raise error.under(*at) from None
+
+
+class Resolver:
+    """Reads each file once, so that a loaded scenario can be varied after its files are gone."""
+
+    def __init__(self) -> None:
+        self.folder = Path.cwd()
+        self._read: dict[Hashable, Any] = {}
+        self._open: list[Hashable] = []
+
+    def written(self, reference: Any, place: Place | None = None) -> Map:
+        """A scenario as it is written, laid over the one that it `extends`."""
+        with self._opened("scenario", reference, place) as (name, document):
+            tree = self.extended(document)
+        tree.setdefault("name", name)
+        return tree
+
+    def extended(self, tree: Map) -> Map:
+        tree = _without(tree, "aliases", "$schema")
+        if tree.get("extends") is None:
+            tree.pop("extends", None)
+            return tree
+        with _blaming(place := place_of(tree, "extends"), "extends"):
+            return merge(self.written(tree.pop("extends"), place), tree)
+
+    def scenario(self, written: Map) -> Map:
+        """A written scenario with every name and file resolved."""
+        tree = Map(written)
+        if isinstance(tree.get("cluster"), str):
+            tree["cluster"] = spelt_out(tree, "cluster")
+        if tree.get("resolved") is True:
+            self._resolve(tree, "cluster", lambda cluster, _: self._settled(cluster, tree))
+        else:
+            self._resolve(tree, "cluster", lambda value, at: self.entry("system", value, at))
+        self._resolve(tree, "jobs", self._jobs)
+        self._resolve(tree, "campaign", self._campaign)
+        return tree
+
+    def entry(self, kind: str, value: Any, place: Place | None = None) -> Any:
+        """A system, chip, model or software profile, given by name, by path or as a mapping."""
+        if isinstance(value, str):
+            with self._opened(kind, value, place) as (name, document):
+                tree = Map(self.entry(kind, document))
+            if kind == "system":
+                tree["system"] = name
+            elif "name" not in document:
+                tree["name"] = name
+            return tree
+        if not isinstance(value, dict):
+            return value
+        if kind == "model" and value.keys() & _FOREIGN_MODEL_KEYS and not _is_ours(value):
+            from sim.inputs.huggingface import model_from_config
+
+            first = place_of(value, next(iter(value)))
+            return Map(model_from_config(value, first.label if first else "the model"))
+        own = _without(value, "aliases")
+        start = "system" if kind == "system" and "base" not in own else "base"
+        base = Map()
+        if (name := own.pop(start, None)) is not None:
+            with _blaming(place_of(own, start), start):
+                base = self.entry(kind, _reference(kind, name), place_of(own, start))
+        return self._system(base, own) if kind == "system" else _laid_over(base, own)
+
+    def _system(self, base: Map, own: Map) -> Map:
+        for part in ("chip", "software"):
+            given = own.get(part)
+            if part in own and (not isinstance(given, dict) or "base" in given):
+                base.pop(part, None)
+                self._resolve_entry(own, part)
+        return _laid_over(base, own)
+
+    def _settled(self, cluster: Any, scenario: Map) -> Any:
+        """The cluster of a saved scenario, whose `system` is only a label."""
+        if not isinstance(cluster, dict):
+            return cluster
+        given, saved = place_of(cluster, "system"), place_of(scenario, "resolved")
+        if given and given.label != (saved and saved.label):
+            raise ScenarioError(
+                f"{given}: a saved scenario holds all of its system's figures, so `system` cannot "
+                "change. Start from the scenario that it was made from.",
+                placed=True,
+            )
+        return self._system(Map(), Map(cluster))
+
+    def _jobs(self, jobs: Any, place: Place | None) -> Any:
+        if not isinstance(jobs, list):
+            return jobs
+        jobs = Seq(jobs)
+        for index in range(len(jobs)):
+            self._resolve(jobs, index, self._job)
+        return jobs
+
+    def _job(self, job: Any, place: Place | None) -> Any:
+        if not isinstance(job, dict):
+            return job
+        job = Map(job)
+        if isinstance(job.get("kind"), str):
+            job["kind"] = plain(job["kind"])
+        self._resolve_entry(job, "model")
+        self._resolve_entry(job, "software")
+        return job
+
+    def _campaign(self, campaign: Any, place: Place | None) -> Any:
+        if not isinstance(campaign, dict):
+            return campaign
+        campaign = Map(campaign)
+        if isinstance(campaign.get("job_log"), str):
+            campaign["job_log"] = spelt_out(campaign, "job_log")
+        self._resolve(campaign, "job_log", lambda log, _: self._filled(log, *_JOB_LOG))
+        self._resolve(campaign, "failures", self._failures)
+        return campaign
+
+    def _failures(self, failures: Any, place: Place | None) -> Any:
+        if not isinstance(failures, str):
+            return self._filled(failures, *_FAULT_LOG)
+        with self._opened("failures", failures, place) as (_, preset):
+            listed = validate(FailurePreset, _without(preset, "aliases"))
+        kinds = Seq(preset["failures"])
+        for index, kind in enumerate(kinds):
+            kinds[index] = merge({"source": listed.description}, kind)
+        return kinds
+
+    def _filled(self, value: Any, key: str, module: str, function: str) -> Any:
+        """A mapping that names another tool's file under `key`, with that file's data added."""
+        if not (isinstance(value, dict) and key in value):
+            return value
+        value = Map(value)
+        with _blaming(place := place_of(value, key), key):
+            path = self._path(_reference("file", value[key]), place)
+            value[key] = os.path.normpath(path)
+            options = (function, repr([item for item in value.items() if item[0] != "rows"]))
+            if options not in self._read or "rows" in value:
+                self._read[options] = getattr(import_module(module), function)(dict(value))
+        filled = Map(self._read[options])
+        filled.places = value.places
+        return filled
+
+    def _resolve_entry(self, parent: Map, key: str) -> None:
+        self._resolve(parent, key, lambda value, place: self.entry(key, value, place))
+
+    def _resolve(
+        self, parent: Map | Seq, key: Any, resolve: Callable[[Any, Place | None], Any]
+    ) -> None:
+        if isinstance(parent, list) or parent.get(key) is not None:
+            with _blaming(place := place_of(parent, key), key):
+                parent[key] = resolve(parent[key], place)
+
+    @contextmanager
+    def _opened(self, kind: str, reference: Any, place: Place | None) -> Iterator[tuple[str, Map]]:
+        """The name and the content of a catalog entry or a file, which must not lead to itself."""
+        reference = _reference(kind, reference)
+        path = self._path(reference, place)
+        if (kind, path, reference) not in self._read:
+            self._read[kind, path, reference] = self._find(kind, reference, path, place)
+        identity, name, document = self._read[kind, path, reference]
+        if identity in self._open or len(self._open) > MAX_CHAIN:
+            raise ScenarioError(
+                f"{quote(reference)} leads back to itself, or through more than {MAX_CHAIN} files. "
+                "Start from one that stands alone."
+            )
+        self._open.append(identity)
+        try:
+            yield name, document
+        finally:
+            self._open.pop()
+
+    def _find(
+        self, kind: str, reference: str, path: Path, place: Place | None
+    ) -> tuple[Hashable, str, Map]:
+        is_path = reference.lower().endswith(_SUFFIXES) or reference.startswith((".", "/", "~"))
+        if not is_path and (name := catalog.find(kind, reference)):
+            return (kind, name), name, catalog.document(kind, name)
+        if not (is_path or os.path.exists(path)):
+            choices = suggest(reference, catalog.entries(kind))
+            raise ScenarioError(f"there is no {kind} or file called {quote(reference)}. {choices}")
+        label = self._label(reference, place)
+        inside = {"model": "config.json", "scenario": "scenario.json"}.get(kind)
+        if inside and os.path.isfile(path / inside):
+            path, label = path / inside, os.path.join(label, inside)
+        if not os.path.exists(path):
+            raise ScenarioError(_no_such_file(label, place))
+        document = read_document(path, Place(label, None, path.parent), {"campaign": Map()})
+        if not isinstance(document, Map):
+            raise ScenarioError(
+                f"{label}:1: a {kind} is a mapping of keys to values, but this file holds "
+                f"{quote(document)}.",
+                placed=True,
+            )
+        stem = path.parent.name if path.name == inside else path.stem.removesuffix(".scenario")
+        return os.path.realpath(path), reference if kind == "system" else stem or kind, document
+
+    def _path(self, reference: str, place: Place | None) -> Path:
+        if "\0" in reference or len(reference) > 4096:
+            raise ScenarioError(f"{quote(reference)} cannot be the name of a file.")
+        folder = place.folder if place and place.folder else self.folder
+        path = folder / os.path.expanduser(reference)
+        unix = folder / reference.replace("\\", "/")
+        return unix if "\\" in reference and not os.path.exists(path) else path
+
+    def _label(self, reference: str, place: Place | None) -> str:
+        """A file as messages name it: the way there from where the user started."""
+        parent = os.path.dirname(place.label) if place and place.folder else ""
+        return os.path.normpath(os.path.join(parent, os.path.expanduser(reference)))
+
+
+def _reference(kind: str, value: Any) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ScenarioError(f"give the name or the path of a {kind}, not {quote(value)}.")
+    return value.strip()
+
+
+def _without(mapping: dict[Any, Any], *keys: str) -> Map:
+    copy = Map(mapping)
+    for key in keys:
+        copy.pop(key, None)
+    return copy
+
+
+def _is_ours(model: dict[Any, Any]) -> bool:
+    return bool(model.keys() & {"layers", "hidden", STARTS_FROM["model"]})
+
+
+def _no_such_file(label: str, place: Place | None) -> str:
+    advice = "Check the path."
+    if place and place.folder:
+        advice = "A relative path starts at the file that holds it."
+    return f"there is no file {label}. {advice}"
+
+
+def _laid_over(base: Map, own: Map) -> Map:
+    """`own` merged over `base`, without the sources that `base` gave for what `own` replaces."""
+    merged = merge(base, own)
+    if isinstance(sources := base.get("sources"), dict):
+        kept = {path: source for path, source in sources.items() if not _sets(own, str(path))}
+        merged["sources"] = merge({"sources": kept}, own)["sources"]
+    return merged
+
+
+def _sets(tree: Any, path: str) -> bool:
+    for key in path.split("."):
+        if not isinstance(tree, dict):
+            return True
+        if key not in tree:
+            return False
+        tree = tree[key]
+    return not isinstance(tree, dict)

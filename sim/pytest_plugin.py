@@ -1,0 +1,75 @@
+"""Runs `*.scenario.yaml` files as tests: one for each case and each point of `sweep`.
+
+Pytest loads this in every project, so the simulator is imported only once such a file is found.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from sim.spec.scenario import Scenario
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "scenario: an ultrasim scenario, from *.scenario.yaml")
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.name.endswith((".scenario.yaml", ".scenario.yml")):
+        return ScenarioFile.from_parent(parent, path=file_path)
+    return None
+
+
+class ScenarioFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        from sim.inputs.loading import load
+        from sim.spec.errors import ScenarioError
+        from sim.studies.sweep_points import points
+
+        here = Path.cwd()
+        path = self.path.relative_to(here) if self.path.is_relative_to(here) else self.path
+        try:
+            scenario = load(path)
+            tests = [(p.name or scenario.name, partial(p.load, scenario)) for p in points(scenario)]
+        except ScenarioError as error:  # a failing test, so that the other files still run
+            tests = [(self.path.name.rsplit(".", 2)[0], partial(_refuse, error))]
+        for name, loader in tests:
+            name = name if name.isprintable() else ascii(name)[1:-1]
+            yield ScenarioItem.from_parent(self, name=name, loader=loader)
+
+
+class ScenarioItem(pytest.Item):
+    """Passes if every expectation is met, and no job fails unless its `status` is expected."""
+
+    def __init__(self, *, loader: Callable[[], Scenario], **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.loader = loader
+        self.add_marker("scenario")
+
+    def runtest(self) -> None:
+        from sim.api import run
+        from sim.spec.errors import ScenarioError
+        from sim.views.summary import failures
+
+        try:
+            result = run(self.loader())
+        except ScenarioError as error:
+            problems = [str(error)]
+        else:
+            self.add_report_section("call", "summary", str(result))
+            problems = failures(result, unless_expected=True)
+        if problems:
+            pytest.fail("\n".join(problems), pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+
+def _refuse(error: Exception) -> Scenario:
+    raise error

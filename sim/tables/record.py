@@ -1,0 +1,28 @@
+"""A finished run, as data."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from sim.spec.scenario import Scenario
+from sim.tables.columns import COLUMNS
+
+
+@dataclass(eq=False, repr=False)
+class Record:
+    """A scenario and what came of it. Each table is also an attribute: `record.jobs`."""
+
+    scenario: Scenario
+    summary: dict[str, Any]
+    tables: dict[str, pd.DataFrame]
+    notes: list[str] = field(default_factory=list)
+    """Sentences that whoever reads the result should know."""
+
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        if name not in COLUMNS:
+            raise AttributeError(f"no table or attribute {name!r}; tables: {', '.join(COLUMNS)}")
+        return self.tables[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *COLUMNS]

@@ -1,0 +1,308 @@
+"""The short summary of a result that the command prints and a notebook shows."""
+
+import html
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from sim.spec.base import Sourced
+from sim.spec.scenario import Scenario
+from sim.tables.record import Record
+from sim.views import formats as f
+
+_WIDTH = 100
+_MOST_IN_FULL = 3
+"""With more jobs than this, each gets one row."""
+_MOST_ROWS = 12
+_BAR = 30
+
+Job = dict[str, Any]
+Line = tuple[str, str]
+
+
+class _Section(NamedTuple):
+    title: str
+    rows: Sequence[Sequence[str]]
+    header: Sequence[str] = ()
+    align: str = ""
+
+
+def as_text(record: Record) -> str:
+    parts = [f.printable(_headline(record))]
+    for section in _sections(record):
+        if len(section.rows[0]) == 2 and not section.header:
+            width = max(len(label) for label, _ in section.rows)
+            body = "\n".join(_wrap(f"  {label:{width}}  ", text) for label, text in section.rows)
+        else:
+            body = f.text_table(section.rows, section.header, section.align, indent="  ")
+        parts.append(f"{f.printable(section.title)}\n{body}")
+    if notes := caveats(record):
+        parts.append("\n".join(["Keep in mind", *(_wrap("  - ", note) for note in notes)]))
+    return "\n\n".join(parts)
+
+
+def as_html(record: Record) -> str:
+    def row(tag: str, cells: Sequence[str], align: str) -> str:
+        sides = ["right" if side == ">" else "left" for side in align.ljust(len(cells))]
+        items = (
+            f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
+            for cell, side in zip(cells, sides, strict=False)
+        )
+        return f"<tr>{''.join(items)}</tr>"
+
+    parts = [f"<h4>{html.escape(_headline(record))}</h4>"]
+    for title, rows, header, align in _sections(record):
+        head = f"<thead>{row('th', header, align)}</thead>" if header else ""
+        body = "".join(row("td", cells, align) for cells in rows)
+        parts.append(
+            f"<p><b>{html.escape(title)}</b></p>"
+            f'<table style="margin-left:0">{head}<tbody>{body}</tbody></table>'
+        )
+    if notes := caveats(record):
+        items = "".join(f"<li>{html.escape(note)}</li>" for note in notes)
+        parts.append(f"<p><b>Keep in mind</b></p><ul>{items}</ul>")
+    # The classes stop notebooks from typesetting what lies between two dollar signs.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def failures(record: Record, unless_expected: bool = False) -> list[str]:
+    """A line for each missed expectation and each failed job.
+
+    `unless_expected` leaves out the jobs whose `status` has an expectation to speak for it.
+    """
+    missed = record.checks[~record.checks["passed"]]
+    failed = record.jobs[record.jobs["status"] == "failed"]
+    if unless_expected:
+        failed = failed[~failed["name"].map("jobs.{}.status".format).isin(record.checks["path"])]
+    lines = [
+        f"{where}: {message}" if where else message
+        for where, message in zip(missed["where"], missed["message"], strict=True)
+    ]
+    lines += [f'job "{job["name"]}" failed: {job["reason"]}' for job in _rows(failed[:_MOST_ROWS])]
+    if len(failed) > _MOST_ROWS:
+        lines.append(f"and {f.counted(len(failed) - _MOST_ROWS, 'more job')} failed")
+    return [f.printable(line) for line in lines]
+
+
+def caveats(record: Record) -> list[str]:
+    """What a reader should know before relying on the result."""
+    notes = list(record.notes)
+    if not record.summary["exact"] and not any("estimate" in note for note in notes):
+        how = "like chips were banded" if record.summary["method"] == "banded" else "steps reused"
+        notes.append(f"This result is an estimate: {how}.")
+    entries = _entries(record.scenario)
+    notes += [entry.caveat for _, entry in entries if entry.caveat]
+    assumed = dict.fromkeys(
+        f"{prefix}{path}"
+        for prefix, entry in entries
+        for path, source in entry.sources.items()
+        if source.basis == "assumed"
+    )
+    if assumed:
+        listed = ", ".join(list(assumed)[:4]) + (", ..." if len(assumed) > 4 else "")
+        notes.append(
+            f"It rests on {f.counted(len(assumed), 'assumed figure')} ({listed}); "
+            "`ultrasim explain` gives the reasons."
+        )
+    return list(dict.fromkeys(notes))
+
+
+def _entries(scenario: Scenario) -> list[tuple[str, Sourced]]:
+    """The catalog entries that a scenario uses, with the paths that lead to them."""
+    cluster = scenario.cluster
+    entries: list[tuple[str, Sourced]] = [("", cluster)]
+    if computing := [job for job in scenario.jobs if hasattr(job, "model")]:
+        entries.append(("chip.", cluster.chip))
+        for job in computing:
+            entries.append(("software.", getattr(job, "software", None) or cluster.software))
+            entries.append(("model.", job.model))
+    return entries
+
+
+def _headline(record: Record) -> str:
+    cluster = record.scenario.cluster
+    chip = "chip" if cluster.chip.name == "chip" else f"{cluster.chip.name} chip"
+    return (
+        f"{record.summary['name']}: {f.counted(cluster.chips, chip)} in "
+        f"{f.counted(cluster.nodes, 'node')} ({cluster.system or 'ideal'})"
+    )
+
+
+def _sections(record: Record) -> Iterator[_Section]:
+    if len(record.jobs) <= _MOST_IN_FULL:
+        sections = [_job(record, job) for job in _rows(record.jobs)]
+    else:
+        sections = [_job_table(record)]
+    sections += [_ledger(record), _Section("Cluster", list(_cluster(record))), _checks(record)]
+    return (section for section in sections if section.rows)
+
+
+def _job(record: Record, job: Job) -> _Section:
+    spec = next((spec for spec in record.scenario.jobs if spec.name == job["name"]), None)
+    what = getattr(spec, "op", job["kind"])
+    if job["chips"]:
+        what += f" on {f.counted(job['chips'], 'chip')}"
+    lines = [*_KINDS.get(job["kind"], _timed)(record, job, spec)]
+    if record.scenario.campaign:
+        lines += _campaigned(job)
+    elif abs(job["slowdown"] - 1) >= 0.0005:
+        lines.append(("slowdown", f"{job['slowdown']:.3f} × its time alone on healthy chips"))
+    per_token = _fill("{} per million tokens", job, "cost_per_million_tokens_usd")
+    total = _fill("{}", job, "cost_usd") if record.scenario.campaign or not per_token else ""
+    lines.append(("cost", _joined(total if job["chips"] else "", per_token)))
+    lines.append(("reason", job["reason"] if isinstance(job["reason"], str) else ""))
+    title = f'Job "{job["name"]}": {what}, {job["status"]}'
+    return _Section(title, [line for line in lines if line[1]])
+
+
+def _model(job: Job, spec: Any) -> Iterator[Line]:
+    name = spec.model.name if spec and spec.model.name != "model" else ""
+    yield "model", _joined(name, _fill("{} parameters", job, "parameters"))
+    yield "layout", _fill("{}", job, "layout")
+
+
+def _memory(record: Record, job: Job) -> Line:
+    cluster = record.scenario.cluster
+    room = f.size(cluster.chip.memory / cluster.ranks_per_chip)
+    return "memory", _fill(f"{{}} of {room} on the fullest rank", job, "memory_bytes")
+
+
+def _training(record: Record, job: Job, spec: Any) -> Iterator[Line]:
+    yield from _model(job, spec)
+    yield "step time", _fill("{} ({} tokens/s)", job, "step_time_s", "tokens_per_s")
+    yield "MFU", _fill("{}", job, "mfu")
+    yield "utilisation", _fill("{} of its chips' time is spent computing", job, "utilisation")
+    if job["all_reduce_time_s"] > 0:
+        times = ("all_reduce_time_s", "all_reduce_exposed_s")
+        yield "all-reduce", _fill("{} a step, of which {} is exposed", job, *times)
+    yield _memory(record, job)
+
+
+def _inference(record: Record, job: Job, spec: Any) -> Iterator[Line]:
+    yield from _model(job, spec)
+    for label, stem in (("first token", "ttft"), ("later tokens", "tpot")):
+        tail = _fill("{} at the 99th percentile", job, f"{stem}_p99_s")
+        yield label, _joined(_fill("{} at the median", job, f"{stem}_s"), tail)
+    yield "throughput", _fill("{} tokens/s", job, "tokens_per_s")
+    yield _memory(record, job)
+
+
+def _communicating(record: Record, job: Job, spec: Any) -> Iterator[Line]:
+    calls = record.collectives[record.collectives["job"] == job["name"]]
+    yield "size", f.size(spec.size) if spec else ""
+    yield "algorithm", ", ".join(calls["algorithm"].dropna().unique())
+    yield "time", _fill("{}", job, "time_s")
+    yield "bus bandwidth", _fill("{}", job, "bus_bandwidth_bytes_per_s")
+
+
+def _timed(record: Record, job: Job, spec: Any) -> Iterator[Line]:
+    if not record.scenario.campaign and job["end_s"] >= job["start_s"]:
+        yield "time", f.duration(job["end_s"] - job["start_s"])
+    yield "utilisation", _fill("{} of its chips' time is spent computing", job, "utilisation")
+
+
+_KINDS: dict[str, Callable[[Record, Job, Any], Iterator[Line]]] = {
+    "training": _training,
+    "inference": _inference,
+    "collective": _communicating,
+    "transfer": _communicating,
+}
+
+
+def _campaigned(job: Job) -> Iterator[Line]:
+    yield "waited", f.duration(job["wait_s"]) if job["wait_s"] > 0 else ""
+    yield "goodput", _fill("{}", job, "goodput")
+    yield "interruptions", _fill("{}", job, "interruptions")
+    if job["repair_wait_s"] > 0:
+        yield "without chips", _fill("{} waiting for repairs", job, "repair_wait_s")
+    saves = ("checkpoint_interval_s", "checkpoint_save_s")
+    yield "checkpoints", _fill("every {}, {} each", job, *saves)
+    if job["kind"] == "training":
+        yield "steps done", _fill("{}", job, "steps_done")
+    date = "" if f.is_missing(job["end_date"]) else f"on {job['end_date']:%Y-%m-%d}"
+    yield "ended", _joined(_fill("after {}", job, "end_s"), date)
+
+
+def _job_table(record: Record) -> _Section:
+    jobs = record.jobs
+    statuses = ", ".join(f"{n:,} {status}" for status, n in jobs["status"].value_counts().items())
+    title = f"{len(jobs):,} jobs: {statuses}"
+    if len(jobs) > _MOST_ROWS:
+        held = record.breakdown.groupby("job")["chip_s"].sum()
+        jobs = jobs.loc[jobs["name"].map(held).astype(float).fillna(0).nlargest(5).index]
+        title += ". The five that used most chip time"
+    headers = {"name": "job", "kind": "kind", "status": "status", "chips": "chips"}
+    if record.scenario.campaign:
+        headers |= {"wait_s": "waited", "end_s": "ended", "goodput": "goodput"}
+    else:
+        headers |= {"time_s": "time", "bus_bandwidth_bytes_per_s": "bus bandwidth"}
+        headers |= {"ttft_s": "first token", "slowdown": "slowdown"}
+    headers |= {"step_time_s": "step time", "mfu": "MFU"}
+    shown = [column for column in headers if column in jobs and jobs[column].notna().any()]
+    rows = [[f.cell(column, job[column]) for column in shown] for job in _rows(jobs)]
+    return _Section(title, rows, [headers[column] for column in shown], "<<<" + ">" * len(shown))
+
+
+def _ledger(record: Record) -> _Section:
+    lines = record.breakdown.groupby("category")["chip_s"].sum().sort_values(ascending=False)
+    shares = lines[lines > 0] / lines.sum()
+    rows = [
+        (str(category), f.percent(share), "█" * round(share * _BAR))
+        for category, share in shares[shares >= 0.0005].items()
+    ]
+    return _Section("Where the chips' time goes", rows if len(rows) > 1 else [], align="<>")
+
+
+def _cluster(record: Record) -> Iterator[Line]:
+    totals = record.summary
+    links = record.links[record.links["carried_bytes"] > 0]
+    if len(links):
+        link = _rows(links.nlargest(1, "utilisation"))[0]
+        name = link["kind"] if link["name"] == link["kind"] else f"{link['kind']} {link['name']}"
+        loads = ("capacity_bytes_per_s", "utilisation", "peak_utilisation")
+        yield "busiest link", name + _fill(" ({}): {} used, {} at its peak", link, *loads)
+    lines = {
+        "chip time": _fill("{} computing, {} held by jobs", totals, "utilisation", "allocation"),
+        "failures": _fill("{}", totals, "failures") if totals.get("failures") else "",
+        "waits": _fill("95% within {}", totals, "wait_p95_s") if len(record.jobs) > 1 else "",
+        "skipped rows": _fill("{}", totals, "skipped_rows") if totals.get("skipped_rows") else "",
+        "cost": _fill("{}", totals, "cost_usd"),
+        "power": _fill("{} at the peak, {} in all", totals, "peak_power_w", "energy_j"),
+        "simulated": _fill("{} in {}", totals, "simulated_s", "wall_s")
+        + f" ({totals['method']}, {'exact' if totals['exact'] else 'an estimate'}, "
+        + f"{f.counted(totals['agents'], 'cohort')})",
+    }
+    yield from ((label, text) for label, text in lines.items() if text)
+
+
+def _checks(record: Record) -> _Section:
+    rows = [("met" if row["passed"] else "MISSED", row["message"]) for row in _rows(record.checks)]
+    return _Section("Expectations", rows)
+
+
+def _rows(table: pd.DataFrame) -> list[Job]:
+    return [{str(key): value for key, value in row.items()} for row in table.to_dict("records")]
+
+
+def _fill(template: str, row: Job, *columns: str) -> str:
+    """The template with these columns' values in it, or nothing if any is missing."""
+    if any(f.is_missing(row.get(column)) for column in columns):
+        return ""
+    return template.format(*(f.cell(column, row[column]) for column in columns))
+
+
+def _joined(*parts: str) -> str:
+    return ", ".join(part for part in parts if part)
+
+
+def _wrap(label: str, text: str) -> str:
+    return textwrap.fill(
+        f.printable(text),
+        _WIDTH,
+        initial_indent=label,
+        subsequent_indent=" " * len(label),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
