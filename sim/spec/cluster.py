@@ -10,7 +10,7 @@ from sim.spec.chip import Chip
 from sim.spec.errors import ScenarioError
 from sim.spec.library import Library
 from sim.spec.software import Software
-from sim.spec.units import Bandwidth, Count, Index, Number, Seconds, Watts
+from sim.spec.units import Bandwidth, Count, Index, Name, Number, Seconds, Watts
 
 MAX_RANKS = 1 << 24
 
@@ -18,7 +18,7 @@ MAX_RANKS = 1 << 24
 class Dimension(Spec):
     """One dimension of the scale-up domain."""
 
-    name: str
+    name: Name
     wiring: Literal["ring", "full_mesh", "switch", "graph"]
     size: Count
     """How many chips lie along it."""
@@ -28,11 +28,15 @@ class Dimension(Spec):
     """One hop; on a switch, chip to chip."""
     edges: tuple[tuple[Index, Index], ...] | None = None
     """For `graph` wiring, the pairs of chips that are joined, each by one link each way."""
+    reduces: bool = False
+    """Whether this switch can sum and copy data, which the `in_switch` algorithm needs."""
 
     @model_validator(mode="after")
     def _check_edges(self) -> Self:
         if (self.wiring == "graph") != (self.edges is not None):
             raise ValueError("`edges` and `wiring: graph` go together: give both or neither")
+        if self.reduces and self.wiring != "switch":
+            raise ScenarioError("only a `switch` can reduce. Take `reduces` out.", ("reduces",))
         seen: set[frozenset[int]] = set()
         for index, edge in enumerate(self.edges or ()):
             if max(edge) >= self.size or edge[0] == edge[1] or frozenset(edge) in seen:
@@ -59,7 +63,7 @@ class Nic(Spec):
 class Tier(Spec):
     """A tier of switches. Each group of nodes has one trunk up and one down."""
 
-    name: str
+    name: Name
     nodes: Count | Annotated[tuple[Count, ...], Field(min_length=1)]
     """The nodes in a group; a list gives uneven groups."""
     oversubscription: Annotated[Number, Field(gt=0)] = 1.0
@@ -148,12 +152,13 @@ class Cluster(Sourced):
     @model_validator(mode="after")
     def _check_network(self) -> Self:
         taken = {"on_chip", "scale_up", "nic"}
-        for key, parts in (("scale_up", self.scale_up), ("tiers", self.tiers)):
-            for index, part in enumerate(parts):
-                if part.name in taken:
-                    message = f'the name "{part.name}" is taken by another level. Pick another.'
+        levels = {"scale_up": [x.name for x in self.scale_up], "tiers": [x.name for x in self.tiers]}
+        for key, names in levels.items():
+            for index, name in enumerate(names):
+                if name in taken:
+                    message = f'the name "{name}" is taken by another level. Pick another.'
                     raise ScenarioError(message, (key, index, "name"))
-                taken.add(part.name)
+                taken.add(name)
         if self.tiers and self.nic is None:
             raise ScenarioError("tiers join NICs, but there are none. Add `nic`.", ("tiers",))
         if self.sliced and any(dimension.edges for dimension in self.scale_up):

@@ -1,16 +1,82 @@
 """A system's collective library: how it picks algorithms, and what they cost beyond the wires."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BeforeValidator, Field
 
 from sim.spec.base import Spec
+from sim.spec.names import match, quote
+from sim.spec.units import Bytes, Count, Factor, Name, Seconds
 
 Op = Literal["all_reduce", "reduce_scatter", "all_gather", "all_to_all", "broadcast", "send_recv"]
-Algorithm = str | tuple[str, ...] | dict[str, str]
+OPS: tuple[Op, ...] = get_args(Op)
+Hop = Literal["on_chip", "scale_up", "nic"]
+HOPS: tuple[Hop, ...] = get_args(Hop)
+Span = Literal["chip", "domain", "network", "both"]
+Efficiency = Annotated[Factor, Field(gt=0)]
+
+_OTHER_NAMES = {"rdh": "halving_doubling", "hier": "hierarchical", "nvls": "in_switch"}
+"""As nccom-test and NCCL print them."""
+
+
+def _algorithm(value: Any) -> Any:
+    def name(item: Any) -> str:
+        if not isinstance(item, str):
+            raise ValueError(
+                f"{quote(item)} is not an algorithm. Give a name such as `ring`, a list with a "
+                "name for each level, or a mapping from level to name."
+            )
+        return _OTHER_NAMES.get(match(item, _OTHER_NAMES) or "", item)
+
+    if isinstance(value, dict):
+        return {str(level): name(item) for level, item in value.items()}
+    return tuple(map(name, value)) if isinstance(value, list | tuple) else name(value)
+
+
+Algorithm = Annotated[str | tuple[str, ...] | dict[str, str], BeforeValidator(_algorithm)]
 """One name, one for each level that the group spans, or a mapping from level to name."""
+
+
+class Protocol(Spec):
+    """One way to move data. Each call takes the protocol that is fastest for it."""
+
+    step: dict[Hop, Seconds] = Field(default_factory=dict)
+    """What each step costs beyond the wires' latency, by the kind of hop."""
+    gap: Seconds = 0.0
+    """What a rank spends on each message that it sends through a NIC. It adds to such a step, and
+    no ring or mesh sends its messages faster."""
+    efficiency: dict[Hop, Efficiency] = Field(default_factory=dict)
+    """The share of a link's bandwidth that carries payload, by the kind of link."""
+
+
+class Rule(Spec):
+    """What `auto` means for some calls. A condition that is left out always holds."""
+
+    ops: tuple[Op, ...] | None = None
+    spans: tuple[Span, ...] | None = None
+    """Where the ranks lie: on one `chip`, in one `domain`, one to a domain across the `network`,
+    or `both` several to a domain and across the network."""
+    max_size: Bytes | None = None
+    max_ranks: Count | None = None
+    use: Annotated[tuple[Algorithm, ...], Field(min_length=1)]
+    """The fastest of these is taken. If none can serve the group, the next rule is tried."""
 
 
 class Library(Spec):
     """The default is ideal: no overheads, and `auto` picks the fastest algorithm."""
 
+    launch: Seconds = 0.0
+    """What every call costs before its first step."""
+    startup: dict[Name, Seconds] = Field(default_factory=dict)
+    """What a call costs on top of that if it uses some algorithm."""
     pipelined: bool = False
     """Whether the levels of a hierarchical collective run at once, as one activity."""
+    streamed: bool = False
+    """Whether an algorithm cuts its data in chunks, so that its rounds run at once and a ring's
+    latency hides behind its transfer."""
+    protocols: dict[Name, Protocol] = Field(default_factory=dict)
+    """By name. With none, steps are free and links carry their full bandwidth."""
+    efficiency: dict[Name, Efficiency] = Field(default_factory=dict)
+    """A further factor on the protocol's efficiency, for an `op` or an algorithm."""
+    rules: tuple[Rule, ...] = ()
+    """The first that matches decides. A call that matches none takes the fastest algorithm."""

@@ -1,0 +1,75 @@
+"""The least time that the wires allow a collective, whatever the algorithm.
+
+Cut the group into its ranks, chips, domains or tier groups. What must cross the edge of each part
+cannot go faster than the links there. The bound is the worst of these cuts, without latency.
+"""
+
+import numpy as np
+
+from sim.collectives.group import Group
+from sim.fabric.arrays import NO_INTS, Floats, Ints, distinct
+
+
+def seconds_per_byte(op: str, group: Group) -> float:
+    fabric = group.fabric
+    if group.size < 2:
+        return 0.0
+    chips, chip_of = distinct(group.chips)
+    _, domain_of = distinct(fabric.domain_of(chips))
+    outward = _nic_capacity(group, chips) if domain_of.max() else np.zeros(len(chips))
+    inward, in_switch = _scale_up_capacity(group, chips, domain_of)
+    cuts = [(chip_of, inward + outward, in_switch)]
+    if fabric.ports and len(chips) == 1:
+        cuts.append((np.arange(group.size), np.full(group.size, fabric.ports.capacity), False))
+    cuts.append((domain_of[chip_of], np.bincount(domain_of, outward), False))
+    for tier, trunks in enumerate(fabric.trunks):
+        owners, group_of = distinct(fabric.group_of(tier, chips))
+        if len(distinct(domain_of * len(owners) + group_of)[0]) == domain_of.max() + 1:
+            cuts.append((group_of[chip_of], fabric.capacity(trunks.start + 2 * owners), False))
+    return max(_cut(op, *cut) for cut in cuts)
+
+
+def _cut(op: str, part: Ints, capacity: Floats, in_switch: bool) -> float:
+    """The bound from one cut. `part` is each member's, and `capacity` each part's, one way."""
+    if len(capacity) < 2 or not capacity.all():
+        return 0.0
+    inside = np.bincount(part).astype(np.float64)
+    outside = 1 - inside / len(part)
+    crossing = {
+        "reduce_scatter": outside,
+        "all_gather": outside,
+        "all_to_all": inside * outside,
+    }.get(op, np.ones(len(capacity)))
+    each = float(np.max(crossing / capacity))
+    # Unless a switch helps, k parts need k - 1 messages to spread a byte, and as many to sum it.
+    passes = {"all_reduce": 2, "reduce_scatter": 1, "all_gather": 1}.get(op, 0) * (not in_switch)
+    return max(each, passes * (len(capacity) - 1) / float(capacity.sum()))
+
+
+def _nic_capacity(group: Group, chips: Ints) -> Floats:
+    """Each chip's part of the NICs that these chips use."""
+    fabric = group.fabric
+    links, _ = fabric.nic_loads((chips, np.ones(len(chips))), (NO_INTS, np.empty(0)), NO_INTS)
+    assert fabric.nics is not None
+    nodes, node_of = distinct(fabric.node_of(chips))
+    used = np.bincount(np.searchsorted(nodes, (links - fabric.nics.start) // (2 * fabric.node_nics)))
+    capacity: Floats = (used * fabric.nics.capacity / np.bincount(node_of))[node_of]
+    return capacity
+
+
+def _scale_up_capacity(group: Group, chips: Ints, domain_of: Ints) -> tuple[Floats, bool]:
+    """Each chip's bandwidth towards the others of its domain, and whether a switch reduces."""
+    domain = group.fabric.domain
+    capacity, in_switch = np.zeros(len(chips)), False
+    for d, dimension in enumerate(domain.dimensions):
+        places, _ = distinct(domain_of * dimension.size + domain.coordinate(chips, d))
+        others = np.bincount(places // dimension.size)[domain_of] - 1
+        if dimension.wiring == "full_mesh":
+            links = others
+        elif dimension.wiring == "switch":
+            links = others.clip(max=1)
+        else:
+            links = (others > 0) * domain.ports[d]
+        capacity += links * dimension.bandwidth
+        in_switch |= dimension.reduces and bool(others.any())
+    return capacity, in_switch

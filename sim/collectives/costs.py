@@ -1,0 +1,137 @@
+"""What traffic costs under a library: its launch, steps, protocols and efficiencies."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from sim.collectives.traffic import Traffic, family_slices
+from sim.fabric.arrays import NO_LOADS, Floats, Ints
+from sim.fabric.network import Fabric
+from sim.spec.library import HOPS, Library, Protocol
+
+
+@dataclass(frozen=True, eq=False)
+class Flow:
+    """One activity of a collective. Alone, its transfer lasts as long as its busiest link takes."""
+
+    links: Ints
+    """Sorted, each once."""
+    load: Floats
+    """The bytes on each link for each byte of the collective's size."""
+    lead: float
+    """The same for its largest send."""
+    latency_s: float
+    efficiency: Mapping[str, float] = field(default_factory=dict)
+    """The share of each kind of link's capacity that payload gets; 1 if it is missing."""
+    overlapped: bool = False
+    """Whether it lasts the longer of its latency and its transfer, rather than their sum."""
+    blocked: bool = False
+    """Whether some send has no path."""
+
+
+class Demand(NamedTuple):
+    """Traffic without its links: enough to price it when it runs alone."""
+
+    busy: dict[str, float]
+    """For each kind of link, the seconds that its busiest needs for a byte of size, at full rate."""
+    waits: tuple[float, ...]
+    ring_waits: tuple[float, ...]
+    messages: float
+    algorithms: frozenset[tuple[str, str]]
+
+
+class Price(NamedTuple):
+    """An activity alone lasts `latency_s + max(hidden_s, size × seconds_per_byte)`."""
+
+    latency_s: float
+    hidden_s: float
+    seconds_per_byte: float
+
+
+def busiest(fabric: Fabric, links: Ints, load: Floats) -> dict[int, float]:
+    """For each family, the seconds that its busiest link needs for this load."""
+    found = {}
+    for index, part in family_slices(fabric, links):
+        capacity = fabric.families[index].capacity
+        if isinstance(capacity, np.ndarray):
+            capacity = fabric.capacity(links[part])
+        found[index] = float(np.max(load[part] / capacity))
+    return found
+
+
+def demand_of(fabric: Fabric, traffic: Traffic) -> Demand:
+    busy: dict[str, float] = {}
+    for index, seconds in busiest(fabric, traffic.links, traffic.load).items():
+        kind = fabric.families[index].kind
+        busy[kind] = max(busy.get(kind, 0.0), seconds)
+    waits, ring_waits = tuple(traffic.waits.tolist()), tuple(traffic.ring_waits.tolist())
+    return Demand(busy, waits, ring_waits, traffic.messages, traffic.algorithms)
+
+
+def pipelined(levels: Sequence[Demand], shared: Iterable[bool]) -> Demand:
+    """Levels as one activity. Those that `shared` marks load the same links, so their times add."""
+    busy: dict[str, float] = {}
+    for level, adds in zip(levels, shared, strict=True):
+        for kind, seconds in level.busy.items():
+            before = busy.get(kind, 0.0)
+            busy[kind] = before + seconds if adds else max(before, seconds)
+    waits = tuple(map(sum, zip(*(level.waits for level in levels), strict=True)))
+    ring_waits = tuple(map(sum, zip(*(level.ring_waits for level in levels), strict=True)))
+    algorithms = frozenset().union(*(level.algorithms for level in levels))
+    return Demand(busy, waits, ring_waits, sum(level.messages for level in levels), algorithms)
+
+
+class Tariff:
+    """A library's overheads for one op under one of its protocols."""
+
+    def __init__(self, library: Library, protocol: str, op: str) -> None:
+        self.library = library
+        known = library.protocols.get(protocol) or Protocol()
+        self._gap = known.gap
+        self._steps = (1.0, *(known.step.get(x, 0.0) + known.gap * (x == "nic") for x in HOPS))
+        factor = library.efficiency.get("send_recv" if op == "send" else op, 1.0)
+        self._efficiency: dict[str, float] = {
+            hop: factor * known.efficiency.get(hop, 1.0) for hop in HOPS
+        }
+
+    def efficiency(self, algorithms: frozenset[tuple[str, str]]) -> dict[str, float]:
+        """By kind of link. The losses arise in the end points, so trunks keep their full rate."""
+        found: dict[str, float] = {}
+        for kind, algorithm in algorithms:
+            if kind in self._efficiency:
+                share = self._efficiency[kind] * self.library.efficiency.get(algorithm, 1.0)
+                found[kind] = min(found.get(kind, 1.0), share)
+        return found
+
+    def latencies(self, of: Traffic | Demand) -> tuple[float, float]:
+        """The latency that comes before the transfer, and that which hides behind it."""
+        once = float(sum(n * cost for n, cost in zip(of.waits, self._steps, strict=True)))
+        ringed = float(sum(n * cost for n, cost in zip(of.ring_waits, self._steps, strict=True)))
+        ringed = max(ringed, self._gap * (of.messages - of.waits[-1]))
+        return (once, ringed) if self.library.streamed else (once + ringed, 0.0)
+
+    def _price(self, demand: Demand) -> Price:
+        shares = self.efficiency(demand.algorithms)
+        slowest = max((s / shares.get(kind, 1.0) for kind, s in demand.busy.items()), default=0.0)
+        return Price(*self.latencies(demand), slowest)
+
+    def launch(self, activities: Sequence[Traffic | Demand]) -> float:
+        used = sorted({name for activity in activities for _, name in activity.algorithms})
+        return self.library.launch + sum(self.library.startup.get(name, 0.0) for name in used)
+
+    def prices(self, demands: Sequence[Demand]) -> list[Price]:
+        return [Price(self.launch(demands), 0.0, 0.0), *map(self._price, demands)]
+
+    def flows(self, activities: Sequence[Traffic]) -> tuple[Flow, ...]:
+        found, waiting = [], self.launch(activities)
+        for traffic in activities:
+            latency, hidden = self.latencies(traffic)
+            latency, waiting = latency + waiting, 0.0
+            if hidden and latency:
+                found.append(Flow(*NO_LOADS, 0.0, latency))
+            lead, shares = max(traffic.leads.values()), self.efficiency(traffic.algorithms)
+            loads = traffic.links, traffic.load
+            found.append(Flow(*loads, lead, hidden or latency, shares, hidden > 0, traffic.blocked))
+        return tuple(found)

@@ -1,0 +1,101 @@
+"""A group of ranks, and how it lies on the fabric's levels.
+
+Level 0 joins the ranks of a chip. Then come the scale-up dimensions, the NICs, and the tiers: the
+level named after a tier joins that tier's groups. A cell at cut k is a set of members that the
+levels below k join.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from sim.fabric.arrays import Ints, mixed
+from sim.fabric.network import Fabric
+
+
+class Group:
+    """The members of a collective, in rank order."""
+
+    def __init__(self, fabric: Fabric, endpoints: Ints) -> None:
+        self.fabric = fabric
+        self.endpoints = endpoints
+        self.size = len(endpoints)
+        """How many members it has."""
+        self.nic_level = 1 + len(fabric.domain.sizes)
+
+    @cached_property
+    def chips(self) -> Ints:
+        """Each member's chip."""
+        return self.fabric.chip_of(self.endpoints)
+
+    @cached_property
+    def domains(self) -> Ints:
+        """Each member's scale-up domain."""
+        return self.fabric.domain_of(self.chips)
+
+    @cached_property
+    def level_names(self) -> tuple[str, ...]:
+        dimensions = (dimension.name for dimension in self.fabric.domain.dimensions)
+        return ("on_chip", *dimensions, "nic", *(trunk.name for trunk in self.fabric.trunks))
+
+    @cached_property
+    def strides(self) -> tuple[int, ...]:
+        """How many endpoints a whole cell has, at each cut up to the domain."""
+        domain = self.fabric.domain
+        return (1, *(n * self.fabric.ranks_per_chip for n in (*domain.strides, domain.chips)))
+
+    @cached_property
+    def _outer_labels(self) -> list[Ints]:
+        """Each member's domain, then its domain's group in each tier."""
+        if not self.fabric.trunks:
+            return [self.domains]
+        first = self.chips[_first_with_same(self.domains)]
+        tiers = range(len(self.fabric.trunks))
+        return [self.domains, *(self.fabric.group_of(tier, first) for tier in tiers)]
+
+    @cached_property
+    def order(self) -> Ints:
+        """The members, cell by cell. Domains and tier groups keep the order of their first ranks."""
+        if np.all(self.endpoints[1:] > self.endpoints[:-1]):
+            return np.arange(self.size)
+        return np.lexsort([self.endpoints, *map(_first_with_same, self._outer_labels)])
+
+    @cached_property
+    def cells(self) -> tuple[Ints, ...]:
+        """For each cut, where its cells start in `order`."""
+        placed = self.endpoints[self.order]
+        labels = [placed // stride for stride in self.strides[:-1]]
+        labels += [outer[self.order] for outer in self._outer_labels]
+        starts = np.arange(self.size) == 0
+        found = [np.flatnonzero(starts)]
+        for label in reversed(labels):
+            starts[1:] |= label[1:] != label[:-1]
+            found.append(np.flatnonzero(starts))
+        return tuple(reversed(found))
+
+    @cached_property
+    def spanned(self) -> tuple[int, ...]:
+        """The levels that join some of the members."""
+        counts = [len(starts) for starts in self.cells]
+        return tuple(k for k in range(len(counts) - 1) if counts[k] > counts[k + 1])
+
+    def coordinates(self, members: Ints) -> Ints:
+        """Where these members lie in their domains: a row each, a column for each dimension."""
+        domain = self.fabric.domain
+        found: Ints = self.chips[members, None] // np.array(domain.strides, np.int64)
+        return found % np.array(domain.sizes, np.int64)
+
+
+def kinds_of_run(values: Ints, starts: Ints) -> Ints:
+    """A label for each run of `values`, from 0, which is the same for runs that are equal."""
+    length = np.diff(starts, append=len(values))
+    if np.all(length == length[0]) and np.all(values.reshape(-1, length[0]) == values[: length[0]]):
+        return np.zeros(len(starts), np.int64)
+    place = np.arange(len(values)) - np.repeat(starts, length)
+    hashes = np.add.reduceat(mixed(mixed(values) + place.astype(np.uint64)), starts)
+    return np.unique(hashes, return_inverse=True)[1]
+
+
+def _first_with_same(labels: Ints) -> Ints:
+    _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
+    return first[inverse]

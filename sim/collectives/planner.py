@@ -1,0 +1,169 @@
+"""A collective call, planned: which algorithm it takes, and the flows that it puts on the fabric."""
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from sim.collectives import bounds
+from sim.collectives.algorithms import ALGORITHMS
+from sim.collectives.costs import Flow, Tariff, busiest
+from sim.collectives.group import Group
+from sim.collectives.hierarchy import Batch, Stage
+from sim.collectives.schedule import Phase
+from sim.collectives.selection import Option, Selector, algorithm_named, known
+from sim.collectives.traffic import Router, Traffic, merged
+from sim.fabric.arrays import Ints
+from sim.fabric.network import Down, Fabric
+from sim.spec.errors import ScenarioError
+from sim.spec.library import OPS, Algorithm
+
+__all__ = ["Choice", "Flow", "Planner", "Terms"]
+
+_REMEMBERED_RANKS = 1 << 21
+
+
+@dataclass(frozen=True)
+class Choice:
+    """How a call is run. It holds all that depends on the size."""
+
+    op: str
+    levels: Option
+    protocol: str
+    name: str
+    """The algorithm; `hierarchical` if it has several levels beyond the chip."""
+    detail: str = field(default="", compare=False)
+    """Each level's algorithm if there are several, and the protocol if the library has several."""
+
+
+class Terms(NamedTuple):
+    """The time of a call that runs alone. It is less than the sum where latency is hidden."""
+
+    latency_s: float
+    transfer_s: float
+    time_s: float
+    binding_link: str | None
+    """The dimension, the tier, `nic` or `on_chip` that sets most of the transfer time."""
+
+
+class Planner:
+    """Plans calls on one fabric, under its cluster's library."""
+
+    def __init__(self, fabric: Fabric) -> None:
+        self.fabric, self.library = fabric, fabric.cluster.library
+        self._selectors: OrderedDict[tuple[str, bytes], Selector] = OrderedDict()
+        self._remembered = 0
+        self._check_library()
+
+    def choose(self, op: str, size_bytes: float, algorithm: Algorithm, endpoints: Ints) -> Choice:
+        """Settle the algorithm and the protocol. For `send`, `endpoints` is a source and a target."""
+        if op == "send":
+            return self._choose_send(size_bytes, endpoints)
+        names = self._names_in(algorithm)
+        if len(endpoints) < 2:
+            plain = isinstance(algorithm, str) and names[0] != "auto"
+            return Choice(op, (), "", names[0] if plain else "none")
+        selector = self.selector(op, endpoints)
+        levels, protocol = selector.fastest(selector.options(algorithm, size_bytes), size_bytes)
+        spanned, lows = selector.group.spanned, (0, *(cut for cut, _ in levels))
+        labelled = [
+            (selector.label(tuple(k for k in spanned if low <= k < high)), name)
+            for low, (high, name) in zip(lows, levels, strict=False)
+        ]
+        beyond_chip = [name for label, name in labelled if label != "on_chip"] or [levels[0][1]]
+        details = [f"{label}: {name}" for label, name in labelled if len(levels) > 1]
+        details += [f"protocol: {protocol}"] * (len(self.library.protocols) > 1)
+        name = beyond_chip[0] if len(beyond_chip) == 1 else "hierarchical"
+        return Choice(op, levels, protocol, name, ", ".join(details))
+
+    def flows(self, choice: Choice, endpoints: Ints, down: Down = frozenset()) -> tuple[Flow, ...]:
+        """The call's activities, one after another, routed round the links that are `down`."""
+        if choice.op == "send":
+            activities = self._send(endpoints, down)
+        elif choice.levels:
+            hierarchy = self.selector(choice.op, endpoints).hierarchy
+            router = Router(hierarchy.group, down)
+            stages = hierarchy.stages(choice.op, choice.levels)
+            activities = [x for s in stages for x in router.activities(s, self.library.streamed)]
+            if self.library.pipelined and len(choice.levels) > 1:
+                activities = [merged(activities)]
+        else:
+            activities = []
+        return Tariff(self.library, choice.protocol, choice.op).flows(activities)
+
+    def terms(self, flows: Iterable[Flow], size_bytes: float) -> Terms:
+        latency = time = 0.0
+        bound_by: dict[str, float] = defaultdict(float)
+        families = self.fabric.families
+        for flow in flows:
+            transfer, binding = 0.0, ""
+            for index, seconds in busiest(self.fabric, flow.links, flow.load).items():
+                seconds /= flow.efficiency.get(families[index].kind, 1.0)
+                if seconds > transfer * (1 + 1e-9):
+                    transfer, binding = seconds, families[index].name
+            if binding:
+                bound_by[binding] += transfer
+            transfer *= size_bytes
+            latency += flow.latency_s
+            time += max(flow.latency_s, transfer) if flow.overlapped else flow.latency_s + transfer
+        most = max(bound_by, key=bound_by.__getitem__, default=None)
+        return Terms(latency, size_bytes * sum(bound_by.values()), time, most)
+
+    def wire_bound(self, op: str, size_bytes: float, endpoints: Ints) -> float:
+        """The seconds that no algorithm can beat on these links, at full rate and no latency."""
+        if op == "send":
+            loads = (busiest(self.fabric, x.links, x.load) for x in self._send(endpoints))
+            return size_bytes * max((s for busy in loads for s in busy.values()), default=0.0)
+        return size_bytes * bounds.seconds_per_byte(op, Group(self.fabric, endpoints))
+
+    def selector(self, op: str, endpoints: Ints) -> Selector:
+        """The selector of a group of two or more. The latest are kept, with what they have priced."""
+        key = (op, endpoints.tobytes())
+        if key not in self._selectors:
+            while self._remembered > _REMEMBERED_RANKS:
+                self._remembered -= self._selectors.popitem(last=False)[1].group.size + 256
+            self._selectors[key] = Selector(Group(self.fabric, endpoints), op, self.library)
+            self._remembered += len(endpoints) + 256
+        return self._selectors[key]
+
+    def _send(self, endpoints: Ints, down: Down = frozenset()) -> list[Traffic]:
+        if endpoints[0] == endpoints[1]:
+            return []
+        pair = Batch(np.arange(2)[None, None], np.zeros(1), np.ones(1))
+        stage = Stage("direct", "send", [(pair, [Phase([0], [1])])])
+        return Router(Group(self.fabric, endpoints), down).activities(stage, streamed=False)
+
+    def _choose_send(self, size_bytes: float, endpoints: Ints) -> Choice:
+        protocol = next(iter(self.library.protocols), "")
+        if len(self.library.protocols) > 1:
+            traffic = self._send(endpoints)
+
+            def time(name: str) -> float:
+                flows = Tariff(self.library, name, "send").flows(traffic)
+                return self.terms(flows, size_bytes).time_s
+
+            protocol = min(self.library.protocols, key=time)
+        detail = f"protocol: {protocol}" * (len(self.library.protocols) > 1)
+        return Choice("send", (), protocol, "direct", detail)
+
+    @staticmethod
+    def _names_in(algorithm: Algorithm) -> list[str]:
+        names = algorithm.values() if isinstance(algorithm, dict) else algorithm
+        return [algorithm_named(name) for name in ([names] if isinstance(names, str) else names)]
+
+    def _check_library(self) -> None:
+        at: tuple[str | int, ...] = ()
+        try:
+            for table, ops in (("efficiency", OPS), ("startup", ())):
+                for key in getattr(self.library, table):
+                    at = (table, key)
+                    if (name := known(key, (*ops, *ALGORITHMS), "name")) != key:
+                        raise ScenarioError(f'write "{key}" as "{name}" here.')
+            for index, rule in enumerate(self.library.rules):
+                at = ("rules", index, "use")
+                for algorithm in rule.use:
+                    self._names_in(algorithm)
+        except ScenarioError as error:
+            raise ScenarioError(error.message, ("cluster", "library", *at)) from None

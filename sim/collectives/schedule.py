@@ -1,0 +1,47 @@
+"""What an algorithm returns: phases of sends.
+
+Members of a group are numbered from 0, and its buffer runs from 0 to 1. Slice i of n, from i/n to
+(i + 1)/n, is the one that member i has after a reduce-scatter and before an all-gather. Member 0
+is the root of a broadcast. An all-to-all has n × n blocks: the one from i to j is slice i × n + j.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from numpy.typing import ArrayLike
+
+Move = tuple[int, int, float, float]
+"""A source, a target, and the start and the end of the stretch of buffer that goes between them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Phase:
+    """Sends that are made at once, `steps` times over.
+
+    Send i goes from member `sources[i]` to member `targets[i]`. Without them, every member sends
+    to every other.
+    """
+
+    sources: ArrayLike | None = None
+    targets: ArrayLike | None = None
+    share: ArrayLike = 1.0
+    """The share of the buffer that a send carries in a step, on average: one number, or one each."""
+    steps: int = 1
+    adds: bool = False
+    """Whether a target adds what arrives to what it has, rather than replacing it."""
+    joins: bool = False
+    """Whether it passes data on as the phase before delivers it, so that both are one activity."""
+    moves: Callable[[int], Iterable[Move]] | None = None
+    """The data in each step's sends. Only `execute` needs it."""
+    in_switch: Literal["sums", "copies"] | None = None
+    """What a switch does to these sends, so that a port receives or sends them only once."""
+
+
+class Unfit(Exception):
+    """An algorithm cannot serve a call. The message says why, to follow the word "because"."""
+
+
+def stretch(index: int, count: int, start: float = 0.0, stop: float = 1.0) -> tuple[float, float]:
+    """Slice `index` of `count`, or the part of it from `start` to `stop`."""
+    return (index + start) / count, (index + stop) / count

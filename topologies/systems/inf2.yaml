@@ -1,0 +1,50 @@
+description: Inf2, 12 Inferentia2 chips on a ring; it has no collectives between nodes
+aliases: [inf2.48xlarge]
+chip: inferentia2
+chips: 12
+chips_per_node: 12
+scale_up:
+  - {name: x, wiring: ring, size: 12, bandwidth: 48 GB/s, latency: 1 us}
+software: neuron
+price_per_node_hour: 12.98
+sources:
+  chips_per_node:
+    basis: documented
+    source: >-
+      AWS Neuron SDK (aws-neuron/aws-neuron-sdk@81ce03a), about-neuron/arch/neuron-hardware
+  scale_up:
+    basis: derived
+    source: >-
+      192 GB/s a chip, read as two links in both directions (AWS Neuron SDK
+      (aws-neuron/aws-neuron-sdk@81ce03a), about-neuron/arch/neuron-hardware). The hop latency is
+      the low end of AWS's 1 to 2 µs.
+  price_per_node_hour:
+    basis: reported
+    source: >-
+      On demand, from third-party price tables.
+  library.rules:
+    basis: assumed
+    source: >-
+      The fastest of Neuron's algorithms, for which no thresholds on Inf2 are published.
+  library.protocols:
+    basis: fitted
+    source: >-
+      With the library's other constants, to all-reduces on one Inferentia2 chip
+      (pantheongpu/pantheonneuron) and on two Trn1 nodes, which have the same cores and links.
+library:
+  streamed: true
+  rules:
+    - {ops: [all_to_all], use: [mesh]}
+    - {spans: [chip], use: [mesh]}
+    - use:
+        - {on_chip: mesh, scale_up: mesh}
+        - {on_chip: mesh, scale_up: halving_doubling}
+        - multi_ring
+  # `ultrasim calibrate` writes the rest of this file.
+  launch: 8 us
+  efficiency: {mesh: 80%, halving_doubling: 90%, all_to_all: 50%}
+  protocols:
+    dma:
+      step: {on_chip: 1 us, scale_up: 1 us, nic: 2 us}
+      gap: 1 us
+      efficiency: {on_chip: 80%, scale_up: 75%, nic: 84%}

@@ -1,0 +1,49 @@
+description: Eight AMD MI300X in a full mesh
+chip: mi300x
+chips: 8
+chips_per_node: 8
+scale_up:
+  - {name: infinity_fabric, wiring: full_mesh, size: 8, bandwidth: 64 GB/s, latency: 1 us}
+nic: {count: 8, bandwidth: 400 Gbps, latency: 2.5 us}
+software: nemo
+sources:
+  chips_per_node:
+    basis: reported
+    source: >-
+      stas00/ml-engineering@744d01e, compute/accelerator and network
+  scale_up:
+    basis: reported
+    source: >-
+      stas00/ml-engineering@744d01e, compute/accelerator and network. The latency is assumed.
+  nic:
+    basis: assumed
+    source: >-
+      One 400 Gb/s NIC a chip, as in a DGX H100.
+  nic.latency:
+    basis: assumed
+    source: >-
+      As for InfiniBand.
+  tiers:
+    basis: assumed
+    source: >-
+      No oversubscription is published, so the network is taken to be non-blocking.
+  software:
+    basis: assumed
+    source: >-
+      No runs on this system are at hand, so it borrows the constants of a stack for NVIDIA GPUs.
+  library:
+    basis: assumed
+    source: >-
+      NCCL's algorithms. The 70% inside a node is the reported 313 GB/s of bus bandwidth over
+      seven links (stas00/ml-engineering@744d01e, compute/accelerator and network); the rest is
+      assumed.
+library:
+  launch: 10 us
+  pipelined: true
+  streamed: true
+  rules:
+    - {ops: [all_to_all], use: [mesh]}
+    - {use: [multi_ring, {scale_up: multi_ring, nic: tree}]}
+  protocols:
+    rccl:
+      efficiency: {scale_up: 70%, nic: 90%}

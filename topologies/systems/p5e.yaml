@@ -1,0 +1,5 @@
+description: P5e, which is P5 with H200s
+aliases: [p5e.48xlarge]
+base: p5
+chip: h200
+price_per_node_hour: 47.76

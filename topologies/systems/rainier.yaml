@@ -1,0 +1,25 @@
+description: Project Rainier, nearly half a million Trainium2 chips; its network is an assumption
+aliases: [project-rainier]
+base: trn2-ultraserver
+chips: 499712
+tiers:
+  - {name: pod, nodes: 32, oversubscription: 1}
+  - {name: building, nodes: 4096, oversubscription: 4, latency: 50 us}
+pue: 1.15
+sources:
+  chips:
+    basis: reported
+    source: >-
+      Nearly 500,000 chips in several data centres in October 2025, by press reports; here 7,808
+      UltraServers.
+  tiers:
+    basis: assumed
+    source: >-
+      Rainier's network is not public. Pods of 16 racks, 512 chips, and buildings of 65 MW, which
+      is at most 87,000 chips, are reported (SemiAnalysis on Trainium2 (December 2024), seen
+      second-hand). The size of a building, both oversubscriptions and the latency between
+      buildings are assumed.
+  pue:
+    basis: reported
+    source: >-
+      The high end of 1.10 to 1.15 (SemiAnalysis on Trainium2 (December 2024), seen second-hand).

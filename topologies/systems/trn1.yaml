@@ -1,0 +1,71 @@
+description: Trn1, 16 Trainium1 chips on a 4 × 4 torus with 800 Gb/s of EFA
+aliases: [trn1.32xlarge]
+chip: trainium1
+chips: 16
+chips_per_node: 16
+scale_up:
+  - {name: x, wiring: ring, size: 4, bandwidth: 48 GB/s, latency: 1 us}
+  - {name: y, wiring: ring, size: 4, bandwidth: 48 GB/s, latency: 1 us}
+nic: {count: 8, bandwidth: 100 Gbps, latency: 15 us}
+software: neuron
+price_per_node_hour: 21.50
+sources:
+  chips_per_node:
+    basis: documented
+    source: >-
+      AWS Neuron SDK (aws-neuron/aws-neuron-sdk@81ce03a), about-neuron/arch/neuron-hardware
+  scale_up:
+    basis: derived
+    source: >-
+      384 GB/s a chip, read as four links in both directions (AWS Neuron SDK
+      (aws-neuron/aws-neuron-sdk@81ce03a), about-neuron/arch/neuron-hardware). If the 768 that AWS
+      also prints is that total, a link has 96 GB/s. The hop latency is the low end of AWS's 1 to
+      2 µs.
+  nic:
+    basis: documented
+    source: >-
+      AWS Neuron SDK (aws-neuron/aws-neuron-sdk@81ce03a), about-neuron/arch/neuron-hardware
+  nic.latency:
+    basis: assumed
+    source: >-
+      Trn2's figure. Two Trn1 nodes all-reduce 64 KiB in 44 µs.
+  tiers:
+    basis: documented
+    source: >-
+      Trn1 UltraClusters are non-blocking (AWS Machine Learning Blog, Scaling LLM training with
+      Trn1 UltraClusters).
+  price_per_node_hour:
+    basis: reported
+    source: >-
+      On demand, from third-party price tables. A Capacity Block costs 9.532.
+  library.rules:
+    basis: assumed
+    source: >-
+      The fastest of Neuron's algorithms, for which no thresholds on Trn1 are published; only Trn1
+      runs one ring across nodes (AWS Neuron SDK (aws-neuron/aws-neuron-sdk@81ce03a),
+      neuron-runtime/explore/intranode-collective-comm.rst and internode-collective-comm.rst).
+  library.protocols:
+    basis: fitted
+    source: >-
+      With the library's other constants, to all-reduces on two Trn1 nodes
+      (aws-neuron/aws-neuron-sdk, 2023, slower to start than later releases) and on one
+      Inferentia2 chip (pantheongpu/pantheonneuron).
+library:
+  streamed: true
+  rules:
+    - {ops: [all_to_all], use: [mesh]}
+    - {spans: [chip], use: [mesh]}
+    - {spans: [network], use: [mesh, halving_doubling, ring]}
+    - {spans: [both], use: [hierarchical, multi_ring]}
+    - use:
+        - {on_chip: mesh, scale_up: mesh}
+        - {on_chip: mesh, scale_up: halving_doubling}
+        - multi_ring
+  # `ultrasim calibrate` writes the rest of this file.
+  launch: 8 us
+  efficiency: {mesh: 80%, halving_doubling: 90%, all_to_all: 50%}
+  protocols:
+    dma:
+      step: {on_chip: 1 us, scale_up: 1 us, nic: 2 us}
+      gap: 1 us
+      efficiency: {on_chip: 80%, scale_up: 75%, nic: 84%}

@@ -1,0 +1,74 @@
+description: Trn2, 16 Trainium2 chips on a 4 × 4 torus with 3,200 Gb/s of EFA
+aliases: [trn2.48xlarge]
+chip: trainium2
+chips: 16
+chips_per_node: 16
+scale_up:
+  - {name: x, wiring: ring, size: 4, bandwidth: 128 GB/s, latency: 1 us}
+  - {name: y, wiring: ring, size: 4, bandwidth: 128 GB/s, latency: 1 us}
+nic: {count: 16, bandwidth: 200 Gbps, latency: 15 us}
+software: neuron
+price_per_node_hour: 35.7608
+power_per_node: 12 kW
+sources:
+  chips_per_node:
+    basis: documented
+    source: >-
+      AWS Neuron SDK (aws-neuron/aws-neuron-sdk@81ce03a), about-neuron/arch/neuron-hardware
+  scale_up:
+    basis: derived
+    source: >-
+      1,024 GB/s a chip is four links in both directions (AWS Neuron SDK
+      (aws-neuron/aws-neuron-sdk@81ce03a), about-neuron/arch/neuron-hardware); a link is 32 PCIe
+      Gen5 lanes. The hop latency is the low end of AWS's 1 to 2 µs.
+  nic:
+    basis: documented
+    source: >-
+      AWS Neuron SDK (aws-neuron/aws-neuron-sdk@81ce03a),
+      neuron-runtime/explore/intranode-collective-comm.rst and internode-collective-comm.rst
+  tiers:
+    basis: assumed
+    source: >-
+      No oversubscription is published, so the network is taken to be non-blocking.
+  price_per_node_hour:
+    basis: documented
+    source: >-
+      Capacity Block price, aws.amazon.com/ec2/capacityblocks/pricing as of 2026-10-04
+  power_per_node:
+    basis: reported
+    source: >-
+      A quarter of an UltraServer's 48 kW (SemiAnalysis on Trainium2 (December 2024), seen
+      second-hand).
+  library.rules:
+    basis: documented
+    source: >-
+      AWS Neuron SDK (aws-neuron/aws-neuron-sdk@81ce03a),
+      neuron-runtime/explore/intranode-collective-comm.rst and internode-collective-comm.rst. It
+      gives no thresholds between nodes, so there the fastest is taken.
+  library.protocols:
+    basis: fitted
+    source: >-
+      With the library's other constants, to collectives on one Trn2 node (davidshtian/xpu-perf).
+  library.protocols.dma.efficiency.nic:
+    basis: assumed
+    source: >-
+      Nothing is published between Trn2 nodes. Two Trn3 nodes, on the same NICs, reach 84%
+      (SemiAnalysisAI/InferenceX).
+library:
+  streamed: true
+  rules:
+    - {ops: [all_to_all], use: [mesh]}
+    - {spans: [chip], use: [mesh]}
+    - {spans: [network], use: [mesh, halving_doubling, ring]}
+    - {spans: [both], use: [hierarchical]}
+    - {max_size: 1 MB, use: [{on_chip: mesh, scale_up: mesh}]}
+    - {max_size: 56 MB, use: [{on_chip: mesh, scale_up: halving_doubling}]}
+    - {use: [kangaring]}
+  # `ultrasim calibrate` writes the rest of this file.
+  launch: 8 us
+  efficiency: {mesh: 80%, halving_doubling: 90%, all_to_all: 50%}
+  protocols:
+    dma:
+      step: {on_chip: 1 us, scale_up: 1 us, nic: 2 us}
+      gap: 1 us
+      efficiency: {on_chip: 80%, scale_up: 75%, nic: 84%}

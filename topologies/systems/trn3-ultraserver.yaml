@@ -1,0 +1,14 @@
+description: The Trn3 Gen1 UltraServer, two switched racks of 32 Trainium3 chips, joined chip to chip
+aliases: [trn3u]
+base: trn3
+chips: 64
+scale_up:
+  - {name: rack, wiring: switch, size: 32, bandwidth: 512 GB/s, latency: 1 us}
+  - {name: cross_rack, wiring: ring, size: 2, bandwidth: 128 GB/s, latency: 1 us}
+sources:
+  scale_up:
+    basis: derived
+    source: >-
+      64 active PCIe Gen6 lanes from each chip to its rack's switch, and 16 to one chip in the
+      other rack (SemiAnalysis on Trainium3 (December 2025), seen second-hand). The direct link to
+      a chip's neighbour on the board is left out. The latency is Trn2's.

@@ -1,0 +1,63 @@
+description: One Trn3 Gen1 node, 16 Trainium3 chips on a switch; nodes talk over EFA
+aliases: [trn3.48xlarge]
+chip: trainium3
+chips: 16
+chips_per_node: 16
+scale_up:
+  - {name: rack, wiring: switch, size: 16, bandwidth: 512 GB/s, latency: 1 us}
+nic: {count: 16, bandwidth: 200 Gbps, latency: 15 us}
+software: neuron
+sources:
+  chips_per_node:
+    basis: documented
+    source: >-
+      AWS Neuron SDK (aws-neuron/aws-neuron-sdk@81ce03a), about-neuron/arch/neuron-hardware
+  scale_up:
+    basis: derived
+    source: >-
+      64 active PCIe Gen6 lanes from each chip to the switch (SemiAnalysis on Trainium3 (December
+      2025), seen second-hand). The direct link to a chip's neighbour on the board is left out.
+      The latency is Trn2's.
+  nic:
+    basis: derived
+    source: >-
+      12,800 Gb/s for 64 chips (AWS Neuron SDK (aws-neuron/aws-neuron-sdk@81ce03a),
+      about-neuron/arch/neuron-hardware).
+  nic.latency:
+    basis: assumed
+    source: >-
+      Trn2's figure.
+  tiers:
+    basis: assumed
+    source: >-
+      No oversubscription is published, so the network is taken to be non-blocking.
+  library.rules:
+    basis: reported
+    source: >-
+      The algorithms that nccom-test printed (SemiAnalysisAI/InferenceX). Between nodes the
+      fastest is taken.
+  library.protocols:
+    basis: fitted
+    source: >-
+      With the library's other constants, to collectives on one to four Trn3 Gen1 nodes
+      (SemiAnalysisAI/InferenceX).
+library:
+  streamed: true
+  rules:
+    - {ops: [all_to_all], use: [mesh]}
+    - {spans: [chip], use: [mesh]}
+    - {spans: [network], use: [mesh, halving_doubling, ring]}
+    - {spans: [both], use: [hierarchical]}
+    - {ops: [all_reduce], max_size: 8 MiB, use: [{on_chip: mesh, scale_up: mesh}]}
+    - ops: [reduce_scatter, all_gather]
+      max_size: 16 MiB
+      use: [{on_chip: mesh, scale_up: mesh}]
+    - {use: [kangaring]}
+  # `ultrasim calibrate` writes the rest of this file.
+  launch: 8 us
+  efficiency: {mesh: 80%, halving_doubling: 90%, all_to_all: 50%}
+  protocols:
+    dma:
+      step: {on_chip: 1 us, scale_up: 1 us, nic: 2 us}
+      gap: 1 us
+      efficiency: {on_chip: 80%, scale_up: 75%, nic: 84%}
