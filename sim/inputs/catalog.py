@@ -21,7 +21,7 @@ KINDS = tuple(_FOLDERS)
 
 
 def shipped(relative: str) -> Path:
-    """A path under `topologies/` or `scenarios/`: in the checkout, or else in the wheel."""
+    """Shipped data, by its path in the repository: in the checkout, or else in the wheel."""
     checkout = (_PACKAGE.parent / "topologies").is_dir() and not (_PACKAGE / "_data").is_dir()
     return (_PACKAGE.parent if checkout else _PACKAGE / "_data") / relative
 

@@ -197,12 +197,14 @@ def read_table(
 
 def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each row's first line and its cells."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    lines = io.StringIO(text).readlines()
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line = 1
     try:
         for cells in reader:
-            if cells and reader.line_num - line > 20:
-                raise csv.Error("a cell runs on for many lines")
+            more = reader.line_num - line
+            if more and (more > 20 or "".join(lines[line - 1 : line + more]).count('"') % 2):
+                raise csv.Error("a cell runs on past the end of the line")
             yield line, [cell.strip() for cell in cells]
             line = reader.line_num + 1
     except csv.Error as error:

@@ -22,7 +22,7 @@ def scenario_schema() -> dict[str, Any]:
     campaign = definitions["Campaign"]["properties"]
     preset = _name("failures", campaign["failures"]["description"])
     campaign["failures"] = {"anyOf": [preset, campaign["failures"]]}
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | _loosened(schema)
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **_loosened(schema)}
 
 
 def _name(kind: str, description: str) -> dict[str, Any]:

@@ -81,9 +81,10 @@ def _advice(model: type[BaseModel], key: str) -> str:
     fields = model.model_fields
     if not match(key, fields):
         if "kind" in fields and isinstance(own := fields["kind"].default, str):
+            siblings: list[type] = model.__mro__[1].__subclasses__()
             kinds = {
                 str(other.model_fields["kind"].default)
-                for other in model.__mro__[1].__subclasses__()
+                for other in siblings
                 if issubclass(other, BaseModel) and {"kind", key} <= other.model_fields.keys()
             }
             if kinds:

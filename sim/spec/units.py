@@ -105,8 +105,7 @@ def parse_factor(value: object) -> float:
 def _split(value: object, wanted: str) -> tuple[Decimal, str]:
     """The number and the unit that follows it."""
     if isinstance(value, numbers.Real | Decimal) and not isinstance(value, bool):
-        whole = isinstance(value, numbers.Integral)
-        number = Decimal(int(value)) if whole else Decimal(repr(float(value)))  # type: ignore[call-overload]
+        number = Decimal(int(value) if isinstance(value, numbers.Integral) else repr(float(value)))
         if number.is_finite():
             return number, ""
     elif isinstance(value, str) and (found := _QUANTITY.fullmatch(" ".join(value.split()))):

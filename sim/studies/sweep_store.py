@@ -1,4 +1,4 @@
-"""A sweep's folder: each finished point, under a key made from its whole scenario, and the table."""
+"""A sweep's folder: the table, and each finished point under a key made from its scenario."""
 
 import hashlib
 import json

@@ -165,7 +165,7 @@ def _conformed(table: pd.DataFrame, name: str) -> pd.DataFrame:
         known = frame(name, columns)
     except (TypeError, ValueError):
         raise ScenarioError(f"{name}.parquet is damaged. Run the scenario again.") from None
-    return known.assign(**{column: table[column] for column in table if column not in known})  # type: ignore[misc]
+    return known.assign(**{str(column): table[column] for column in table if column not in known})
 
 
 def _inert(cell: Any) -> Any:

@@ -141,7 +141,7 @@ def _sections(record: Record) -> Iterator[_Section]:
 
 def _job(record: Record, job: Job) -> _Section:
     spec = next((spec for spec in record.scenario.jobs if spec.name == job["name"]), None)
-    what = getattr(spec, "op", job["kind"])
+    what = str(getattr(spec, "op", job["kind"]))
     if job["chips"]:
         what += f" on {f.counted(job['chips'], 'chip')}"
     lines = [*_KINDS.get(job["kind"], _timed)(record, job, spec)]

@@ -1,0 +1,22 @@
+# Rainier's workloads are not public, so this model and its layout are assumptions.
+description: One step of a 1.7-trillion-parameter model on Project Rainier's half a million chips
+cluster:
+  system: rainier
+jobs:
+  - name: pretrain
+    model: {layers: 128, hidden: 32768, heads: 256, kv_heads: 64, ffn: 110592, vocab: 131072}
+    seq_len: 8192
+    micro_batches: 32
+    # A stage of a replica fills one UltraServer, and 488 replicas fill the cluster.
+    parallel: {tp: 64, pp: 16, zero: 1}
+expect:
+  summary.chips: {min: 490_000, max: 524_288}
+  summary.exact: {value: true}
+  # 128 × 32,768 × (2.5 × 32,768 + 3 × 110,592), and two embeddings.
+  jobs.pretrain.parameters: {value: 1.7438e12, within: 0.1%}
+  # With 16 stages and 32 microbatches, the bubble alone leaves at most 32/47.
+  jobs.pretrain.utilisation: {max: 0.681}
+  jobs.pretrain.mfu: {min: 15%, max: 50%}
+  jobs.pretrain.memory_bytes: {max: 96 GiB}
+  # 750 W a chip, times a PUE of 1.15.
+  summary.peak_power_w: {value: 431 MW, within: 1%}

@@ -1,0 +1,78 @@
+import paper
+import pytest
+
+import sim
+from sim.views import formats
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "text"),
+    [
+        ("time_s", 0.0175, "17.5 ms"),
+        ("time_s", 0.99999, "1 s"),
+        ("time_s", 0.0, "0 s"),
+        ("time_s", 90.0, "90 s"),
+        ("time_s", 108000.0, "30 h"),
+        ("time_s", 7776000.0, "90 d"),
+        ("time_s", float("nan"), "-"),
+        ("memory_bytes", 96.0 * 2**30, "96 GiB"),
+        ("bus_bandwidth_bytes_per_s", 25e9, "25 GB/s"),
+        ("tokens_per_s", 1234567.8, "1,234,568"),
+        ("parameters", 405.85e9, "406 billion"),
+        ("mfu", 0.4123, "41.2%"),
+        ("cost_usd", 35.76, "$35.76"),
+        ("cost_usd", 2.41e9, "$2.41 billion"),
+        ("energy_j", 3.6e9, "1 MWh"),
+        ("peak_power_w", 431e6, "431 MW"),
+    ],
+)
+def test_a_value_is_shown_in_its_columns_unit(column, value, text):
+    assert formats.cell(column, value) == text
+
+
+def test_a_training_step_is_summarised():
+    text = str(sim.run(paper.training(), {"jobs.0.parallel": {"tp": 2, "pp": 2}}))
+    for words in (
+        "step time",
+        "MFU",
+        "utilisation",
+        "is exposed",
+        "bubble",
+        "busiest link",
+        "tp 2",
+    ):
+        assert words in text
+    assert "Keep in mind" not in text
+    assert "nan" not in text
+
+
+def test_it_says_what_it_rests_on():
+    cluster = {
+        "caveat": "Nobody has built this.",
+        "sources": {"scale_up": {"basis": "assumed", "source": "A guess."}},
+    }
+    changes = {"cluster": cluster, "method": "banded", "bands": 2, "variation": "2%"}
+    text = " ".join(str(sim.run(paper.training(), changes | {"jobs.0.spares": 8})).split())
+    for words in (
+        "estimate",
+        "Nobody has built this.",
+        "1 assumed figure (scale_up)",
+        "sets spares",
+    ):
+        assert words in text
+
+
+def test_many_jobs_are_counted_not_listed():
+    jobs = [{"name": f"j{i}", "kind": "fixed", "runtime": f"{i + 1} h"} for i in range(40)]
+    text = str(sim.run(paper.ring(jobs=jobs, campaign={})))
+    assert "40 jobs: 40 finished" in text
+    assert "j39" in text
+    assert "j20" not in text
+
+
+def test_names_stay_text_in_a_notebook():
+    name = "<img src=x onerror=alert(1)>"
+    html = sim.run(paper.ring(name=name), {"jobs.0.name": name})._repr_html_()
+    assert "<img" not in html
+    assert html.count("&lt;img") == 2
+    assert "17.5 ms" in html
