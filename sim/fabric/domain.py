@@ -52,6 +52,11 @@ class Domain:
         """Whether the domain looks the same from every chip."""
         return not self._neighbours
 
+    @property
+    def has_detours(self) -> bool:
+        """Whether there could be a way round a dead link. On a lone switch there is none."""
+        return [x.wiring for x in self.dimensions if x.size > 1] not in ([], ["switch"])
+
     def links_in(self, d: int) -> int:
         """How many links dimension d has, in the whole cluster."""
         lines = self.count * self.chips // self.sizes[d]

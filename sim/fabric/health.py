@@ -1,7 +1,9 @@
 """What happens to each chip and link over time."""
 
+import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -63,24 +65,22 @@ class Timelines:
         places = np.searchsorted(self.ids, ids).clip(max=len(self.ids) - 1)
         return np.where(self.ids[places] == ids, self.labels[places], 0)
 
-    def mean_factors(self, start: float, end: float) -> Floats:
-        """For each label, the mean share of its speed that is left between two times."""
-        return np.array([mean_factor(timeline, start, end) for timeline in self.timelines])
+    def shares(self, start: float, end: float) -> tuple[Floats, Floats]:
+        """For each label, its mean factor between two times, and the share of them that it is down."""
+        mean, down = np.zeros((2, len(self.timelines)))
+        for label, timeline in enumerate(self.timelines):
+            times = sorted({start, end, *(t for x in timeline for t in x[:2] if start < t < end)})
+            for a, b in itertools.pairwise(times):
+                factor = math.prod(x.factor for x in timeline if x.start <= a < x.end)
+                mean[label] += (b - a) / (end - start) * factor
+                down[label] += (b - a) / (end - start) * (not factor)
+        return mean, down
 
+    @cached_property
     def may_stop(self) -> Ints:
         """The ids that are down at some time, or that a script could take down."""
         stops = [any(not x.factor or x.dial >= 0 for x in timeline) for timeline in self.timelines]
         return self.ids[np.array(stops)[self.labels]]
-
-
-def mean_factor(spells: Iterable[Spell], start: float, end: float) -> float:
-    """The mean product of the spells' factors between two times."""
-    spells = [spell for spell in spells if spell.start < end and spell.end > start]
-    times = sorted({start, end, *(t for x in spells for t in x[:2] if start < t < end)})
-    return sum(
-        (b - a) / (end - start) * math.prod(x.factor for x in spells if x.start <= a < x.end)
-        for a, b in zip(times, times[1:], strict=False)
-    )
 
 
 class Health:
@@ -115,6 +115,11 @@ class Health:
                     (fabric.domain.links_of(chips), spell._replace(all_or_nothing=spell.dial >= 0))
                 )
         self.chips, self.links = Timelines(on_chips), Timelines(on_links)
+
+    @property
+    def struck_links(self) -> Ints:
+        """The links that a fault or a script names, rather than reaches through a dead chip."""
+        return np.concatenate([NO_INTS, *(links for _, links in self.covered)])
 
     def speeds(self, chips: Ints) -> Floats:
         """Each chip's own share of the nominal speed, apart from faults."""

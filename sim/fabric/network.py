@@ -42,6 +42,7 @@ class Route:
     load: Floats
     """On each link, in the unit of the sends' shares."""
     mean_latency_s: float
+    """Weighted by the sends' shares."""
     longest_latency_s: float
     blocked: bool
     """Whether a send has no way round a link that is down. That link is then among `links`."""
@@ -181,7 +182,8 @@ class Fabric:
                 out = leaving != entering
                 cross(trunks, rows[out], leaving[out], entering[out])
         links, load = summed(parts)
-        mean = float(latency.mean()) if latency.size else 0.0
+        weights = amount if amount.any() else None
+        mean = float(np.average(latency, weights=weights)) if latency.size else 0.0
         return Route(
             links, load, mean, float(latency.max(initial=0)), bool(np.isin(dead, links).any())
         )
@@ -226,6 +228,19 @@ class Fabric:
                 parts.append((alive, np.full(len(alive), load[lost[rows]].sum() / len(alive))))
                 load[lost[rows]] = 0.0
         return summed(parts) if lost.size else (links, load)
+
+    def describe(self, link: int) -> tuple[str, str]:
+        """A link as a fault would name it, and its kind."""
+        family = self.families[self.family(np.array([link]))[0]]
+        owner = (link - family.start) // 2
+        if family.kind == "scale_up":
+            d, chip, port = (int(x[0]) for x in self.domain.locate(np.array([link])))
+            if self.domain.dimensions[d].wiring == "switch":
+                return f"port of chip {chip}", family.kind
+            low, high = sorted([chip, *self.domain.far_ends(d, chip, port)])
+            return f"link {low}-{high}", family.kind
+        names = {"nic": f"nic {owner}", "trunk": f"uplink {family.name} {owner}"}
+        return names.get(family.kind, f"port in chip {owner // self.ranks_per_chip}"), family.kind
 
     def chips_of(self, component: Component) -> Ints:
         """The chips that a component covers. One that does not exist is refused."""

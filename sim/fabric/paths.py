@@ -50,8 +50,8 @@ def route_inside(
 
 def broken_domains(domain: Domain, dead: Ints) -> dict[int, frozenset[tuple[int, int]]]:
     """The edges of `domain.graph` that are down, by domain."""
-    if [x.wiring for x in domain.dimensions if x.size > 1] == ["switch"]:
-        return {}  # there is no way round a dead port
+    if not dead.size or not domain.has_detours:
+        return {}
     edges: dict[int, set[tuple[int, int]]] = defaultdict(set)
     for d, chip, port in zip(*(x.tolist() for x in domain.locate(dead)), strict=True):
         index, local = divmod(chip, domain.chips)

@@ -26,7 +26,7 @@ _REPLAY = {
     "steps": _table("job", "step", "start_s end_s"),
     "chips": _table("job", "chip", "compute_s utilisation", order="chip"),
     "collectives": _table(
-        "job op axis purpose algorithm binding_link",
+        "job op axis purpose algorithm levels binding_link",
         "stage ranks",
         "size_bytes bus_bandwidth_bytes_per_s time_s queued_s peer_wait_s count exposed_s "
         "latency_s transfer_s wire_bound_s",
@@ -39,7 +39,7 @@ _REPLAY = {
     "memory": _table("job part", "stage", "size_bytes", order="job stage"),
     "events": _table("kind job component", "", "time_s factor", order="time_s"),
     "timeline": _table("job stream name", "rank", "start_s end_s", order="job rank"),
-    "blame": _table("job component kind", "", "factor delay_s share"),
+    "blame": _table("job component kind cause", "", "factor delay_s share"),
     "checks": _table("path where", "", "value min max") | {"passed": "bool"},
 }
 

@@ -207,4 +207,4 @@ class Workload:
     coupled: bool = False
     """Whether the units wait for each other in every layer, as under ZeRO-3."""
     interference: float = 0.0
-    """The share of a rank's compute speed that a launched collective takes while it runs."""
+    """The share of a rank's compute speed that a collective beside it takes while it runs."""

@@ -1,0 +1,117 @@
+"""A cheap estimate of how slow each unit of a job is. It ranks units and apportions blame; it never
+sets a time."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from sim.engine.traffic import Tenant, Traffic
+from sim.engine.wires import Wires
+from sim.fabric.arrays import Bools, Floats, Ints
+
+STOPPED = 1e-9
+"""Stands for a factor of 0, so that what is down is merely very slow."""
+DETOUR = 0.5
+"""The share of its speed that traffic is taken to keep on its way round a dead link."""
+
+
+@dataclass(frozen=True)
+class _Strain:
+    """Where one phase crosses suspect links. Times are for all of a step's calls."""
+
+    rows: Ints
+    links: Ints
+    need: Floats
+    """The time that the link needs when healthy, with all rows running at once."""
+    spare: Floats
+    """How much longer the row takes anyway."""
+
+    def extra(self, factors: Floats) -> Floats:
+        extra: Floats = np.maximum(self.need * (1 / factors[self.links] - 1) - self.spare, 0.0)
+        return extra
+
+
+class Estimate:
+    """One job's step, as a pipeline of stages that each compute and then communicate."""
+
+    def __init__(self, tenant: Tenant, wires: Wires, suspect: Bools) -> None:
+        self.tenant, self.wires = tenant, wires
+        workload = tenant.workload
+        self.roles = len(workload.programs)
+        self.units = 1 if workload.coupled else int(workload.unit.max()) + 1
+        self.cell: Ints = workload.unit % self.units * self.roles + workload.role
+        """Each rank's unit and role, as one number."""
+        self.compute = np.array([program.step.compute_s for program in workload.programs])
+        self._healthy: dict[Traffic, Floats] = {}
+        self._strains: dict[Traffic, list[_Strain]] = defaultdict(list)
+        for traffic in tenant.traffic:
+            self._study(traffic, suspect[wires.places[traffic]])
+        self._inside = {traffic for traffic in tenant.traffic if tenant.inside_units(traffic)}
+
+    def _study(self, traffic: Traffic, suspect: Bools) -> None:
+        places = self.wires.places[traffic]
+        capacity = np.where(self.wires.slack[places], np.inf, self.wires.capacity[places])
+        healthy = self._healthy[traffic] = np.zeros(len(traffic.endpoints))
+        for pattern in set(traffic.pattern.values()):
+            calls = [(x, n) for x, n in traffic.calls.items() if traffic.pattern[x] == pattern]
+            count, size = sum(n for _, n in calls), sum(x.size_bytes * n for x, n in calls)
+            plans = [(bundle, bundle.layout.plans[pattern].phases) for bundle in traffic.bundles]
+            for index in range(max(len(phases) for _, phases in plans)):
+                need, crossings = np.zeros(len(places)), []
+                for bundle, phases in plans:
+                    for phase in phases[index : index + 1]:
+                        links = bundle.links[:, phase.busy > 0]
+                        np.add.at(
+                            need, links.ravel(), np.tile(phase.busy[phase.busy > 0], len(links))
+                        )
+                        healthy[bundle.rows] += count * phase.flow.latency_s
+                        crossings.append((bundle.rows, links))
+                need *= size / capacity
+                for rows, links in crossings:
+                    longest = need[links].max(axis=1, initial=0.0)
+                    healthy[rows] += longest
+                    row, column = np.nonzero(suspect[links])
+                    if row.size:
+                        hit = links[row, column]
+                        strain = _Strain(
+                            rows[row], places[hit], need[hit], longest[row] - need[hit]
+                        )
+                        self._strains[traffic].append(strain)
+
+    def stages(self, speeds: Floats, factors: Floats) -> tuple[Floats, float]:
+        """The seconds a step of each unit and role, and of the longest traffic between units.
+
+        `speeds` has an entry for each rank, and `factors` for each link of the wires.
+        """
+        slowest = np.full(self.units * self.roles, np.inf)
+        np.minimum.at(slowest, self.cell, np.maximum(speeds, STOPPED))
+        total, between = np.tile(self.compute, self.units) / slowest, 0.0
+        for traffic, healthy in self._healthy.items():
+            rows = healthy.copy()
+            for strain in self._strains[traffic]:
+                extra = np.zeros(len(rows))
+                np.maximum.at(extra, strain.rows, strain.extra(factors))
+                rows += extra
+            if traffic in self._inside or self.units == 1:
+                longest = np.zeros(len(total))
+                np.maximum.at(longest, self.cell[traffic.groups.ranks[:, 0]], rows)
+                total += longest
+            else:
+                between = max(between, float(rows.max()))
+        return total.reshape(self.units, self.roles), between
+
+    def pipeline(self, stages: Floats) -> Floats:
+        """Each unit's step: one microbatch passes every stage, and the rest queue at the slowest."""
+        share = 1 / self.tenant.workload.micro_batches
+        step: Floats = share * stages.sum(axis=1) + (1 - share) * stages.max(axis=1)
+        return step
+
+    def link_delays(self, factors: Floats) -> Floats:
+        """The seconds that each link's factor adds to a step's calls, were it the only one."""
+        delays = np.zeros(len(factors))
+        for strains in self._strains.values():
+            for strain in strains:
+                links, first = np.unique(strain.links, return_index=True)
+                delays[links] += strain.extra(factors)[first]
+        return delays

@@ -1,0 +1,91 @@
+"""Exact folding: ranks that colour refinement cannot tell apart move in lockstep."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from sim.engine.effort import role_efforts
+from sim.engine.traffic import Tenant, classes
+from sim.engine.wires import Wires
+from sim.fabric.arrays import NO_INTS, Hashes, Ints, firsts, mixed
+
+_NO_HASHES: Hashes = np.empty(0, np.uint64)
+
+
+def fold(tenants: Sequence[Tenant], wires: Wires, budget: float) -> list[Ints] | None:
+    """Each rank's cohort, by job, or None if replaying the cohorts would cost more than `budget`.
+
+    Rows of groups stand on one side of a graph, and the ranks and links that they use on the
+    other. Each side takes on the colours of its neighbours until no colour splits.
+    """
+    effort = np.concatenate([role_efforts(x.workload)[x.workload.role] for x in tenants])
+    ranks = np.concatenate([_rank_colours(index, x, wires) for index, x in enumerate(tenants)])
+
+    def too_many(cohorts: Ints) -> bool:
+        return bool(effort[firsts(cohorts)].sum() > budget)
+
+    if too_many(cohorts := classes(ranks)):
+        return None
+    graph, rows, links = _graph(tenants, wires)
+    columns, count = np.concatenate([ranks, links]), -1
+    while rows.size:
+        rows = mixed(rows + graph @ columns)
+        previous, count = count, int(classes(rows).max())
+        if count == previous:
+            break
+        columns = mixed(columns + graph.T @ rows)
+        if too_many(cohorts := classes(columns[: len(ranks)])):
+            return None
+    ends = np.cumsum([len(x.endpoints) for x in tenants])
+    return [part - part.min() for part in np.split(cohorts, ends[:-1])]
+
+
+def _rank_colours(index: int, tenant: Tenant, wires: Wires) -> Hashes:
+    chips, workload = wires.fabric.chip_of(tenant.endpoints), tenant.workload
+    colours = mixed(wires.health.chips.of(chips) << 32 | workload.role, index)
+    if any(program.step.compute_s for program in workload.programs):
+        colours = mixed(colours + wires.health.speeds(chips).view(np.uint64))
+    return colours
+
+
+def _graph(
+    tenants: Sequence[Tenant], wires: Wires
+) -> tuple["csr_array[np.uint64]", Hashes, Hashes]:
+    """The edges from rows to ranks and shared links, and the first colours of rows and those links.
+
+    A link that one row has to itself cannot split anything later, so it only tints that row.
+    """
+    users = np.zeros(len(wires.ids), np.int32)
+    for traffic, places in wires.places.items():
+        used = np.concatenate([bundle.links.ravel() for bundle in traffic.bundles])
+        users[places] += np.bincount(used, minlength=len(places))
+    shared = (users > 1) & ~wires.slack
+    colours = wires.colours()
+    tint = np.where(shared | wires.slack, np.uint64(0), mixed(colours))
+    offset, width = 0, sum(len(tenant.endpoints) for tenant in tenants)
+    column = np.where(shared, width + np.cumsum(shared, dtype=np.int32) - 1, -1)
+    rows, lengths, columns, weights = [_NO_HASHES], [NO_INTS], [np.empty(0, np.int32)], [_NO_HASHES]
+    for tenant in tenants:
+        for traffic in tenant.traffic:
+            places, size = wires.places[traffic], traffic.groups.ranks.shape[1]
+            seats = mixed(np.arange(size) * traffic.sends, len(rows)) | np.uint64(1)
+            local_tint, local_column = tint[places], column[places]
+            avoidable = wires.avoidable[places]
+            for bundle in traffic.bundles:
+                edges = bundle.layout.link_colours * seats[0]
+                first = local_tint[bundle.links] @ edges + np.uint64(bundle.layout.colour)
+                if avoidable.any():  # its route may change, so it stands alone
+                    first += mixed(bundle.rows) * avoidable[bundle.links].any(axis=1)
+                rows.append(mixed(first))
+                seated = (traffic.groups.ranks[bundle.rows] + offset).astype(np.int32)
+                ends = np.hstack([seated, local_column[bundle.links]])
+                kept = ends >= 0
+                lengths.append(kept.sum(axis=1))
+                columns.append(ends[kept])
+                weights.append(np.broadcast_to(np.concatenate([seats, edges]), ends.shape)[kept])
+        offset += len(tenant.endpoints)
+    starts = np.concatenate([[0], np.cumsum(np.concatenate(lengths))]).astype(np.int32)
+    shape = (len(starts) - 1, width + int(shared.sum()))
+    graph = csr_array((np.concatenate(weights), np.concatenate(columns), starts), shape)
+    return graph, np.concatenate(rows), colours[shared]

@@ -1,0 +1,40 @@
+"""Max-min fair sharing. It knows only activities, links and weights."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+_TIE = 1 + 1e-13
+
+
+def max_min_rates(
+    paths: Sequence[ArrayLike], capacity: ArrayLike, weights: Sequence[ArrayLike] | None = None
+) -> list[float]:
+    """The rate of each activity, such that none can gain without a slower one losing.
+
+    Activity a uses `rate[a] * weights[a][i]` of link `paths[a][i]`; weights default to 1. Every
+    path must have a link.
+    """
+    lengths = np.array([np.size(path) for path in paths])
+    used, link = np.unique(np.concatenate(paths), return_inverse=True)
+    weight = np.ones(len(link)) if weights is None else np.concatenate(weights)
+    left = np.asarray(capacity, np.float64)[used]
+    rates = np.zeros(len(paths))
+    rising = np.arange(len(paths))
+    while rising.size:
+        starts = np.cumsum(lengths) - lengths
+        fair = left[link] / np.bincount(link, weight)[link]
+        best = np.minimum.reduceat(fair, starts)
+        # A link is full once none of its users is held back sooner by another.
+        elsewhere = np.zeros(len(used), np.bool_)
+        elsewhere[link[np.repeat(best, lengths) * _TIE < fair]] = True
+        held = ~np.logical_and.reduceat(elsewhere[link], starts)
+        rates[rising[held]] = best[held]
+        gone = np.repeat(held, lengths)
+        taken = np.bincount(
+            link[gone], weight[gone] * np.repeat(best[held], lengths[held]), len(used)
+        )
+        left = np.maximum(left - taken, 0.0)
+        link, weight, rising, lengths = link[~gone], weight[~gone], rising[~held], lengths[~held]
+    return [float(rate) for rate in rates]

@@ -1,0 +1,83 @@
+"""What the links carried."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+import numpy as np
+
+from sim.engine.arbiter import Load
+from sim.engine.clock import ONE, TICKS
+from sim.engine.teams import Network
+from sim.fabric.arrays import Floats
+
+
+def carried(network: Network) -> Floats:
+    """The bytes that one link of each class carried."""
+    total = np.zeros(len(network.links))
+    for load in network.loads:
+        total[load.links] += load.payload * (load.moved / (ONE * TICKS))
+    return total
+
+
+def peaks(network: Network) -> Floats:
+    """The highest rate on one link of each class."""
+    peak = network.arbiter.peak.copy()
+    changes: dict[Load, tuple[Floats, Floats]] = {}
+    crossing: dict[int, list[tuple[Load, float]]] = defaultdict(list)
+    for load in network.loads:
+        peak[load.links] = np.maximum(peak[load.links], load.payload * (load.fastest / ONE))
+        if load.spans:
+            start, end, rate = np.array(load.spans, np.float64).T
+            changes[load] = np.concatenate([start, end]), np.concatenate([rate, -rate]) / ONE
+            slack = network.slack[load.links]
+            for link, payload in zip(load.links[slack].tolist(), load.payload[slack], strict=True):
+                crossing[link].append((load, payload))
+    # The arbiter never sees the links that cannot bind, so add up what crossed them.
+    for link, loads in crossing.items():
+        times = np.concatenate([changes[load][0] for load, _ in loads])
+        steps = np.concatenate([changes[load][1] * payload for load, payload in loads])
+        peak[link] = max(peak[link], np.cumsum(steps[np.lexsort((steps, times))]).max())
+    return peak
+
+
+def link_rows(network: Network, duration_s: float) -> list[dict[str, Any]]:
+    """One row for the links of a dimension or tier that have one capacity and carried the same."""
+    wires, quotient = network.wires, network.quotient
+    fabric, first = wires.fabric, quotient.first
+    capacity = wires.capacity[first]
+    found: Counter[tuple[int, float, float, float]] = Counter()
+    for index, family in enumerate(fabric.families):
+        for rate, count in zip(*np.unique(family.capacity, return_counts=True), strict=True):
+            found[index, float(rate), 0.0, 0.0] = (
+                family.count * int(count) // np.size(family.capacity)
+            )
+    exact: dict[tuple[int, float, float, float], tuple[float, float]] = defaultdict(
+        lambda: (0.0, 0.0)
+    )
+    columns = (
+        fabric.family(wires.ids[first]),
+        capacity,
+        carried(network),
+        peaks(network),
+        np.bincount(quotient.of),
+    )
+    for index, rate, total, peak, count in zip(*(x.tolist() for x in columns), strict=True):
+        key = (index, rate, float(f"{total:.10g}"), float(f"{peak:.10g}"))
+        exact[key] = total, peak
+        found[index, rate, 0.0, 0.0] -= count
+        found[key] += count
+    rows = []
+    for key in sorted(+found, key=lambda key: (key[0], -key[2] / key[1], -key[3])):
+        family, rate, (total, peak) = fabric.families[key[0]], key[1], exact[key]
+        rows.append(
+            {
+                "kind": family.kind,
+                "name": family.name,
+                "count": found[key],
+                "capacity_bytes_per_s": rate,
+                "carried_bytes": total,
+                "utilisation": min(total / rate / duration_s, 1.0) if duration_s else 0.0,
+                "peak_utilisation": min(peak / rate, 1.0),
+            }
+        )
+    return rows

@@ -1,0 +1,153 @@
+"""Programs, cut into the pieces that can be played at once."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+from sim.engine.clock import ONE, ticks
+from sim.workloads.program import (
+    Block,
+    Collective,
+    Communicate,
+    Compute,
+    EndStep,
+    Groups,
+    Launch,
+    Op,
+    Receive,
+    Send,
+    Sleep,
+    Wait,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A call, or computes, or both at once."""
+
+    call: Collective | None
+    computes: tuple[Compute, ...] = ()
+    before: Collective | None = None
+    """The call that comes next, for which a fast rank waits."""
+
+    @cached_property
+    def work(self) -> int:
+        return sum(ticks(compute.seconds) for compute in self.computes) * ONE
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Steps that the same cohorts take together. The first and the last have a call."""
+
+    first: Collective
+    steps: tuple[Step, ...]
+
+    @cached_property
+    def plain(self) -> bool:
+        """Whether it is one call and nothing else."""
+        return len(self.steps) == 1 and not self.steps[0].computes
+
+
+Item = Step | Piece | Launch | Wait | Send | Receive | Sleep | EndStep
+"""A bare `Step` has only computes, and a chip takes it by itself."""
+
+
+class Shelf:
+    """Keeps one copy of each step and piece of a job, so that peers can tell that they agree."""
+
+    def __init__(self) -> None:
+        self._steps: dict[Hashable, Step] = {}
+        self._pieces: dict[Hashable, Piece] = {}
+
+    def step(
+        self,
+        call: Collective | None,
+        computes: tuple[Compute, ...],
+        before: Collective | None = None,
+    ) -> Step:
+        key = (call, computes, before)
+        return self._steps.get(key) or self._steps.setdefault(key, Step(*key))
+
+    def piece(self, first: Collective, steps: tuple[Step, ...]) -> Piece:
+        return self._pieces.get(steps) or self._pieces.setdefault(steps, Piece(first, steps))
+
+    def single(self, call: Collective, beside: Compute | None = None) -> Piece:
+        piece = self._pieces.get((call, beside))
+        if piece is None:
+            steps = (self.step(call, (beside,) if beside else ()),)
+            piece = self._pieces[call, beside] = self.piece(call, steps)
+        return piece
+
+
+class Cutter:
+    """Cuts the blocks of one role.
+
+    Calls join a piece while their `Groups` have the same `crew`: a number for the cohorts that
+    meet, or None if those run different programs. A call that might queue behind a launched one
+    starts a new piece.
+    """
+
+    def __init__(
+        self, shelf: Shelf, crew: Mapping[Groups, int | None], launched: Iterable[Groups]
+    ) -> None:
+        self._shelf, self._crew = shelf, crew
+        self._busy_streams = {groups.stream for groups in launched}
+        self._cut: WeakKeyDictionary[Block, tuple[Item, ...]] = WeakKeyDictionary()
+
+    def items(self, ops: Iterable[Op]) -> Iterator[Item]:
+        for op in ops:
+            match op:
+                case Block():
+                    if (items := self._cut.get(op)) is None:
+                        items = self._cut[op] = tuple(self._pieces(op))
+                    yield from items
+                case Compute():
+                    yield Step(None, (op,))
+                case Communicate():
+                    yield self._shelf.single(op.collective, op.beside)
+                case _:
+                    yield op
+
+    def _pieces(self, block: Block) -> Iterator[Item]:
+        shelf = self._shelf
+        steps: list[Step] = []
+        computes: list[Compute] = []
+        first: Collective | None = None
+        for op in (*_flat(block), None):
+            if isinstance(op, Compute):
+                computes.append(op)
+                continue
+            if (
+                first
+                and isinstance(op, Communicate)
+                and self._joins(first.groups, op.collective.groups)
+            ):
+                if computes:
+                    steps.append(shelf.step(None, tuple(computes), op.collective))
+            else:
+                if first:
+                    yield shelf.piece(first, tuple(steps))
+                if computes:
+                    yield shelf.step(None, tuple(computes))
+                first, steps = op.collective if isinstance(op, Communicate) else None, []
+            computes = []
+            if isinstance(op, Communicate):
+                steps.append(shelf.step(op.collective, (op.beside,) if op.beside else ()))
+            elif op is not None:
+                yield op
+
+    def _joins(self, first: Groups, other: Groups) -> bool:
+        crew = self._crew.get(first)
+        free = other.stream == first.stream or other.stream not in self._busy_streams
+        return free and crew is not None and crew == self._crew.get(other)
+
+
+def _flat(
+    block: Block,
+) -> Iterator[Compute | Communicate | Launch | Wait | Send | Receive | Sleep | EndStep]:
+    for op in block.ops:
+        if isinstance(op, Block):
+            yield from _flat(op)
+        else:
+            yield op

@@ -1,0 +1,128 @@
+"""The fabric as cohorts see it: rows merged into teams, and links into classes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from sim.engine.partition import Partition
+from sim.engine.traffic import Bundle, Tenant, Traffic, classes
+from sim.engine.wires import Wires
+from sim.fabric.arrays import Bools, Ints, distinct, firsts, members, mixed
+
+
+@dataclass(eq=False)
+class Rows:
+    """The rows of one `Groups` whose cohorts meet, and so make each call together."""
+
+    traffic: Traffic
+    rows: Ints
+    """Those that set the pace."""
+    callers: list[int]
+    """The cohorts that make the calls."""
+    targets: list[int]
+    """The cohorts that receive them, if they are sends."""
+    watched_only: bool
+    """Whether only watched links can hold it back."""
+    bundles: list[Bundle] = field(default_factory=list)
+    """Those that `rows` are in."""
+    crossings: list[tuple[Bundle, Ints, Ints]] = field(default_factory=list)
+    """Each time that a row crosses the link that stands for a class: the class, and the column."""
+    exposed: list[tuple[Bundle, int]] = field(default_factory=list)
+    """The rows that cross a link that they may have to go round, by their place in their bundle."""
+
+
+class Quotient:
+    """Links of a class have one capacity, one history and the same load from every team.
+
+    In a band, the units that do not set the pace add their load everywhere, but hold the band back
+    only on watched links: trunks, and the links of the units that do.
+    """
+
+    def __init__(self, tenants: Sequence[Tenant], wires: Wires, partition: Partition) -> None:
+        self.wires = wires
+        self.teams: list[list[Rows]] = [[] for _ in tenants]
+        """By job."""
+        colours, watched = wires.colours(), np.zeros(len(wires.ids), np.bool_)
+        found: list[tuple[Traffic, Ints, list[Rows]]] = []
+        for tenant, cohort, pacing, teams in zip(
+            tenants, partition.cohorts, partition.pacing, self.teams, strict=True
+        ):
+            for traffic in tenant.traffic:
+                partial = not pacing.all() and tenant.inside_units(traffic)
+                paced = pacing[traffic.groups.ranks[:, 0]] | (not partial)
+                team = _meetings(cohort[traffic.callers])
+                mine = list(_teams(traffic, team, cohort, paced, partial))
+                places, tint = wires.places[traffic], np.zeros(len(traffic.links), np.uint64)
+                team_colours = mixed(np.arange(len(mine)), len(found)) | np.uint64(1)
+                for bundle in traffic.bundles:
+                    edges = team_colours[team[bundle.rows], None] * bundle.layout.link_colours
+                    np.add.at(tint, bundle.links.ravel(), edges.ravel())
+                    if partition.method == "banded" and tenant.inside_units(traffic):
+                        watched[places[bundle.links[paced[bundle.rows]]]] = True
+                    for index in np.unique(team[bundle.rows[paced[bundle.rows]]]).tolist():
+                        mine[index].bundles.append(bundle)
+                colours[places] += tint
+                found.append((traffic, team, mine))
+                teams += mine
+        if partition.method == "banded":
+            watched |= np.isin(wires.zone, wires.zone[watched & (wires.zone >= 0)])
+            watched |= wires.ids >= min((x.start for x in wires.fabric.trunks), default=np.inf)
+            colours += mixed(watched)
+        self.of: Ints = classes(colours)
+        """The class of each link of the wires."""
+        self.first = firsts(self.of)
+        """The link that stands for each class."""
+        self.watched: Bools = watched[self.first]
+        stands_for = np.full(len(wires.ids), -1, np.int32)
+        stands_for[self.first] = np.arange(len(self.first))
+        for traffic, team, mine in found:
+            self._cross(traffic, team, mine, stands_for, watched)
+
+    def _cross(
+        self, traffic: Traffic, team: Ints, teams: list[Rows], stands_for: Ints, watched: Bools
+    ) -> None:
+        places = self.wires.places[traffic]
+        local, avoidable = stands_for[places], self.wires.avoidable[places]
+        if teams[0].watched_only:
+            avoidable &= watched[places]
+        for bundle in traffic.bundles:
+            crossed = local[bundle.links]
+            row, column = np.nonzero(crossed >= 0)
+            for index, mine in members(team[bundle.rows[row]]):
+                teams[index].crossings.append(
+                    (bundle, crossed[row[mine], column[mine]], column[mine])
+                )
+            if avoidable.any():
+                for place in np.flatnonzero(avoidable[bundle.links].any(axis=1)).tolist():
+                    teams[team[bundle.rows[place]]].exposed.append((bundle, place))
+
+
+def _meetings(cohorts: Ints) -> Ints:
+    """Number the rows so that those joined by a cohort, directly or not, are alike."""
+    leader = np.arange(int(cohorts.max()) + 1)
+    while True:
+        seen = leader[cohorts]
+        lowest = seen.min(axis=1)
+        if (seen == lowest[:, None]).all():
+            return distinct(lowest)[1]
+        np.minimum.at(leader, cohorts.ravel(), np.repeat(lowest, cohorts.shape[1]))
+
+
+def _teams(
+    traffic: Traffic, team: Ints, cohort: Ints, paced: Bools, partial: bool
+) -> Iterator[Rows]:
+    def seated(ranks: Ints) -> dict[int, list[int]]:
+        size, found = int(cohort.max()) + 1, defaultdict(list)
+        for key in np.sort(pd.unique((team[:, None] * size + cohort[ranks]).ravel())).tolist():
+            found[key // size].append(key % size)
+        return found
+
+    callers, targets = (
+        seated(traffic.callers),
+        seated(traffic.groups.ranks[:, traffic.callers.shape[1] :]),
+    )
+    for index, rows in members(team):
+        yield Rows(traffic, rows[paced[rows]], callers[index], targets[index], partial)

@@ -1,0 +1,102 @@
+"""Gives jobs their chips, their programs and their routes."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from sim.engine import effort
+from sim.engine.traffic import Router, Tenant
+from sim.fabric.arrays import NO_INTS, Ints
+from sim.fabric.network import Fabric
+from sim.fabric.placement import FreeChips
+from sim.spec.errors import ScenarioError
+from sim.spec.jobs import Job, TransferJob
+from sim.spec.scenario import Method
+from sim.spec.streams import stream
+from sim.workloads.build import workload
+
+
+@contextmanager
+def _blaming(index: int) -> Iterator[None]:
+    """Locate errors under a job, unless they lie with the cluster."""
+    try:
+        yield
+    except ScenarioError as error:
+        raise error if error.at[:1] == ("cluster",) else error.under("jobs", index) from None
+
+
+def place(fabric: Fabric, jobs: Sequence[Job], seed: int) -> list[Ints]:
+    """The chips of each job. Those that list theirs get them first, then the rest in order."""
+    holder = np.full(fabric.chips, -1, np.int32)
+    held = [NO_INTS] * len(jobs)
+    for index, job in enumerate(jobs):
+        if isinstance(job.placement, tuple) and job.chips_held(fabric.chips):
+            with _blaming(index):
+                held[index] = _listed(job.placement, job, jobs, holder)
+            holder[held[index]] = index
+    free = FreeChips(fabric, holder < 0)
+    for index, job in enumerate(jobs):
+        if isinstance(job.placement, str) and (count := job.chips_held(fabric.chips)):
+            if count > free.count:
+                asked = (
+                    f"{count:,} chips"
+                    if job.chips
+                    else f"all {count:,} chips, as it gives no `chips`"
+                )
+                left = f"other jobs leave {free.count:,} of {fabric.chips:,}"
+                raise ScenarioError(
+                    f'job "{job.name}" needs {asked}, but '
+                    f"{left if free.count < fabric.chips else f'the cluster has {free.count:,}'}. A replay "
+                    "runs jobs side by side on chips of their own; a `campaign` lets them queue.",
+                    ("jobs", index, "chips"),
+                )
+            held[index] = free.pick(job.placement, count, stream(seed, f"placement {job.name}"))
+            free.remove(held[index])
+    return held
+
+
+def _listed(ids: tuple[int, ...], job: Job, jobs: Sequence[Job], holder: Ints) -> Ints:
+    at = ("placement",)
+    if job.chips not in (None, len(ids)):
+        message = (
+            f"`placement` lists {len(ids):,} chips, but `chips` is {job.chips:,}. Leave one out."
+        )
+        raise ScenarioError(message, at)
+    _check_chip(max(ids), len(holder), "placement")
+    chips = np.array(ids)
+    if (counts := np.bincount(chips)).max() > 1:
+        raise ScenarioError(f"`placement` lists chip {counts.argmax()} twice. List each once.", at)
+    if (taken := chips[holder[chips] >= 0]).size:
+        other = jobs[holder[taken[0]]].name
+        message = f'jobs "{other}" and "{job.name}" are both placed on chip {taken[0]}.'
+        raise ScenarioError(f"{message} Give each job chips of its own.", at)
+    return chips
+
+
+def _check_chip(chip: int, chips: int, key: str) -> None:
+    if chip >= chips:
+        raise ScenarioError(f"there is no chip {chip}: they are numbered 0 to {chips - 1}.", (key,))
+
+
+def settle(router: Router, placed: Sequence[tuple[Job, Ints]], method: Method) -> list[Tenant]:
+    """Build and route each job. A run that would take far too long is refused before any routing."""
+    fabric, workloads = router.fabric, []
+    for index, (job, chips) in enumerate(placed):
+        with _blaming(index):
+            workloads.append(workload(job, fabric.cluster, len(chips)))
+            effort.check_steps(workloads[-1], job)
+    if method == "unfolded":
+        effort.check(sum(float(effort.role_efforts(x)[x.role].sum()) for x in workloads), method)
+    tenants = []
+    for index, ((job, chips), built) in enumerate(zip(placed, workloads, strict=True)):
+        with _blaming(index):
+            endpoints = fabric.endpoints(chips)
+            if isinstance(job, TransferJob):
+                _check_chip(job.source, fabric.chips, "source")
+                _check_chip(job.target, fabric.chips, "target")
+                endpoints = np.array([job.source, job.target]) * fabric.ranks_per_chip
+            tenants.append(
+                Tenant(job, chips, endpoints, built, list(router.route(built, endpoints)))
+            )
+    return tenants

@@ -1,0 +1,231 @@
+"""Jobs on their chips, with the links that each of their groups would use."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from sim.collectives.planner import Choice, Flow, Planner
+from sim.fabric.arrays import NO_INTS, Floats, Hashes, Ints, distinct, members, mixed
+from sim.fabric.network import Down, Fabric
+from sim.fabric.symmetry import shapes, translate
+from sim.spec.jobs import Job
+from sim.workloads.program import Collective, Groups, Workload
+
+
+def classes(hashes: Hashes) -> Ints:
+    """Number equal hashes alike, in the order in which they first appear."""
+    return pd.factorize(hashes)[0].astype(np.int64, copy=False)
+
+
+def rounded(values: Floats) -> Floats:
+    """Drop the last bits, in which loads that are equal on paper can differ."""
+    mantissa, exponent = np.frexp(values)
+    result: Floats = np.ldexp(np.rint(mantissa * 2.0**46), exponent - 46)
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class Phase:
+    """One flow, laid over a list of links. Amounts are for each byte of the call's size."""
+
+    flow: Flow
+    payload: Floats
+    busy: Floats
+    """The capacity that the payload takes."""
+    seconds_per_byte: float
+    """On healthy links with no other traffic."""
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """How groups of one shape make some calls."""
+
+    choice: Choice
+    flows: tuple[Flow, ...]
+    phases: tuple[Phase, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The plans of one shape, by pattern, over all the links that any of them uses."""
+
+    model: Ints
+    """The group that was routed."""
+    links: Ints
+    plans: tuple[Plan, ...]
+
+    @cached_property
+    def link_colours(self) -> Hashes:
+        """Equal for links that carry the same in every phase. Always odd."""
+        colours = np.zeros(len(self.links), np.uint64)
+        for pattern, plan in enumerate(self.plans):
+            for index, phase in enumerate(plan.phases):
+                colours += mixed(phase.payload, pattern << 20 | index) * (phase.payload > 0)
+        return mixed(colours) | np.uint64(1)
+
+    @cached_property
+    def colour(self) -> int:
+        """Equal for layouts that differ in nothing but their links."""
+        terms = [
+            (pattern, x.lead, x.latency_s, x.overlapped, *sorted(x.efficiency.values()))
+            for pattern, plan in enumerate(self.plans)
+            for x in plan.flows
+        ]
+        values = rounded(np.array([value for term in terms for value in term], np.float64))
+        return int(mixed(mixed(values) + np.arange(len(values), dtype=np.uint64)).sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    """The rows of a `Groups` that have one shape."""
+
+    rows: Ints
+    layout: Layout
+    links: Ints
+    """For each row, where the layout's links are in `Traffic.links`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Traffic:
+    """A `Groups`, routed."""
+
+    groups: Groups
+    endpoints: Ints
+    calls: dict[Collective, int]
+    """How often a rank makes each call in a step."""
+    pattern: dict[Collective, int]
+    """Calls with one pattern differ only in their size."""
+    bundles: list[Bundle]
+    links: Ints
+
+    @cached_property
+    def sends(self) -> bool:
+        return any(call.op == "send" for call in self.calls)
+
+    def bytes_a_step(self) -> Floats:
+        """On each of its links."""
+        sizes: dict[int, float] = defaultdict(float)
+        for call, count in self.calls.items():
+            sizes[self.pattern[call]] += call.size_bytes * count
+        total = np.zeros(len(self.links))
+        for bundle in self.bundles:
+            load = np.zeros(len(bundle.layout.links))
+            for pattern, size in sizes.items():
+                for phase in bundle.layout.plans[pattern].phases:
+                    load += size * phase.payload
+            np.add.at(total, bundle.links.ravel(), np.tile(load, len(bundle.rows)))
+        return total
+
+    @property
+    def callers(self) -> Ints:
+        """The ranks of each row that make the calls: of a send, only its source."""
+        return self.groups.ranks[:, :1] if self.sends else self.groups.ranks
+
+
+@dataclass(frozen=True, eq=False)
+class Tenant:
+    """A job with its place and its programs."""
+
+    job: Job
+    chips: Ints
+    """Those that it holds, in rank order."""
+    endpoints: Ints
+    """The place of each rank."""
+    workload: Workload
+    traffic: list[Traffic]
+
+    def inside_units(self, traffic: Traffic) -> bool:
+        """Whether each row keeps to one unit, and units can drift apart."""
+        unit = self.workload.unit[traffic.groups.ranks]
+        return not self.workload.coupled and bool((unit == unit[:, :1]).all())
+
+
+class Router:
+    """Plans each shape of group once."""
+
+    def __init__(self, fabric: Fabric) -> None:
+        self.fabric, self.planner = fabric, Planner(fabric)
+        self._models: dict[int, Ints] = {}
+        self._choices: dict[Hashable, Choice] = {}
+        self._layouts: dict[Hashable, Layout] = {}
+        self._bounds: dict[tuple[str, Layout], float] = {}
+
+    def wire_bound(self, call: Collective, layout: Layout) -> float:
+        """The seconds that no algorithm could beat for a call by a group with this layout."""
+        if (call.op, layout) not in self._bounds:
+            self._bounds[call.op, layout] = self.planner.wire_bound(call.op, 1.0, layout.model)
+        return call.size_bytes * self._bounds[call.op, layout]
+
+    def route(self, workload: Workload, endpoints: Ints) -> Iterator[Traffic]:
+        calls: dict[Groups, dict[Collective, int]] = {}
+        for program in workload.programs:
+            for call, count in program.step.calls.items():
+                known = calls.setdefault(call.groups, {})
+                known[call] = max(count, known.get(call, 0))
+        for groups, counts in calls.items():
+            yield self._traffic(groups, endpoints[groups.ranks], counts)
+
+    def _traffic(self, groups: Groups, endpoints: Ints, calls: dict[Collective, int]) -> Traffic:
+        hashes = shapes(self.fabric, endpoints)
+        alike = [(int(hashes[rows[0]]), rows) for _, rows in members(classes(hashes))]
+        for shape, rows in alike:
+            self._models.setdefault(shape, endpoints[rows[0]])
+        patterns: dict[tuple[Choice, ...], int] = {}
+        pattern = {
+            call: patterns.setdefault(tuple(self._choice(call, x) for x, _ in alike), len(patterns))
+            for call in calls
+        }
+        layouts = [
+            self._layout(shape, tuple(choices[index] for choices in patterns))
+            for index, (shape, _) in enumerate(alike)
+        ]
+        moved = [
+            translate(self.fabric, layout.links, layout.model, endpoints[rows])
+            for layout, (_, rows) in zip(layouts, alike, strict=True)
+        ]
+        links, places = distinct(np.concatenate([x.ravel() for x in moved]))
+        parts = np.split(places.astype(np.int32), np.cumsum([x.size for x in moved])[:-1])
+        bundles = [
+            Bundle(rows, layout, part.reshape(len(rows), len(layout.links)))
+            for (_, rows), layout, part in zip(alike, layouts, parts, strict=True)
+        ]
+        return Traffic(groups, endpoints, calls, pattern, bundles, links)
+
+    def _choice(self, call: Collective, shape: int) -> Choice:
+        key = (shape, call.op, call.size_bytes, str(call.algorithm))
+        if key not in self._choices:
+            model = self._models[shape]
+            self._choices[key] = self.planner.choose(
+                call.op, call.size_bytes, call.algorithm, model
+            )
+        return self._choices[key]
+
+    def _layout(self, shape: int, choices: tuple[Choice, ...]) -> Layout:
+        if (shape, choices) not in self._layouts:
+            self._layouts[shape, choices] = self.layout(self._models[shape], choices)
+        return self._layouts[shape, choices]
+
+    def layout(self, group: Ints, choices: tuple[Choice, ...], down: Down = frozenset()) -> Layout:
+        """Route one group."""
+        routed = [self.planner.flows(choice, group, down) for choice in choices]
+        links, _ = distinct(
+            np.concatenate([NO_INTS, *(x.links for flows in routed for x in flows)])
+        )
+        family, capacity = self.fabric.family(links), self.fabric.capacity(links)
+
+        def phase(flow: Flow) -> Phase:
+            payload = np.zeros(len(links))
+            payload[np.searchsorted(links, flow.links)] = rounded(flow.load)
+            efficiency = np.array([flow.efficiency.get(x.kind, 1.0) for x in self.fabric.families])
+            busy = payload / efficiency[family]
+            return Phase(flow, payload, busy, float((busy / capacity).max(initial=0.0)))
+
+        plans = (
+            Plan(c, flows, tuple(map(phase, flows)))
+            for c, flows in zip(choices, routed, strict=True)
+        )
+        return Layout(group, links, tuple(plans))

@@ -1,0 +1,75 @@
+"""The links that the jobs of one run use, and what sets each apart."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from sim.engine.traffic import Tenant, Traffic
+from sim.fabric.arrays import NO_INTS, Bools, Hashes, Ints, distinct, mixed
+from sim.fabric.health import Health
+from sim.fabric.network import Fabric
+
+
+class Wires:
+    """Arrays with an entry for each link in `ids`."""
+
+    def __init__(self, fabric: Fabric, health: Health, tenants: Sequence[Tenant]) -> None:
+        self.fabric, self.health = fabric, health
+        routed = [traffic for tenant in tenants for traffic in tenant.traffic]
+        used = [NO_INTS, *(traffic.links for traffic in routed)]
+        stopping = health.links.may_stop
+        zones = []
+        if stopping.size:
+            zones = list(self._zones(stopping[np.isin(stopping, np.concatenate(used))]))
+        self.ids, places = distinct(np.concatenate(used + zones))
+        parts = np.split(places, np.cumsum([len(x) for x in used + zones]))
+        self.places: dict[Traffic, Ints] = dict(zip(routed, parts[1:], strict=False))
+        """Where each traffic's links are in `ids`."""
+        self.zone = np.full(len(self.ids), -1, np.int32)
+        """The domain or node whose traffic may have to go round a dead link, or -1."""
+        for zone, part in enumerate(parts[len(used) : -1]):
+            self.zone[part] = zone
+        self.capacity = fabric.capacity(self.ids)
+        self.label = health.links.of(self.ids)
+        self.avoidable: Bools = self.zone >= 0
+        """Whether it may go down where there could be a way round it."""
+        self.avoidable[self.avoidable] = np.isin(self.ids[self.avoidable], stopping)
+        self.slack = self._slack(routed)
+        """Whether it is a trunk that can never bind, since its group's NICs fill up first."""
+
+    def colours(self) -> Hashes:
+        """Equal for links that only their loads can tell apart."""
+        colours = mixed(self.capacity) + mixed(self.label << 16 | self.fabric.family(self.ids), 1)
+        colours += self.slack
+        apart = np.flatnonzero(self.zone >= 0)
+        colours[apart] += mixed(apart, 2)
+        return colours
+
+    def _zones(self, stopping: Ints) -> Iterator[Ints]:
+        """The links of each domain or node in which some may go down and others not."""
+        fabric, domain = self.fabric, self.fabric.domain
+        zones = []
+        if domain.has_detours:
+            _, chips, _ = domain.locate(stopping[stopping < domain.starts[-1]])
+            for index in np.unique(fabric.domain_of(chips)):
+                zones.append(domain.links_of(index * domain.chips + np.arange(domain.chips)))
+        if nics := fabric.nics:
+            offsets, width = stopping - nics.start, 2 * fabric.node_nics
+            for node in np.unique(offsets[(offsets >= 0) & (offsets < nics.count)] // width):
+                zones.append(nics.start + node * width + np.arange(width))
+        return (links for links in zones if np.ptp(self.health.links.of(links)))
+
+    def _slack(self, routed: list[Traffic]) -> Bools:
+        fabric = self.fabric
+        slack = np.zeros(len(self.ids), np.bool_)
+        if not (fabric.nics and fabric.trunks):
+            return slack
+        layouts = {bundle.layout for traffic in routed for bundle in traffic.bundles}
+        shares = [flow.efficiency for x in layouts for plan in x.plans for flow in plan.flows]
+        stretch = max((x.get("nic", 1.0) / x.get("trunk", 1.0) for x in shares), default=1.0)
+        for trunks, starts in zip(fabric.trunks, fabric.tier_starts, strict=True):
+            mine = slice(*np.searchsorted(self.ids, [trunks.start, trunks.start + trunks.count]))
+            nodes = np.diff(starts, append=fabric.nodes)[(self.ids[mine] - trunks.start) // 2]
+            most = nodes * fabric.node_nics * fabric.nics.capacity * stretch
+            slack[mine] = (self.capacity[mine] >= most * (1 - 1e-12)) & (self.label[mine] == 0)
+        return slack
