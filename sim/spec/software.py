@@ -6,7 +6,7 @@ from pydantic import Field
 
 from sim.spec.base import Sourced, Spec
 from sim.spec.chip import Efficiency
-from sim.spec.units import Bytes, Factor, Number, Seconds
+from sim.spec.units import Bytes, Count, Factor, Number, Seconds
 
 GradientPrecision = Literal["bf16", "fp16", "fp32"]
 BucketSize = Annotated[Bytes, Field(gt=0)]
@@ -24,6 +24,8 @@ class Software(Sourced):
     """The default is ideal: peak rates, perfect fusion and no overheads."""
 
     name: str = "ideal"
+    measured_on: dict[str, Count] = Field(default_factory=dict)
+    """The chips whose step times its constants were fitted to, and the largest run on each."""
 
     gradient_precision: GradientPrecision | None = None
     """The format in which gradients are summed and sent; by default that of the weights."""
@@ -41,6 +43,8 @@ class Software(Sourced):
     masked scores and computes the others again in its backward pass."""
     always_fuses_attention: bool = False
     """Whether the compiler keeps scores out of HBM even without `flash_attention`."""
+    recomputes_output: bool = True
+    """Whether full recomputation also repeats a layer's last product, which nothing needs."""
     fuses_accumulation: bool = True
     """Whether a microbatch's gradients are added to the step's by the product that makes them."""
 
@@ -62,11 +66,19 @@ class Software(Sourced):
     """Added to every kernel."""
     host_time_per_layer: Seconds = 0.0
     """The host needs this long to issue a layer's two passes, so no layer is faster."""
+    host_time_per_peer: Seconds = 0.0
+    """Added to that for each tensor-parallel peer on the same host, once a replica spans the
+    network."""
     step_overhead: Seconds = 0.0
     """Added once to each step: loading data, clipping gradients, logging."""
     tp_overlap: Factor = 0.0
     """The share of a layer's products that can run beside its tensor-parallel collectives."""
     interference: Annotated[Factor, Field(lt=1)] = 0.0
     """The share of a rank's compute speed that a collective in the background takes."""
+    memory_overhead: Number = 0.0
+    """What the allocator holds beyond the need, as a share of all but the optimiser's state."""
+    thrashing: Number = 0.0
+    """The share by which compute slows when the allocator wants all of the memory. The slowdown
+    sets in at 85%."""
     jitter: Factor = 0.0
     """The standard deviation of a rank's time from step to step. Steps wait for the slowest."""

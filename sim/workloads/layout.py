@@ -95,16 +95,21 @@ class Layout:
     def _stride(self, axis: GridAxis) -> int:
         return math.prod(map(self._degree, self.order[: self.order.index(axis)]))
 
+    def fits(self, size: int, *axes: GridAxis) -> bool:
+        """Whether every group along these axes lies in one aligned run of `size` ranks."""
+        reaches = (
+            self._stride(axis) * self._degree(axis) for axis in axes if self._degree(axis) > 1
+        )
+        return self.ranks <= size or all(size % reach == 0 for reach in reaches)
+
     def describe(self, ranks_per_chip: int, node_chips: int, domain_chips: int) -> str:
         """The degrees, and what tensor parallelism comes to in chips when the job is packed."""
-        reach = self._stride("tp") * self.tp
         chips = -(-self.tp * min(self._stride("tp"), ranks_per_chip) // ranks_per_chip)
         places = {"one chip": 1, "one node": node_chips, "one scale-up domain": domain_chips}
         inside = [
             f"inside {place}"
             for place, size in places.items()
-            if size <= domain_chips
-            and (size * ranks_per_chip % reach == 0 or self.ranks <= size * ranks_per_chip)
+            if size <= domain_chips and self.fits(size * ranks_per_chip, "tp")
         ]
         words = f"tp {self.tp}"
         if self.tp > 1:

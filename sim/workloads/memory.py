@@ -1,16 +1,19 @@
 """The memory of a stage's ranks at the peak of a training step."""
 
+import math
+
 from sim.spec.errors import ScenarioError
 from sim.workloads.schedules import in_flight
 from sim.workloads.shapes import Layer
 from sim.workloads.step import Step
 
+_ROOMY = 0.85
 _SCORE_VALUES = 2.5
 """Unfused attention keeps the softmax, the dropout's output and its mask of half the size."""
 
 
-def stage_memory(step: Step, stage: int) -> dict[str, float]:
-    """The bytes of each part on one rank."""
+def needed(step: Step, stage: int) -> dict[str, float]:
+    """The bytes of each part that a rank cannot do without."""
     parallel, pp = step.job.parallel, step.layout.pp
     chunks = step.chunk_counts[stage::pp]
     layers = {layer for counts in chunks for layer in counts}
@@ -29,7 +32,23 @@ def stage_memory(step: Step, stage: int) -> dict[str, float]:
 
 
 def memory(step: Step) -> list[dict[str, float]]:
-    return [stage_memory(step, stage) for stage in range(step.layout.pp)]
+    """For each stage, the bytes of each part on one rank."""
+    stages = [needed(step, stage) for stage in range(step.layout.pp)]
+    for parts in stages:
+        free = max(math.floor(rank_capacity(step) - sum(parts.values())), 0)
+        if spare := min(step.software.memory_overhead * churned(parts), free):
+            parts["allocator"] = spare  # it gives this back rather than fail
+    return stages
+
+
+def churned(parts: dict[str, float]) -> float:
+    """The bytes that each microbatch touches, and of which an allocator keeps spare copies."""
+    return sum(parts.values()) - parts["optimiser"]
+
+
+def pressure(step: Step) -> float:
+    """From 0 while the allocator has room on every rank, to 1 when it has none on some rank."""
+    return min(max(peak_bytes(step) / rank_capacity(step) - _ROOMY, 0.0) / (1 - _ROOMY), 1.0)
 
 
 def peak_bytes(step: Step) -> float:

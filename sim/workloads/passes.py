@@ -3,10 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from sim.workloads.kernels import device
 from sim.workloads.layout import Circle
+from sim.workloads.memory import pressure
 from sim.workloads.schedules import Pass
 from sim.workloads.shapes import Layer, Part
 from sim.workloads.step import Step
@@ -32,6 +34,22 @@ class Call(NamedTuple):
 
 Item = Work | Call
 
+
+class _Kernels(NamedTuple):
+    """The seconds that a part's kernels take in one direction."""
+
+    products: float
+    attention: float
+    rest: float
+
+
+class _Times(NamedTuple):
+    forward: _Kernels
+    weights: float
+    """The products that give the weights' gradients."""
+    last_product: float
+
+
 _GRADIENT_OF = {
     "all_gather": "reduce_scatter",
     "reduce_scatter": "all_gather",
@@ -51,6 +69,13 @@ class Passes:
             self.kinds += ("weights",)
         # The mean of the largest of n normal draws is near sqrt(2 ln n) deviations.
         self._pace = 1 + step.software.jitter * math.sqrt(2 * math.log(step.layout.ranks))
+        if step.software.thrashing:
+            self._pace *= 1 + step.software.thrashing * pressure(step)
+        self._host_s = step.software.host_time_per_layer
+        per_chip = step.cluster.ranks_per_chip
+        if not step.layout.fits(step.cluster.domain_chips * per_chip, "tp", "pp"):
+            peers = min(step.layout.tp, step.cluster.node_chips * per_chip) - 1
+            self._host_s += step.software.host_time_per_peer * peers
         self._layers: dict[Layer, dict[Pass, tuple[Item, ...]]] = {}
 
     def layer(self, layer: Layer, kind: Pass) -> tuple[Item, ...]:
@@ -131,50 +156,65 @@ class Passes:
         ]
 
     def _cost(self, layer: Layer) -> dict[Pass, tuple[Item, ...]]:
-        parts = [self._part(layer, part) for part in layer.parts]
-        forward = [item for part in parts for item in part[0]]
-        backward = [item for part in reversed(parts) for item in part[1]]
-        weights = [Work(sum(part[2] for part in parts), "weights backward")]
+        job, software, tokens = self.step.job, self.step.software, self.step.rank_tokens(layer)
+        parts = [(part, self._times(part, tokens)) for part in layer.parts]
+        split = "weights" in self.kinds
+        scores_again = 0.5 * (job.flash_attention and software.real_kernels)
+        scores_again += job.recompute == "selective"
+        forward: list[Item] = []
+        backward: list[Item] = []
+        for part, times in parts:
+            forward += self._items(part, tokens, "forward", times.forward)
+            products, attention, rest = times.forward
+            products += 0.0 if split else times.weights
+            back = _Kernels(products, (2 + scores_again) * attention, 2 * rest)
+            backward[:0] = self._items(part, tokens, "backward", back)
+        weights = sum(times.weights for _, times in parts) * self._pace
         if layer.checkpoint:
-            third = self.step.software.host_time_per_layer / 3
+            third = self._host_s / 3
             forward = _at_least(third, forward)
-            backward = _at_least(third * (4 - len(self.kinds)), backward)
-            weights = [Work(max(third, weights[0].seconds), weights[0].name)]
-            if self.step.job.recompute == "full":
-                backward = [*map(_recomputed, forward), *backward]
-        return {"forward": tuple(forward), "backward": tuple(backward), "weights": tuple(weights)}
+            backward = _at_least(third if split else 2 * third, backward)
+            weights = max(third, weights)
+            if job.recompute == "full":
+                backward[:0] = _at_least(third, self._recomputed(parts, tokens))
+        return {
+            "forward": tuple(forward),
+            "backward": tuple(backward),
+            "weights": (Work(weights, "weights backward"),),
+        }
 
-    def _part(self, layer: Layer, part: Part) -> tuple[list[Item], list[Item], float]:
-        """A part's forward items, its backward items, and the seconds of its weights pass."""
+    def _recomputed(self, parts: list[tuple[Part, _Times]], tokens: float) -> list[Item]:
+        items: list[Item] = []
+        for part, times in parts:
+            # Routed experts' outputs are needed, for the gradient of the router's weights.
+            if part is parts[-1][0] and not (self.step.software.recomputes_output or part.visits):
+                work = times.forward._replace(products=times.forward.products - times.last_product)
+                items += self._items(replace(part, reduces=0), tokens, "recompute", work)
+            else:
+                items += self._items(part, tokens, "recompute", times.forward)
+        return items
+
+    def _times(self, part: Part, tokens: float) -> _Times:
         step, job, rank = self.step, self.step.job, self.device
-        tokens = step.rank_tokens(layer)
-        products = weights = attention = 0.0
+        products = weights = attention = seconds = 0.0
         for matrix in part.matrices:
             rows = matrix.rows * (job.micro_batch if matrix.per_sequence else tokens)
             seconds = rank.product(matrix, rows)
             products += seconds
             weights += rank.product(matrix, rows, sparse=False) if job.sparsity else seconds
-        rest = rank.elementwise(part.moved * tokens, part.kernels)
         if not step.software.fuses_accumulation:
-            moved = part.parameters * (step.job.value_bytes + 2 * step.gradient_bytes)
+            moved = part.parameters * (job.value_bytes + 2 * step.gradient_bytes)
             weights += rank.streaming(moved, len(part.matrices))
         if part.scores:
             keys = part.scores.span or job.seq_len
             attention = rank.attention(part.scores, tokens, keys, flash=job.flash_attention)
-        again = 0.5 * (job.flash_attention and step.software.real_kernels)
-        again += job.recompute == "selective"
-        together = weights if "weights" not in self.kinds else 0.0
-        forward = self._items(part, tokens, "forward", products, attention, rest)
-        backward = self._items(
-            part, tokens, "backward", products + together, (2 + again) * attention, 2 * rest
-        )
-        return forward, backward, weights * self._pace
+        rest = rank.elementwise(part.moved * tokens, part.kernels)
+        return _Times(_Kernels(products, attention, rest), weights, seconds)
 
-    def _items(
-        self, part: Part, tokens: float, kind: Pass, products: float, attention: float, rest: float
-    ) -> list[Item]:
+    def _items(self, part: Part, tokens: float, kind: str, kernels: _Kernels) -> list[Item]:
         """A part's work in one direction, between its collectives."""
         step, name = self.step, f"{part.name} {kind}"
+        products, attention, rest = kernels
         before, after = self._exchanges(part, tokens * step.job.value_bytes, kind)
         tensor = sum(call.circle == "tp" for call in before + after)
         hiding = products * step.software.tp_overlap if tensor else 0.0
@@ -187,13 +227,13 @@ class Passes:
         if part.scores and part.scores.span is None and (cp := step.layout.cp) > 1:
             # Keys and values go round a ring while all but one block of scores is computed.
             size = part.scores.kv_values * tokens * cp * step.job.value_bytes
-            ops = ["all_gather"] if kind == "forward" else ["all_gather", "reduce_scatter"]
+            ops = ["all_gather", "reduce_scatter"] if kind == "backward" else ["all_gather"]
             beside = Work(attention * (1 - 1 / cp) / len(ops) * self._pace, name)
             before += [Call("cp", op, size, "keys_and_values", beside) for op in ops]
             attention /= cp
         return [*before, Work((products - hiding + attention + rest) * self._pace, name), *after]
 
-    def _exchanges(self, part: Part, unit: float, kind: Pass) -> tuple[list[Call], list[Call]]:
+    def _exchanges(self, part: Part, unit: float, kind: str) -> tuple[list[Call], list[Call]]:
         """The collectives before and after a part's work. `unit` is a width of 1 in bytes."""
         layout = self.step.layout
         if part.visits:
@@ -211,7 +251,7 @@ class Passes:
             if kind == "backward":
                 before, after = [_gradient(after[0])], [_gradient(before[0])]
         else:
-            width = part.reduces if kind == "forward" else part.gathers
+            width = part.gathers if kind == "backward" else part.reduces
             before, after = [], [Call("tp", "all_reduce", width * unit, "activations")]
 
         def real(calls: list[Call]) -> list[Call]:
@@ -235,30 +275,21 @@ def _gradient(call: Call) -> Call:
     )
 
 
-def _recomputed(item: Item) -> Item:
-    if isinstance(item, Work):
-        return Work(item.seconds, item.name.replace("forward", "recompute"))
-    work = item.beside
-    return item._replace(
-        beside=work and Work(work.seconds, work.name.replace("forward", "recompute"))
-    )
-
-
-def work_seconds(items: Iterable[Item]) -> float:
+def _work_seconds(items: Iterable[Item]) -> float:
     works = (item if isinstance(item, Work) else item.beside for item in items)
     return sum(work.seconds for work in works if work)
 
 
 def _at_least(floor: float, items: list[Item]) -> list[Item]:
     """Stretch `items` to the time that the host needs to issue them. Collectives count to it."""
-    slack = floor - work_seconds(items)
+    slack = floor - _work_seconds(items)
     if slack <= 0:
         return items
     size = sum(item.size_bytes for item in items if isinstance(item, Call))
     if not size:
         return [*items, Work(slack, "host")]
     return [
-        item._replace(beside=Work(work_seconds([item]) + slack * item.size_bytes / size, "host"))
+        item._replace(beside=Work(_work_seconds([item]) + slack * item.size_bytes / size, "host"))
         if isinstance(item, Call)
         else item
         for item in items
