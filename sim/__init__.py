@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from sim.api import Result as Result
     from sim.api import load_result as load_result
     from sim.api import run as run
+    from sim.campaign.queue import Queue as Queue
+    from sim.campaign.queue import Ticket as Ticket
+    from sim.engine.scripting import Script as Script
+    from sim.engine.scripting import ScriptHandle as ScriptHandle
     from sim.inputs.loading import load as load
     from sim.spec.errors import ScenarioError as ScenarioError
     from sim.spec.scenario import Scenario as Scenario
@@ -20,9 +24,13 @@ if TYPE_CHECKING:
     from sim.studies.sweep_intervals import intervals as intervals
 
 _HOMES = {
+    "Queue": "sim.campaign.queue",
     "Result": "sim.api",
     "Scenario": "sim.spec.scenario",
     "ScenarioError": "sim.spec.errors",
+    "Script": "sim.engine.scripting",
+    "ScriptHandle": "sim.engine.scripting",
+    "Ticket": "sim.campaign.queue",
     "intervals": "sim.studies.sweep_intervals",
     "load": "sim.inputs.loading",
     "load_result": "sim.api",

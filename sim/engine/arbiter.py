@@ -256,7 +256,8 @@ class Arbiter:
                 continue
             if time == now:
                 horizon = max(horizon, now + ((now - activity.began) >> _TOGETHER))
-            activity.load.moved += self.stop(activity)
+            self.stop(activity)
+            activity.load.moved += activity.left
             activity.left = 0
             activity.done.succeed()
         for entry in later:

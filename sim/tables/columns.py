@@ -40,7 +40,7 @@ _REPLAY = {
     "events": _table("kind job component", "", "time_s factor", order="time_s"),
     "timeline": _table("job stream name", "rank", "start_s end_s", order="job rank"),
     "blame": _table("job component kind cause", "", "factor delay_s share"),
-    "checks": _table("path where", "", "value min max") | {"passed": "bool"},
+    "checks": _table("path where message", "", "value min max") | {"passed": "bool"},
 }
 
 COLUMNS: dict[str, dict[str, str]] = {
