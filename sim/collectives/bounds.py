@@ -20,8 +20,9 @@ def seconds_per_byte(op: str, group: Group) -> float:
     inward, in_switch = _scale_up_capacity(group, chips, domain_of)
     cuts = [(chip_of, inward + outward, in_switch)]
     if fabric.ports and len(chips) == 1:
-        cuts.append((np.arange(group.size), np.full(group.size, fabric.ports.capacity), False))
-    cuts.append((domain_of[chip_of], np.bincount(domain_of, outward), False))
+        ports = np.ones(group.size) * fabric.ports.capacity
+        cuts.append((np.arange(group.size), ports, False))
+    cuts.append((domain_of[chip_of], np.bincount(domain_of, outward).astype(np.float64), False))
     for tier, trunks in enumerate(fabric.trunks):
         owners, group_of = distinct(fabric.group_of(tier, chips))
         if len(distinct(domain_of * len(owners) + group_of)[0]) == domain_of.max() + 1:
@@ -52,7 +53,9 @@ def _nic_capacity(group: Group, chips: Ints) -> Floats:
     links, _ = fabric.nic_loads((chips, np.ones(len(chips))), (NO_INTS, np.empty(0)), NO_INTS)
     assert fabric.nics is not None
     nodes, node_of = distinct(fabric.node_of(chips))
-    used = np.bincount(np.searchsorted(nodes, (links - fabric.nics.start) // (2 * fabric.node_nics)))
+    used = np.bincount(
+        np.searchsorted(nodes, (links - fabric.nics.start) // (2 * fabric.node_nics))
+    )
     capacity: Floats = (used * fabric.nics.capacity / np.bincount(node_of))[node_of]
     return capacity
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sim.collectives.repeats import added_up
 from sim.collectives.traffic import Traffic, family_slices
-from sim.fabric.arrays import NO_LOADS, Floats, Ints
-from sim.fabric.network import Fabric
+from sim.fabric.arrays import NO_LOADS, Floats, Ints, Loads
+from sim.fabric.network import Down, Fabric
 from sim.spec.library import HOPS, Library, Protocol
 
 
@@ -35,7 +36,7 @@ class Demand(NamedTuple):
     """Traffic without its links: enough to price it when it runs alone."""
 
     busy: dict[str, float]
-    """For each kind of link, the seconds that its busiest needs for a byte of size, at full rate."""
+    """For each kind of link, the seconds that its busiest needs per byte of size."""
     waits: tuple[float, ...]
     ring_waits: tuple[float, ...]
     messages: float
@@ -63,7 +64,7 @@ def busiest(fabric: Fabric, links: Ints, load: Floats) -> dict[int, float]:
 
 def demand_of(fabric: Fabric, traffic: Traffic) -> Demand:
     busy: dict[str, float] = {}
-    for index, seconds in busiest(fabric, traffic.links, traffic.load).items():
+    for index, seconds in busiest(fabric, *added_up(traffic.blocks)).items():
         kind = fabric.families[index].kind
         busy[kind] = max(busy.get(kind, 0.0), seconds)
     waits, ring_waits = tuple(traffic.waits.tolist()), tuple(traffic.ring_waits.tolist())
@@ -124,14 +125,18 @@ class Tariff:
     def prices(self, demands: Sequence[Demand]) -> list[Price]:
         return [Price(self.launch(demands), 0.0, 0.0), *map(self._price, demands)]
 
-    def flows(self, activities: Sequence[Traffic]) -> tuple[Flow, ...]:
+    def flows(self, activities: Sequence[Traffic], down: Down = frozenset()) -> tuple[Flow, ...]:
         found, waiting = [], self.launch(activities)
+        loads: dict[int, Loads] = {}
         for traffic in activities:
             latency, hidden = self.latencies(traffic)
             latency, waiting = latency + waiting, 0.0
             if hidden and latency:
                 found.append(Flow(*NO_LOADS, 0.0, latency))
             lead, shares = max(traffic.leads.values()), self.efficiency(traffic.algorithms)
-            loads = traffic.links, traffic.load
-            found.append(Flow(*loads, lead, hidden or latency, shares, hidden > 0, traffic.blocked))
+            if id(traffic.blocks) not in loads:  # a round and its mirror share their arrays
+                loads[id(traffic.blocks)] = added_up(traffic.blocks)
+            links, load = loads[id(traffic.blocks)]
+            blocked = bool(down) and bool(np.isin(list(down), links).any())
+            found.append(Flow(links, load, lead, hidden or latency, shares, hidden > 0, blocked))
         return tuple(found)

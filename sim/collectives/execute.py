@@ -65,7 +65,7 @@ def _steps(phase: Phase, n: int, scale: int = 1) -> list[list[Move]]:
 
 def _run(batch: Batch, phase: Phase, state: Floats) -> None:
     def element(place: float) -> int:
-        return math.ceil(place * state.shape[1] - _OFF_GRID)
+        return math.ceil(place * len(state[0]) - _OFF_GRID)
 
     for moves in _steps(phase, batch.members.shape[2]):
         arriving = []

@@ -5,12 +5,16 @@ level named after a tier joins that tier's groups. A cell at cut k is a set of m
 levels below k join.
 """
 
+from collections.abc import Callable
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
 from sim.fabric.arrays import Ints, mixed
 from sim.fabric.network import Fabric
+
+Derived = TypeVar("Derived")
 
 
 class Group:
@@ -21,6 +25,7 @@ class Group:
         self.endpoints = endpoints
         self.size = len(endpoints)
         """How many members it has."""
+        self._derived: dict[Callable[..., Any], Any] = {}
         self.nic_level = 1 + len(fabric.domain.sizes)
 
     @cached_property
@@ -55,7 +60,7 @@ class Group:
 
     @cached_property
     def order(self) -> Ints:
-        """The members, cell by cell. Domains and tier groups keep the order of their first ranks."""
+        """The members, cell by cell. Domains and tier groups are in order of first rank."""
         if np.all(self.endpoints[1:] > self.endpoints[:-1]):
             return np.arange(self.size)
         return np.lexsort([self.endpoints, *map(_first_with_same, self._outer_labels)])
@@ -78,6 +83,13 @@ class Group:
         """The levels that join some of the members."""
         counts = [len(starts) for starts in self.cells]
         return tuple(k for k in range(len(counts) - 1) if counts[k] > counts[k + 1])
+
+    def remembered(self, derive: Callable[["Group"], Derived]) -> Derived:
+        """What `derive` makes of this group, which is worked out only once."""
+        if derive not in self._derived:
+            self._derived[derive] = derive(self)
+        found: Derived = self._derived[derive]
+        return found
 
     def coordinates(self, members: Ints) -> Ints:
         """Where these members lie in their domains: a row each, a column for each dimension."""

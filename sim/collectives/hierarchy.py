@@ -5,8 +5,9 @@ runs its algorithm once for each stretch, among the members of neighbouring cell
 Cells of unequal size tile the buffer differently, so a stretch ends wherever any of theirs does.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -26,11 +27,15 @@ _SLIVER = 1e-13
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Subgroups of one shape. `members[cell, i]` is the one that works on stretch i in that cell."""
+    """Subgroups of one shape. `members[cell, i]` works on stretch i in that cell."""
 
     members: Ints
     starts: Floats
     widths: Floats
+
+    @cached_property
+    def fingerprint(self) -> Hashable:
+        return self.members.shape, hash(self.members.tobytes()), hash(self.widths.tobytes())
 
 
 @dataclass(frozen=True, eq=False)

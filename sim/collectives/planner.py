@@ -1,4 +1,4 @@
-"""A collective call, planned: which algorithm it takes, and the flows that it puts on the fabric."""
+"""A collective call, planned: which algorithm it takes, and what it puts on the fabric."""
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
@@ -58,7 +58,7 @@ class Planner:
         self._check_library()
 
     def choose(self, op: str, size_bytes: float, algorithm: Algorithm, endpoints: Ints) -> Choice:
-        """Settle the algorithm and the protocol. For `send`, `endpoints` is a source and a target."""
+        """Settle the algorithm and the protocol. A `send` goes from the first to the second."""
         if op == "send":
             return self._choose_send(size_bytes, endpoints)
         names = self._names_in(algorithm)
@@ -83,15 +83,15 @@ class Planner:
         if choice.op == "send":
             activities = self._send(endpoints, down)
         elif choice.levels:
-            hierarchy = self.selector(choice.op, endpoints).hierarchy
-            router = Router(hierarchy.group, down)
-            stages = hierarchy.stages(choice.op, choice.levels)
+            selector = self.selector(choice.op, endpoints)
+            router = Router(selector.group, down) if down else selector.router
+            stages = selector.hierarchy.stages(choice.op, choice.levels)
             activities = [x for s in stages for x in router.activities(s, self.library.streamed)]
             if self.library.pipelined and len(choice.levels) > 1:
                 activities = [merged(activities)]
         else:
             activities = []
-        return Tariff(self.library, choice.protocol, choice.op).flows(activities)
+        return Tariff(self.library, choice.protocol, choice.op).flows(activities, down)
 
     def terms(self, flows: Iterable[Flow], size_bytes: float) -> Terms:
         latency = time = 0.0
@@ -114,12 +114,13 @@ class Planner:
     def wire_bound(self, op: str, size_bytes: float, endpoints: Ints) -> float:
         """The seconds that no algorithm can beat on these links, at full rate and no latency."""
         if op == "send":
-            loads = (busiest(self.fabric, x.links, x.load) for x in self._send(endpoints))
-            return size_bytes * max((s for busy in loads for s in busy.values()), default=0.0)
+            route = self.fabric.route(endpoints[:1], endpoints[1:])
+            busy = busiest(self.fabric, route.links, route.load)
+            return size_bytes * max(busy.values(), default=0.0)
         return size_bytes * bounds.seconds_per_byte(op, Group(self.fabric, endpoints))
 
     def selector(self, op: str, endpoints: Ints) -> Selector:
-        """The selector of a group of two or more. The latest are kept, with what they have priced."""
+        """The selector of a group of two or more. The latest are kept, with their routes."""
         key = (op, endpoints.tobytes())
         if key not in self._selectors:
             while self._remembered > _REMEMBERED_RANKS:

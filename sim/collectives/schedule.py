@@ -5,10 +5,12 @@ Members of a group are numbered from 0, and its buffer runs from 0 to 1. Slice i
 is the root of a broadcast. An all-to-all has n × n blocks: the one from i to j is slice i × n + j.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 Move = tuple[int, int, float, float]
@@ -26,7 +28,7 @@ class Phase:
     sources: ArrayLike | None = None
     targets: ArrayLike | None = None
     share: ArrayLike = 1.0
-    """The share of the buffer that a send carries in a step, on average: one number, or one each."""
+    """The share of the buffer that a send carries in a mean step: one number, or one each."""
     steps: int = 1
     adds: bool = False
     """Whether a target adds what arrives to what it has, rather than replacing it."""
@@ -36,6 +38,12 @@ class Phase:
     """The data in each step's sends. Only `execute` needs it."""
     in_switch: Literal["sums", "copies"] | None = None
     """What a switch does to these sends, so that a port receives or sends them only once."""
+
+    @cached_property
+    def fingerprint(self) -> Hashable:
+        """The same for phases that load the links alike."""
+        arrays = (x for x in (self.sources, self.targets, self.share) if x is not None)
+        return self.steps, self.in_switch, *(hash(np.asarray(x).tobytes()) for x in arrays)
 
 
 class Unfit(Exception):

@@ -1,8 +1,12 @@
 """From what a scenario asks for (a name, a list, a mapping or `auto`) to an algorithm a level."""
 
+import math
 from collections.abc import Iterable, Sequence
-from functools import cache
+from copy import copy
+from functools import cached_property
 from itertools import chain, groupby, product
+
+import numpy as np
 
 from sim.collectives.algorithms import ALGORITHMS, BUILT_IN, COMPOSED
 from sim.collectives.costs import Demand, Price, Tariff, demand_of, pipelined
@@ -20,6 +24,8 @@ Span = tuple[int, ...]
 """Some of the levels that a group spans, in a row."""
 
 _TIE = 1 - 1e-9
+_HUGE = 1 << 16
+_TRIAL_DOMAINS = 16
 
 
 def known(name: str, choices: Iterable[str], what: str) -> str:
@@ -39,9 +45,10 @@ class Selector:
     def __init__(self, group: Group, op: str, library: Library) -> None:
         self.group, self.op, self.library = group, op, library
         self.hierarchy = Hierarchy(group)
+        self.router = Router(group)
         self.tariffs = {name: Tariff(library, name, op) for name in library.protocols or [""]}
         self._levels: dict[tuple[int, int, str], list[Demand] | Unfit | ScenarioError] = {}
-        self._prices = cache(self._prices_of)
+        self._prices: dict[tuple[Option, str, int], list[Price]] = {}
 
     def options(self, algorithm: Algorithm, size: float) -> list[Option]:
         """The ways that `algorithm` leaves open. If it leaves none, says what would serve."""
@@ -57,13 +64,38 @@ class Selector:
 
     def fastest(self, options: Sequence[Option], size: float, low: int = 0) -> tuple[Option, str]:
         """The fastest option, with its protocol. Their first levels start at cut `low`."""
-        best, least = (options[0], next(iter(self.tariffs))), float("inf")
+        best, least = (options[0], next(iter(self.tariffs))), math.inf
         for option, protocol in product(options, self.tariffs):
-            prices = self._prices(option, protocol, low)
-            time = sum(x.latency_s + max(x.hidden_s, size * x.seconds_per_byte) for x in prices)
-            if time < least * _TIE:
+            if (time := self._time(option, protocol, size, low)) < least * _TIE:
                 best, least = (option, protocol), time
         return best
+
+    def _time(self, option: Option, protocol: str, size: float, low: int = 0) -> float:
+        if (key := (option, protocol, low)) not in self._prices:
+            self._prices[key] = self.tariffs[protocol].prices(self.demands(option, low))
+        return sum(once + max(hidden, size * rate) for once, hidden, rate in self._prices[key])
+
+    def _least_time(self, options: Iterable[Option], size: float) -> float:
+        times = (self._time(*pair, size) for pair in product(options, self.tariffs))
+        return min(times, default=math.inf)
+
+    @cached_property
+    def _trial(self) -> "Selector | None":
+        """The first few domains of a huge group, which show cheaply what is hopeless on it."""
+        group, domains = self.group, self.group.cells[self.group.nic_level]
+        if group.size < _HUGE or len(domains) < 4 * _TRIAL_DOMAINS:
+            return None
+        some = np.sort(group.order[: domains[_TRIAL_DOMAINS]])
+        return Selector(Group(group.fabric, group.endpoints[some]), self.op, self.library)
+
+    def _hopeless(self, name: str, size: float, to_beat: float) -> bool:
+        if (trial := self._trial) is None:
+            return False
+        try:
+            options = trial._expand(name, trial.group.spanned, size)
+        except (Unfit, ScenarioError):
+            return False
+        return trial._least_time(options, size) > 1.5 * to_beat
 
     def demands(self, option: Option, low: int = 0) -> list[Demand]:
         """The activities of an option, whatever their order."""
@@ -74,24 +106,23 @@ class Selector:
             return [pipelined([_as_one(level) for level in levels], shared)]
         return list(chain.from_iterable(levels))
 
-    def _prices_of(self, option: Option, protocol: str, low: int) -> list[Price]:
-        return self.tariffs[protocol].prices(self.demands(option, low))
-
     def _level(self, low: int, high: int, name: str) -> list[Demand]:
         key = (low, high, name)
         if key not in self._levels:
             cuts = (low, high) if low > self.group.spanned[0] else (high,)
             try:
                 stages = chain(*self.hierarchy.level(self.op, cuts, name, sample=True))
-                router = Router(self.group)
-                traffic = [x for s in stages for x in router.activities(s, self.library.streamed)]
+                streamed = self.library.streamed
+                traffic = [x for stage in stages for x in self.router.activities(stage, streamed)]
                 if self.library.pipelined and (len(cuts) > 1 or high <= self.group.spanned[-1]):
                     traffic = [merged(traffic)] if traffic else []
-                self._levels[key] = [demand_of(self.group.fabric, x) for x in traffic]
+                distinct = {id(x.blocks): x for x in traffic}  # a round and its mirror are alike
+                priced = {key: demand_of(self.group.fabric, x) for key, x in distinct.items()}
+                self._levels[key] = [priced[id(x.blocks)] for x in traffic]
             except (Unfit, ScenarioError) as error:
-                self._levels[key] = error.with_traceback(None)
+                self._levels[key] = copy(error)  # without the frames that it holds on to
         if isinstance(found := self._levels[key], Exception):
-            raise found
+            raise copy(found)
         return found
 
     def _serves(self, name: str, size: float) -> bool:
@@ -141,15 +172,19 @@ class Selector:
                     if not self._circular(candidate, span):
                         found += self._expand(candidate, span, size)
                 except (Unfit, ScenarioError) as error:
-                    errors.append(error)
+                    errors.append(copy(error))
             return found
 
         for rule in self.library.rules:
             if self._matches(rule, span, size) and (options := offered(rule.use)):
                 return options
         paired = span[0] == 0  # otherwise kangaring is multi_ring
-        names = [name for name in (*BUILT_IN, "hierarchical") if paired or name != "kangaring"]
-        if options := offered(names):
+        names = [name for name in BUILT_IN if paired or name != "kangaring"]
+        by_levels = offered(["hierarchical"])
+        if by_levels and span == self.group.spanned:
+            to_beat = self._least_time(by_levels, size)
+            names = [name for name in names if not self._hopeless(name, size, to_beat)]
+        if options := offered(names) + by_levels:
             return [self.fastest(options, size, self._low(span))[0]]
         raise errors[0]
 

@@ -1,26 +1,31 @@
-"""Stages routed onto the fabric: the load on each link, and the hops whose latency is waited for."""
+"""Stages routed onto the fabric: the load on each link, and the hops that are waited for."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from sim.collectives import repeats
 from sim.collectives.group import Group
 from sim.collectives.hierarchy import Batch, Stage
+from sim.collectives.repeats import Block, Blocks, Repeats, Routed
 from sim.collectives.schedule import Phase
 from sim.fabric.arrays import Floats, Ints, members, summed
-from sim.fabric.network import Down, Fabric, Route
+from sim.fabric.network import Down, Fabric
 from sim.spec.library import HOPS
+
+Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(frozen=True, eq=False)
 class Traffic:
     """One activity, per byte of the collective's size and before any library's overheads."""
 
-    links: Ints
-    load: Floats
-    leads: dict[Hashable, float]
+    blocks: Blocks
+    leads: Mapping[Hashable, float]
     """For each distinct set of sends, the bytes of its largest."""
     waits: Floats
     """The wires' latency, then the number of steps over each kind of hop in `HOPS`."""
@@ -30,38 +35,43 @@ class Traffic:
     """How many messages a rank of a ring or a mesh sends through its NIC, one after another."""
     algorithms: frozenset[tuple[str, str]]
     """Each kind of link that it uses, with the algorithm that does."""
-    blocked: bool
 
 
 def merged(parts: Sequence[Traffic]) -> Traffic:
     """The parts as one activity, with their loads and latencies summed."""
     if len(parts) == 1:
         return parts[0]
-    leads: dict[Hashable, float] = defaultdict(float)
-    for part in parts:
-        for sends, lead in part.leads.items():
-            leads[sends] += lead
-    if all(part.links is parts[0].links for part in parts):
-        links, load = parts[0].links, sum((part.load for part in parts[1:]), parts[0].load)
-    else:
-        links, load = summed((part.links, part.load) for part in parts)
     return Traffic(
-        links,
-        load,
-        dict(leads),
+        _totals(part.blocks for part in parts),
+        _totals(part.leads for part in parts),
         np.sum([part.waits for part in parts], axis=0),
         np.sum([part.ring_waits for part in parts], axis=0),
         sum(part.messages for part in parts),
         frozenset().union(*(part.algorithms for part in parts)),
-        any(part.blocked for part in parts),
     )
+
+
+def _totals(tallies: Iterable[Mapping[Key, float]]) -> dict[Key, float]:
+    total: dict[Key, float] = defaultdict(float)
+    for tally in tallies:
+        for key, amount in tally.items():
+            total[key] += amount
+    return dict(total)
 
 
 def family_slices(fabric: Fabric, links: Ints) -> list[tuple[int, slice]]:
     """Each family that has some of these sorted links, and where they are."""
     bounds = np.searchsorted(links, [*(x.start for x in fabric.families), fabric.size]).tolist()
-    spans = enumerate(zip(bounds, bounds[1:], strict=False))
-    return [(index, slice(low, high)) for index, (low, high) in spans if high > low]
+    return [(i, slice(low, high)) for i, (low, high) in enumerate(pairwise(bounds)) if high > low]
+
+
+class _Layout(NamedTuple):
+    endpoints: Ints
+    """A batch's, by cell, member and stretch: sends between two domains then lie together."""
+    shifts: Ints | None
+    """If these are only the first domain's cells, how much further on each domain lies."""
+    railed: bool
+    """Whether all sends cross the network, and the stretches only differ in their NICs."""
 
 
 class Router:
@@ -69,7 +79,9 @@ class Router:
 
     def __init__(self, group: Group, down: Down = frozenset()) -> None:
         self.group, self.fabric, self.down = group, group.fabric, down
+        self._repeats = Repeats(group.fabric, down)
         self._routed: dict[Hashable, Traffic] = {}
+        self._layouts: dict[Hashable, _Layout] = {}
 
     def activities(self, stage: Stage, streamed: bool) -> list[Traffic]:
         """A stage's activities, in order. The n-th phases of all of its batches run together."""
@@ -77,60 +89,95 @@ class Router:
         for index in range(max((len(phases) for _, phases in stage.work), default=0)):
             now = [(batch, phases[index]) for batch, phases in stage.work if index < len(phases)]
             traffic = _side_by_side([self._phase(stage.algorithm, *each) for each in now])
-            repeats = found and found[-1][-1].leads.keys() == traffic.leads.keys()
-            if found and (streamed or repeats or any(phase.joins for _, phase in now)):
+            again = found and found[-1][-1].leads.keys() == traffic.leads.keys()
+            if found and (streamed or again or any(phase.joins for _, phase in now)):
                 found[-1].append(traffic)
             else:
                 found.append([traffic])
         return [merged(parts) for parts in found]
 
     def _phase(self, algorithm: str, batch: Batch, phase: Phase) -> Traffic:
-        arrays = (np.asarray(x) for x in (phase.sources, phase.targets, phase.share) if x is not None)
-        content = (hash(x.tobytes()) for x in (batch.members, batch.widths, *arrays))
-        key = (batch.members.shape, phase.steps, phase.in_switch, *content)
+        key = (batch.fingerprint, phase.fingerprint)
         if key not in self._routed:
-            route, hops = (self._all_pairs if phase.sources is None else self._listed)(batch, phase)
+            meshed = phase.sources is None
+            routed, hops = self._step(batch, phase)
+            once, ringed = np.zeros((2, 1 + len(HOPS)))
             if phase.steps > 1:
-                waits = phase.steps * np.array([route.mean_latency_s, *hops / (hops.sum() or 1)])
+                ringed += phase.steps * np.array([routed.mean_latency_s, *hops / (hops.sum() or 1)])
             else:
                 farthest = np.arange(len(HOPS)) == np.flatnonzero(hops).max(initial=-1)
-                waits = np.array([route.longest_latency_s, *farthest])
-            lead = float(np.max(phase.share, initial=0) * batch.widths.max()) * phase.steps
-            once, ringed = (0 * waits, waits) if phase.steps > 1 else (waits, 0 * waits)
-            load = route.load * phase.steps
-            messages = phase.steps * (phase.steps > 1 and hops[-1] > 0)
-            if phase.sources is None:
-                messages = hops[-1] / batch.members.shape[2]
+                once += [routed.longest_latency_s, *farthest]
+            messages = float(phase.steps > 1 and hops[-1] > 0) * phase.steps
             self._routed[key] = Traffic(
-                route.links, load, {key: lead}, once, ringed, float(messages), frozenset(), route.blocked
+                {block: scale * phase.steps for block, scale in routed.blocks.items()},
+                {key: float(np.max(phase.share, initial=0) * batch.widths.max()) * phase.steps},
+                once,
+                ringed,
+                float(hops[-1]) / batch.members.shape[2] if meshed else messages,
+                frozenset(),
             )
         traffic = self._routed[key]
-        kinds = {self.fabric.families[i].kind for i, _ in family_slices(self.fabric, traffic.links)}
+        used = (i for block in traffic.blocks for i, _ in family_slices(self.fabric, block.links))
+        kinds = {self.fabric.families[i].kind for i in used}
         return replace(traffic, algorithms=frozenset((kind, algorithm) for kind in kinds))
 
-    def _listed(self, batch: Batch, phase: Phase) -> tuple[Route, Floats]:
+    def _step(self, batch: Batch, phase: Phase) -> tuple[Routed, Floats]:
         """The route of a step, and how much of it goes over each kind of hop."""
-        fabric, endpoints = self.fabric, self.group.endpoints[batch.members]
-        sources = endpoints[..., np.asarray(phase.sources, np.int64)]
-        targets = endpoints[..., np.asarray(phase.targets, np.int64)].ravel()
-        share = batch.widths[:, None] * np.asarray(phase.share, np.float64)
-        share, sources = np.broadcast_to(share, sources.shape).ravel(), sources.ravel()
-        here, there = fabric.chip_of(sources), fabric.chip_of(targets)
-        kind = (here != there).astype(np.int64) + (fabric.domain_of(here) != fabric.domain_of(there))
-        hops = np.bincount(kind, share if share.any() else None, len(HOPS)).astype(np.float64)
-        return fabric.route(sources, targets, share, self.down), hops
+        if batch.fingerprint not in self._layouts:
+            self._layouts[batch.fingerprint] = self._laid_out(batch)
+        endpoints, shifts, railed = self._layouts[batch.fingerprint]
+        if phase.sources is None:
+            routed, hops = self._all_pairs(endpoints, batch.widths, phase)
+        elif railed:
+            sources, targets = (np.asarray(x, np.int64) for x in (phase.sources, phase.targets))
+            share = np.broadcast_to(np.asarray(phase.share, np.float64), sources.shape)
+            cells, n, _ = endpoints.shape
+            ends = ((np.arange(cells)[:, None] * n + x).ravel() for x in (sources, targets))
+            sends = (next(ends), next(ends), np.tile(share, cells))
+            rails = endpoints.reshape(cells * n, -1)
+            routed = self._repeats.along_rails(rails, batch.widths, batch.fingerprint, sends)
+            hops = np.array([0.0, 0.0, 1.0])
+        else:
+            routed, hops = self._listed(endpoints, batch.widths, phase)
+        if shifts is not None:
+            routed = replace(routed, blocks=self._repeats.copied(routed.blocks, shifts))
+        return routed, hops
 
-    def _all_pairs(self, batch: Batch, phase: Phase) -> tuple[Route, Floats]:
-        fabric, endpoints = self.fabric, self.group.endpoints[batch.members]
+    def _laid_out(self, batch: Batch) -> _Layout:
+        endpoints = self.group.endpoints[batch.members].transpose(0, 2, 1).copy()
+        cells, n, stretches = endpoints.shape
+        if endpoints.size <= repeats.FEW_SENDS:
+            return _Layout(endpoints, None, False)
+        if period := self._repeats.period(endpoints.reshape(cells, -1)):
+            return _Layout(endpoints[: period[0]].copy(), period[1], False)
+        railed = stretches > 1 and self._repeats.railed(endpoints.reshape(cells * n, -1))
+        return _Layout(endpoints, None, railed)
+
+    def _listed(self, endpoints: Ints, widths: Floats, phase: Phase) -> tuple[Routed, Floats]:
+        sources = endpoints[:, np.asarray(phase.sources, np.int64)]
+        targets = endpoints[:, np.asarray(phase.targets, np.int64)].ravel()
+        share = np.asarray(phase.share, np.float64)[..., None] * widths
+        share, sources = np.broadcast_to(share, sources.shape).ravel(), sources.ravel()
+        chip, domain = self.group.strides[1], self.group.strides[-1]
+        apart = sources // domain != targets // domain
+        on_chip = sources // chip == targets // chip if chip > 1 else sources == targets
+        weight = share if share.any() else np.ones(len(share))
+        hops = np.array([weight.sum(where=x) for x in (on_chip, ~(on_chip | apart), apart)])
+        return self._repeats.route(sources, targets, share, apart), hops
+
+    def _all_pairs(self, endpoints: Ints, widths: Floats, phase: Phase) -> tuple[Routed, Floats]:
+        fabric, endpoints = self.fabric, endpoints.transpose(0, 2, 1)
         n, share = endpoints.shape[2], float(np.asarray(phase.share))
-        alike = np.unique(batch.widths.round(15), return_inverse=True)[1]
+        alike = np.unique(widths.round(15), return_inverse=True)[1]
         routes = [
             fabric.route_all_pairs(
-                endpoints[:, rows].reshape(-1, n), share * batch.widths[rows[0]], self.down
+                endpoints[:, rows].reshape(-1, n), share * widths[rows[0]], self.down
             )
             for _, rows in members(alike)
         ]
-        links, load = summed((route.links, route.load) for route in routes)
+        links, load = routes[0].links, routes[0].load
+        if len(routes) > 1:
+            links, load = summed((route.links, route.load) for route in routes)
         if phase.in_switch:
             ports = fabric.domain.locate(links)[2]
             load = np.where(ports == (phase.in_switch == "sums"), load / (n - 1), load)
@@ -139,7 +186,7 @@ class Router:
         pairs = [n, *(float(np.square(counts).sum()) for counts in sharing), float(n) ** 2]
         mean = max(route.mean_latency_s for route in routes)
         longest = max(route.longest_latency_s for route in routes)
-        return Route(links, load, mean, longest, any(x.blocked for x in routes)), np.diff(pairs)
+        return Routed({Block(links, load): 1.0}, mean, longest), np.diff(pairs)
 
 
 def _side_by_side(parts: list[Traffic]) -> Traffic:
@@ -148,10 +195,9 @@ def _side_by_side(parts: list[Traffic]) -> Traffic:
         return parts[0]
     slowest = max(parts, key=lambda part: tuple(part.waits + part.ring_waits))
     whole = merged(parts)
-    leads: dict[Hashable, float] = {tuple(whole.leads): max(whole.leads.values())}
     return replace(
         whole,
-        leads=leads,
+        leads={tuple(whole.leads): max(whole.leads.values())},
         waits=slowest.waits,
         ring_waits=slowest.ring_waits,
         messages=max(part.messages for part in parts),

@@ -152,7 +152,10 @@ class Cluster(Sourced):
     @model_validator(mode="after")
     def _check_network(self) -> Self:
         taken = {"on_chip", "scale_up", "nic"}
-        levels = {"scale_up": [x.name for x in self.scale_up], "tiers": [x.name for x in self.tiers]}
+        levels = {
+            "scale_up": [x.name for x in self.scale_up],
+            "tiers": [x.name for x in self.tiers],
+        }
         for key, names in levels.items():
             for index, name in enumerate(names):
                 if name in taken:

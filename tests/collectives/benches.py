@@ -22,7 +22,9 @@ def switch(chips, **more):
 
 
 def torus(*sizes, **more):
-    rings = [dimension(name, "ring", size, **more) for name, size in zip("xyz", sizes, strict=False)]
+    rings = [
+        dimension(name, "ring", size, **more) for name, size in zip("xyz", sizes, strict=False)
+    ]
     return {"chip": CHIP, "chips": int(np.prod(sizes)), "scale_up": rings}
 
 

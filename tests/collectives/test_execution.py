@@ -3,7 +3,6 @@
 import networkx as nx
 import numpy as np
 import pytest
-
 from collectives.benches import (
     NIC,
     PORTED,
@@ -14,6 +13,7 @@ from collectives.benches import (
     switch,
     torus,
 )
+
 from sim.collectives.execute import execute
 from sim.spec.errors import ScenarioError
 from sim.spec.library import OPS

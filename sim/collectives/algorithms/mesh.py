@@ -31,9 +31,13 @@ def in_switch(op: str, group: Group) -> list[Phase] | None:
     places = group.coordinates(np.arange(group.size))
     varying = np.flatnonzero(np.ptp(places, axis=0))
     dimensions = group.fabric.domain.dimensions
-    if len(varying) != 1 or group.spanned != (varying[0] + 1,) or not dimensions[varying[0]].reduces:
+    if (
+        len(varying) != 1
+        or group.spanned != (varying[0] + 1,)
+        or not dimensions[varying[0]].reduces
+    ):
         raise Unfit("the ranks are not one to a chip on one switch that has `reduces: true`")
-    (scatter,), (gather,) = (mesh(half, group) or () for half in ("reduce_scatter", "all_gather"))
+    (scatter,), (gather,) = (mesh(half, group) or [] for half in ("reduce_scatter", "all_gather"))
     sums, copies = replace(scatter, in_switch="sums"), replace(gather, in_switch="copies")
     both = [sums, replace(copies, joins=True)]
     return {"reduce_scatter": [sums], "all_gather": [copies], "all_reduce": both}.get(op)

@@ -15,7 +15,7 @@ from sim.fabric.arrays import Floats, Ints, members, summed
 def multi_ring(op: str, group: Group) -> list[Phase] | None:
     if op not in ("reduce_scatter", "all_gather", "broadcast"):
         return None
-    return round_rings(op, parallel_rings(group))
+    return round_rings(op, group.remembered(parallel_rings))
 
 
 def kangaring(op: str, group: Group) -> list[Phase] | None:

@@ -122,13 +122,19 @@ def _cycles(dimension: Dimension, places: tuple[int, ...], most: int) -> tuple[l
         # Walecki: a zigzag through all but one chip, turned to each start, takes every link twice.
         zigzag = (np.arange(1, n) // 2) * (-1) ** np.arange(1, n)
         turns = range(min(n - 1, most))
-        return [np.append((zigzag + t) % (n - 1), n - 1) for t in turns], (n - 1) * dimension.bandwidth
+        return [np.append((zigzag + t) % (n - 1), n - 1) for t in turns], (
+            n - 1
+        ) * dimension.bandwidth
     if n > 2 and dimension.edges:
         index = {place: i for i, place in enumerate(places)}
         graph: nx.Graph[int] = nx.empty_graph(n)
-        graph.add_edges_from((index[u], index[v]) for u, v in dimension.edges if {u, v} <= index.keys())
+        graph.add_edges_from(
+            (index[u], index[v]) for u, v in dimension.edges if {u, v} <= index.keys()
+        )
         degree = max(1.0, 2 * graph.number_of_edges() / n)
-        return _graph_cycles(graph, min(most, 16, 2 * math.ceil(degree))), degree * dimension.bandwidth
+        return _graph_cycles(
+            graph, min(most, 16, 2 * math.ceil(degree))
+        ), degree * dimension.bandwidth
     whole_ring = dimension.wiring == "ring" and n == dimension.size > 2
     return [np.arange(n)], (1 + whole_ring) * dimension.bandwidth
 
@@ -155,7 +161,9 @@ def _hamiltonian(graph: "nx.Graph[int]", start: int, used: Counter[frozenset[int
             return used[frozenset((here, there))], sum(v not in path for v in graph[there])
 
         closable = any(v not in path for v in graph[start])
-        return sorted((v for v in graph[here] if closable and v not in path), key=rank, reverse=True)
+        return sorted(
+            (v for v in graph[here] if closable and v not in path), key=rank, reverse=True
+        )
 
     choices = [onward(start)]
     for _ in range(_SEARCH_STEPS + len(graph)):

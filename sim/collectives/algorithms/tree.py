@@ -1,4 +1,4 @@
-"""The double binary tree: each half of the buffer has a tree, whose leaves are the other's forks."""
+"""The double binary tree: one for each half of the buffer. The leaves of one fork in the other."""
 
 from collections.abc import Iterator
 

@@ -1,0 +1,181 @@
+"""Routing for long lists of sends, which mostly repeat themselves from domain to domain.
+
+Sends inside domains are routed for one domain of each pattern, and copied to the others. Sends
+between domains load the NICs by their totals for each chip, and the trunks by their totals for each
+pair of domains. The result is what `Fabric.route` gives.
+"""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sim.collectives.group import kinds_of_run
+from sim.fabric.arrays import Bools, Floats, Ints, Loads, members, mixed, summed
+from sim.fabric.network import Down, Fabric, Route
+
+FEW_SENDS = 20_000
+"""Up to so many, looking for repeats costs more than it saves."""
+_MOST_PATTERNS = 16
+
+Sends = tuple[Ints, Ints, Floats]
+"""Sources, targets and shares."""
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Loads on sorted links, which several phases may share at different scales."""
+
+    links: Ints
+    load: Floats
+
+
+Blocks = dict[Block, float]
+"""A sum of blocks, each with its scale."""
+
+
+@dataclass(frozen=True)
+class Routed:
+    blocks: Blocks
+    mean_latency_s: float
+    longest_latency_s: float
+
+    @staticmethod
+    def of(route: Route) -> "Routed":
+        blocks = {Block(route.links, route.load): 1.0}
+        return Routed(blocks, route.mean_latency_s, route.longest_latency_s)
+
+
+def added_up(blocks: Blocks) -> Loads:
+    parts = [(x.links, x.load * scale) for x, scale in blocks.items() if x.links.size]
+    parts.sort(key=lambda part: int(part[0][0]))
+    if len(parts) == 1:
+        return parts[0]
+    apart = all(parts[i - 1][0][-1] < parts[i][0][0] for i in range(1, len(parts)))
+    if parts and apart:
+        return np.concatenate([x for x, _ in parts]), np.concatenate([x for _, x in parts])
+    return summed(parts)
+
+
+class Repeats:
+    """Routes lists of sends on a fabric with some links down."""
+
+    def __init__(self, fabric: Fabric, down: Down) -> None:
+        self.fabric, self.down = fabric, down
+        self.dead = np.array(sorted(down), np.int64)
+        self.stride = fabric.domain.chips * fabric.ranks_per_chip
+        self._nic_blocks: dict[Hashable, Block] = {}
+        domain = fabric.domain
+        self.broken = domain.locate(self.dead[self.dead < domain.starts[-1]])[1] // domain.chips
+        firsts = (int(np.gcd.reduce(starts)) * fabric.node_chips for starts in fabric.tier_starts)
+        self.unit = math.gcd(domain.chips, *firsts) * fabric.ranks_per_chip
+        """So many endpoints in a row share a domain and a group of every tier."""
+
+    def route(self, sources: Ints, targets: Ints, share: Floats, apart: Bools) -> Routed:
+        """`apart` marks the sends that leave their domain."""
+        if len(sources) <= FEW_SENDS or not share.any():
+            return Routed.of(self.fabric.route(sources, targets, share, self.down))
+        parts: list[tuple[Routed, float]] = []
+        for rows, way in ((~apart, self._inside), (apart, self._between)):
+            if rows.any():
+                some = slice(None) if rows.all() else rows
+                parts += way(sources[some], targets[some], share[some])
+        return Routed(
+            {block: scale for part, _ in parts for block, scale in part.blocks.items()},
+            sum(part.mean_latency_s * weight for part, weight in parts) / float(share.sum()),
+            max(part.longest_latency_s for part, _ in parts),
+        )
+
+    def _inside(self, sources: Ints, targets: Ints, share: Floats) -> list[tuple[Routed, float]]:
+        domains = sources // self.stride
+        starts = np.flatnonzero(np.diff(domains, prepend=-1))
+        ends = np.append(starts[1:], len(sources))
+        base = domains * self.stride
+        pattern = (sources - base) * self.stride + (targets - base)
+        if share.min() < share.max():
+            pattern ^= mixed(share).view(np.int64)
+        kinds = kinds_of_run(pattern, starts)
+        kinds[np.isin(domains[starts], self.broken)] = -1
+        commonest = np.argsort(-np.bincount(kinds + 1)[1:])[:_MOST_PATTERNS]
+        kinds[~np.isin(kinds, commonest)] = -1
+        parts = []
+        for kind, runs in members(kinds):
+            rows: slice | Bools = slice(starts[runs[0]], ends[runs[0]])
+            if kind < 0:
+                rows = np.repeat(kinds < 0, ends - starts)
+            routed = Routed.of(
+                self.fabric.route(sources[rows], targets[rows], share[rows], self.down)
+            )
+            shifts = domains[starts[runs if kind >= 0 else runs[:1]]] - domains[starts[runs[0]]]
+            routed = replace(routed, blocks=self.copied(routed.blocks, shifts))
+            parts.append((routed, float(share[rows].sum()) * len(shifts)))
+        return parts
+
+    def copied(self, blocks: Blocks, shifts: Ints) -> Blocks:
+        """Loads inside one domain, copied to the domains that are so many further on."""
+        domain = self.fabric.domain
+        per_domain = [*(ports * domain.chips for ports in domain.ports), 2 * self.stride]
+        shifts, times = np.unique(shifts, return_counts=True)
+        links, load = added_up(blocks)
+        copies = {}
+        for family, rows in members(self.fabric.family(links)):
+            moved = shifts[:, None] * per_domain[family] + links[rows]
+            copies[Block(moved.ravel(), (times[:, None] * load[rows]).ravel())] = 1.0
+        return copies
+
+    def period(self, cells: Ints) -> tuple[int, Ints] | None:
+        """If every domain has the same cells of endpoints: how many, and the domains' shifts."""
+        domains = cells[:, 0] // self.stride
+        each = int(np.count_nonzero(domains == domains[0]))
+        if len(cells) % each or each == len(cells) or np.isin(domains, self.broken).any():
+            return None
+        local = cells.reshape(len(cells) // each, -1) - domains[::each, None] * self.stride
+        alike = np.all(local == local[0]) and 0 <= local[0].min() <= local[0].max() < self.stride
+        return (each, domains[::each] - domains[0]) if alike else None
+
+    def railed(self, rails: Ints) -> bool:
+        """Whether the endpoints of each row are in one place, and the rows in different domains."""
+        places = rails // self.unit
+        distinct = len(np.unique(rails[:, 0] // self.stride)) == len(rails)
+        return distinct and bool(np.all(places == places[:, :1]))
+
+    def along_rails(self, rails: Ints, widths: Floats, key: Hashable, sends: Sends) -> Routed:
+        """Sends between rows of `rails`, made on every column at once in proportion to `widths`."""
+        sources, targets, share = sends
+
+        def nic_loads(total: Floats) -> Loads:
+            return self.fabric.chip_of(rails).ravel(), (total[:, None] * widths).ravel()
+
+        totals = [np.bincount(ends, share, len(rails)) for ends in (sources, targets)]
+        first = rails[sources, 0], rails[targets, 0], share * widths.sum()
+        return self._across(first, totals, key, nic_loads)
+
+    def _between(self, sources: Ints, targets: Ints, share: Floats) -> list[tuple[Routed, float]]:
+        here, there = sources // self.unit, targets // self.unit
+        starts = np.flatnonzero(np.diff(here, prepend=-1) | np.diff(there, prepend=-1))
+        runs = sources[starts], targets[starts], np.add.reduceat(share, starts)
+        totals = [np.bincount(self.fabric.chip_of(ends), share) for ends in (sources, targets)]
+        routed = self._across(runs, totals, None, lambda x: (np.flatnonzero(x), x[x > 0]))
+        return [(routed, float(share.sum()))]
+
+    def _across(
+        self,
+        sends: Sends,
+        totals: Sequence[Any],
+        key: Hashable,
+        by_chip: Callable[[Floats], Loads],
+    ) -> Routed:
+        """The trunks' loads from `sends`, and the NICs' from the `totals` that leave and enter."""
+        fabric = self.fabric
+        route = fabric.route(*sends)
+        trunks = route.links >= (fabric.trunks[0].start if fabric.trunks else fabric.size)
+        scale = float(totals[0].max()) or 1.0
+        leaving, entering = (total / scale for total in totals)
+        key = key, hash(leaving.round(13).tobytes()), hash(entering.round(13).tobytes())
+        if key not in self._nic_blocks:
+            loads = fabric.nic_loads(by_chip(leaving), by_chip(entering), self.dead)
+            self._nic_blocks[key] = Block(*loads)
+        blocks = {self._nic_blocks[key]: scale, Block(route.links[trunks], route.load[trunks]): 1.0}
+        return Routed(blocks, route.mean_latency_s, route.longest_latency_s)
