@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from sim.tables.costs import cluster_costs, with_job_costs
 from sim.tables.outcome import Outcome
 from sim.tables.record import Record
 from sim.version import VERSION
-from sim.views import summary
+from sim.views import formats, summary
 
 
 class Result(Record):
@@ -69,9 +70,8 @@ def run(
         | cluster_costs(scenario.cluster, outcome.summary["simulated_s"], full["breakdown"])
         | {"wall_s": time.perf_counter() - started}
     )
-    full["checks"] = check(
-        scenario.expect, totals, full["jobs"], lambda path: loading.where(scenario, "expect", path)
-    )
+    where = partial(loading.where, scenario, "expect")
+    full["checks"] = check(scenario.expect, totals, full["jobs"], where, formats.cell)
     return Result(scenario, totals, full, [*outcome.notes, *_unused_keys(scenario)])
 
 

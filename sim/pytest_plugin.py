@@ -36,10 +36,11 @@ class ScenarioFile(pytest.File):
         path = self.path.relative_to(here) if self.path.is_relative_to(here) else self.path
         try:
             scenario = load(path)
-            tests = [(p.name or scenario.name, partial(p.load, scenario)) for p in points(scenario)]
+            tests = [(point.name, partial(point.load, scenario)) for point in points(scenario)]
         except ScenarioError as error:  # a failing test, so that the other files still run
-            tests = [(self.path.name.rsplit(".", 2)[0], partial(_refuse, error))]
-        for name, loader in tests:
+            tests = [("", partial(_refuse, error))]
+        for point, loader in tests:
+            name = self.path.name.rsplit(".", 2)[0] + (f"[{point}]" if point else "")
             name = name if name.isprintable() else ascii(name)[1:-1]
             yield ScenarioItem.from_parent(self, name=name, loader=loader)
 

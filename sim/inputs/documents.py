@@ -23,6 +23,8 @@ _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _WHOLE = re.compile(r"-?(?:0|[1-9][0-9]{0,29})")
 _REAL = re.compile(r"[-+]?(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _SURROGATES = re.compile(r"(?<!\\)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
+_FENCE = re.compile(r"^```\w* *$", re.MULTILINE)
+_JSON_COMMENT = re.compile(r"^[ \t]*//.*", re.MULTILINE)
 _TAGS = {None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq"))}
 _PARSER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 
@@ -56,8 +58,11 @@ def read_document(
 
 
 def parse_document(text: str, place: Place, blank: Mapping[str, Any] | None = None) -> Any:
-    if text.lstrip().startswith(("{", "[")):  # JSON may have tabs, and escapes that YAML lacks
+    if text.lstrip().startswith("```"):  # pasted from a page, with its fence
+        text = _FENCE.sub("", text)
+    if text.lstrip().startswith(("{", "[", "//")):  # JSON has comments and escapes of its own
         text = _SURROGATES.sub(lambda pair: json.loads(f'"{pair[0]}"'), text.strip("\t"))
+        text = _JSON_COMMENT.sub("", text)
     try:
         return _Builder(yaml.parse(text, _PARSER), place, blank or {}).document()
     except yaml.MarkedYAMLError as error:

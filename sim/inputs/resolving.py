@@ -3,11 +3,13 @@
 import os
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from datetime import time
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from sim.inputs import catalog
+from sim.inputs.dates import read_moment
 from sim.inputs.documents import read_document
 from sim.inputs.tree import STARTS_FROM, Map, Place, Seq, merge, place_of, spelt_out
 from sim.inputs.validation import validate
@@ -145,6 +147,7 @@ class Resolver:
             campaign["job_log"] = spelt_out(campaign, "job_log")
         self._resolve(campaign, "job_log", lambda log, _: self._filled(log, *_JOB_LOG))
         self._resolve(campaign, "failures", self._failures)
+        self._resolve(campaign, "start_date", _date)
         return campaign
 
     def _failures(self, failures: Any, place: Place | None) -> Any:
@@ -244,6 +247,16 @@ def _reference(kind: str, value: Any) -> str:
     if not isinstance(value, str) or not value.strip():
         raise ScenarioError(f"give the name or the path of a {kind}, not {quote(value)}.")
     return value.strip()
+
+
+def _date(value: Any, place: Place | None) -> str:
+    try:
+        moment = read_moment(str(value))
+    except ValueError as error:
+        raise ScenarioError(str(error)) from None
+    if moment is None or moment.time() != time():
+        raise ScenarioError(f"{quote(value)} is not a day. Write it like 2027-03-01.")
+    return moment.date().isoformat()
 
 
 def _without(mapping: dict[Any, Any], *keys: str) -> Map:

@@ -79,6 +79,8 @@ def _shape(model: type[BaseModel]) -> _Shape:
 def _advice(model: type[BaseModel], key: str) -> str:
     """Where an unknown key belongs, or what it may have been meant to be."""
     fields = model.model_fields
+    if key[:1].isdigit():
+        return "Between braces a comma ends a value: write numbers without commas."
     if not match(key, fields):
         if "kind" in fields and isinstance(own := fields["kind"].default, str):
             siblings: list[type] = model.__mro__[1].__subclasses__()

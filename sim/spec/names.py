@@ -3,6 +3,7 @@
 import difflib
 import re
 import reprlib
+import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -17,7 +18,8 @@ _BRIEF.maxlevel = 2
 @lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """The name without case and separators. One between digits stays: 3.1-70b is not 3-170b."""
-    return _SEPARATORS.sub("", _BETWEEN_DIGITS.sub("\0", name.casefold())).replace("\0", ".")
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return _SEPARATORS.sub("", _BETWEEN_DIGITS.sub("\0", folded)).replace("\0", ".")
 
 
 def match(name: str, choices: Iterable[str]) -> str | None:

@@ -18,14 +18,20 @@ def check(
     summary: Mapping[str, Any],
     jobs: pd.DataFrame,
     where: Callable[[str], str],
+    readable: Callable[[str, Any], str],
 ) -> pd.DataFrame:
-    """The `checks` table. `where` gives the file and line of an expectation."""
+    """The `checks` table.
+
+    `where` gives the file and line of an expectation, and `readable` a value with its unit.
+    """
     rows = []
     for path, bound in expect.items():
         low, high = bound.interval(path)
         try:
             value = _look_up(path, summary, jobs)
             passed, found = _meets(value, bound, path), f"is {_shown(value)}"
+            if isinstance(value, float) and readable(path, value) != readable("", value):
+                found += f" ({readable(path, value)})"
         except LookupError as error:
             value, passed, found = None, False, f"is missing ({error.args[0].rstrip('.')})"
         rows.append(
@@ -88,4 +94,6 @@ def _wanted(bound: Bound) -> str:
 def _shown(value: Any) -> str:
     if isinstance(value, bool):
         return quote(value)
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+    return (
+        f"{value:.{12 if value.is_integer() else 6}g}" if isinstance(value, float) else str(value)
+    )

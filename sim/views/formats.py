@@ -45,10 +45,11 @@ def duration(seconds: float) -> str:
 
 
 def size(size_bytes: float) -> str:
-    return _scaled(size_bytes, [(1024.0**i, f" {p}B") for i, p in enumerate(_BINARY)])
-
-
-_BINARY = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
+    """In binary units, unless it is a round number of megabytes, as a user would have typed."""
+    if not is_missing(size_bytes) and size_bytes % 10**6 == 0 and size_bytes % 2**20:
+        return _scaled(size_bytes, _prefixed("B"))
+    prefixes = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
+    return _scaled(size_bytes, [(1024.0**i, f" {p}B") for i, p in enumerate(prefixes)])
 
 
 def rate(bytes_per_s: float) -> str:

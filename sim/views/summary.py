@@ -278,7 +278,9 @@ def _cluster(record: Record) -> Iterator[Line]:
 
 
 def _checks(record: Record) -> _Section:
-    rows = [("met" if row["passed"] else "MISSED", row["message"]) for row in _rows(record.checks)]
+    passed = record.checks["passed"]
+    rows = [("met", f"{passed.sum()} of {len(passed)}")] if len(passed) else []
+    rows += [("MISSED", message) for message in record.checks["message"][~passed]]
     return _Section("Expectations", rows)
 
 

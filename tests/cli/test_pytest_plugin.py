@@ -31,8 +31,8 @@ def test_each_case_and_point_is_a_test_and_a_miss_shows_value_bound_and_line(sui
     ran.assert_outcomes(passed=3, failed=1)
     ran.stdout.fnmatch_lines(
         [
-            "sizes.scenario.yaml::eight,jobs.sum.size=2 GB FAILED*",
-            "sizes.scenario.yaml:8: jobs.sum.time_s is 0.035; expected at least 10 ms and at most 20 ms",
+            "sizes.scenario.yaml::sizes[[]eight,jobs.sum.size=2 GB] FAILED*",
+            "sizes.scenario.yaml:8: *time_s is 0.035 (35 ms); expected * and at most 20 ms",
         ]
     )
 

@@ -43,7 +43,8 @@ def test_a_miss_is_status_1_with_the_value_the_bound_and_the_line(cli, tmp_path)
         "extends: ring.yaml\nexpect:\n  summary.chips: {value: 8}\n  jobs.sum.time_s: {max: 10 ms}"
     )
     status, _, err = cli("run", "tight.yaml")
-    assert (status, err) == (1, "tight.yaml:4: jobs.sum.time_s is 0.0175; expected at most 10 ms\n")
+    assert status == 1
+    assert err == "tight.yaml:4: jobs.sum.time_s is 0.0175 (17.5 ms); expected at most 10 ms\n"
 
 
 def test_a_failed_job_is_status_1(cli):

@@ -2,6 +2,7 @@ import json
 import pickle
 import re
 import shutil
+from datetime import date
 from pathlib import Path
 
 import jsonschema
@@ -43,7 +44,7 @@ def refusal(source, overrides=None):
 def test_every_source_gives_the_same_scenario():
     scenario = sim.load("job.yaml")
     data = read_document("job.yaml") | {"name": "job"}
-    Path("job.json").write_text(json.dumps(data, indent="\t"))
+    Path("job.json").write_text("// A remark\n" + json.dumps(data, indent="\t"))
     dump = scenario.model_dump(mode="json")
     for source in (Path("job.yaml"), "job.json", data, scenario, dump, scenario.model_dump()):
         assert sim.load(source) == scenario
@@ -57,6 +58,7 @@ def test_every_source_gives_the_same_scenario():
         JOB.encode("utf-8-sig"),
         JOB.replace("\n", "\r\n").encode("utf-16"),
         JOB.replace(" ", "\u00a0").encode(),
+        f"```yaml\n{JOB}```\n".encode(),
         JOB.replace("128", '"128"').replace("8192", "8_192").replace("64", "6.4e1").encode(),
         JOB.replace("trn2-ultraserver", "Trn2 UltraServer").replace("llama-", "Llama").encode(),
         JOB.replace("trn2-ultraserver", "trn2u.48xlarge").encode(),
@@ -91,6 +93,8 @@ def test_a_scenario_as_people_type_it(content):
         ("128", "128\n  nic: {bandwidth: 200}", r"job.yaml:4: cluster.nic.bandwidth: .*unit"),
         ("128", "128\n  ranks_per_chip: 3", r"job.yaml:4: .*does not divide"),
         ("{tp: 8}", "{schedule: gpip}", r'job.yaml:9: .*Did you mean "gpipe"'),
+        ("{tp: 8}", "{tp: 1,024}", r"job.yaml:9: .*without commas"),
+        ("jobs:", "campaign: {start_date: 1/3/2027}\njobs:", r"job.yaml:4: .*day or the month"),
         ("{tp: 8}", "8", r"job.yaml:9: jobs.pretrain.parallel: must be a mapping, not 8"),
         ("{tp: 8}", "{}\n    placement: packd", r'job.yaml:10: .*"packed".*also be a list'),
         ("{tp: 8}", "{}\n    placement:\n    - 0\n    - x", r"job.yaml:12: .*placement.1: "),
@@ -224,6 +228,13 @@ def test_a_blank_campaign_is_a_campaign():
     Path("job.yaml").write_text(JOB + "campaign:\n")
     assert sim.load("job.yaml").campaign is not None
     assert sim.load("job.yaml", {"campaign": None}).campaign is None
+
+
+@pytest.mark.parametrize("day", ["2027-03-14", "14.03.2027", "3/14/2027", date(2027, 3, 14)])
+def test_a_start_date_in_any_clear_form(day):
+    assert sim.load("job.yaml", {"campaign.start_date": day}).campaign.start_date == date(
+        2027, 3, 14
+    )
 
 
 def test_a_folder_with_a_config_is_a_model():
