@@ -39,8 +39,8 @@ class Software(Sourced):
     """How layers are dealt to pipeline stages."""
 
     real_kernels: bool = False
-    """Whether products run at the chip's `sustained` rate, and a fused attention kernel skips
-    masked scores and computes the others again in its backward pass."""
+    """Whether products run at the chip's `sustained` rate, and `flash_attention` skips masked
+    scores."""
     always_fuses_attention: bool = False
     """Whether the compiler keeps scores out of HBM even without `flash_attention`."""
     recomputes_output: bool = True
@@ -54,6 +54,8 @@ class Software(Sourced):
     """The share of that which is left in 8-bit and 4-bit formats, after casting and scaling."""
     attention_efficiency: Efficiency = 1.0
     """The share of the chip's rate that the fused attention kernel reaches."""
+    attention_backward: Annotated[Number, Field(gt=0)] = 2.0
+    """How many times as long as its forward pass the fused kernel's backward pass takes."""
     generations: dict[str, Generation] = Field(default_factory=dict)
     """Other efficiencies for chips of a `generation`."""
     half_rate_side: Number = 0.0

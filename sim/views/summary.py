@@ -11,6 +11,7 @@ from sim.spec.base import Sourced
 from sim.spec.scenario import Scenario
 from sim.tables.record import Record
 from sim.views import formats as f
+from sim.views.assumptions import unvalidated
 
 _WIDTH = 100
 _MOST_IN_FULL = 3
@@ -92,6 +93,7 @@ def caveats(record: Record) -> list[str]:
     if not record.summary["exact"] and not any("estimate" in note for note in notes):
         how = "like chips were banded" if record.summary["method"] == "banded" else "steps reused"
         notes.append(f"This result is an estimate: {how}.")
+    notes += unvalidated(record.scenario)
     entries = _entries(record.scenario)
     notes += [entry.caveat for _, entry in entries if entry.caveat]
     assumed = dict.fromkeys(

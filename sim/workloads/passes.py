@@ -159,15 +159,15 @@ class Passes:
         job, software, tokens = self.step.job, self.step.software, self.step.rank_tokens(layer)
         parts = [(part, self._times(part, tokens)) for part in layer.parts]
         split = "weights" in self.kinds
-        scores_again = 0.5 * (job.flash_attention and software.real_kernels)
-        scores_again += job.recompute == "selective"
+        attention_back = software.attention_backward if job.flash_attention else 2.0
+        attention_back += job.recompute == "selective"
         forward: list[Item] = []
         backward: list[Item] = []
         for part, times in parts:
             forward += self._items(part, tokens, "forward", times.forward)
             products, attention, rest = times.forward
             products += 0.0 if split else times.weights
-            back = _Kernels(products, (2 + scores_again) * attention, 2 * rest)
+            back = _Kernels(products, attention_back * attention, 2 * rest)
             backward[:0] = self._items(part, tokens, "backward", back)
         weights = sum(times.weights for _, times in parts) * self._pace
         if layer.checkpoint:

@@ -61,7 +61,8 @@ def least_step_time(step: Step, price: Price = lambda *_: 0.0) -> float:
             if isinstance(item, Work):
                 total += item.seconds
             else:
-                total += max(price(stage, *item[:3]), item.beside.seconds if item.beside else 0.0)
+                flight, beside = price(stage, *item[:3]), item.beside.seconds if item.beside else 0
+                total += max(flight, beside + step.software.interference * flight)
         return total
 
     def moving(stage: int, buckets: dict[Circle, tuple[Call, int]]) -> float:

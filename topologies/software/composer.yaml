@@ -1,7 +1,53 @@
 name: composer
 description: MosaicML Composer with PyTorch FSDP
+
+prefetch: true
+recomputes_output: false
+fuses_accumulation: false
 real_kernels: true
+
+# Fitted: `ultrasim calibrate --catalog` writes these.
+measured_on: {a100-40gb: 128, a100-80gb: 8, h100: 512}
+matmul_efficiency: 0.761
+attention_efficiency: 0.286
+attention_backward: 3.52
+elementwise_passes: 0.815
+interference: 0.496
+step_overhead: 37.5 ms
+generations:
+  ampere:
+    matmul_efficiency: 0.862
+    attention_efficiency: 0.465
+
+narrow_efficiency: 0.85
+half_rate_side: 64
 memory_efficiency: 0.8
-elementwise_passes: 1
-matmul_efficiency: 0.85
-attention_efficiency: 0.5
+kernel_launch: 5 us
+jitter: 0.005
+
+sources:
+  matmul_efficiency: &fitted
+    basis: fitted
+    source: "To mosaicml/llm-foundry, scripts/train/benchmarking"
+  attention_efficiency: *fitted
+  attention_backward: *fitted
+  elementwise_passes: *fitted
+  interference: *fitted
+  step_overhead: *fitted
+  generations.ampere.matmul_efficiency: *fitted
+  generations.ampere.attention_efficiency: *fitted
+  narrow_efficiency:
+    basis: assumed
+    source: No run in an 8-bit format; a typical cost of casting and scaling.
+  half_rate_side:
+    basis: assumed
+    source: Half the side of a typical tile.
+  memory_efficiency:
+    basis: assumed
+    source: Typical of streaming kernels.
+  kernel_launch:
+    basis: assumed
+    source: Typical of a queued kernel.
+  jitter:
+    basis: assumed
+    source: Typical of synchronous training.

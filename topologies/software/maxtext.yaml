@@ -1,7 +1,53 @@
 name: maxtext
 description: Google MaxText
+
+recomputes_output: false
 real_kernels: true
+
+# Fitted: `ultrasim calibrate --catalog` writes these.
+measured_on: {tpu-v5p: 512}
+matmul_efficiency: 0.864
+attention_efficiency: 0.175
+
+attention_backward: 2.5
+narrow_efficiency: 0.85
+half_rate_side: 128
 memory_efficiency: 0.8
 elementwise_passes: 1
-matmul_efficiency: 0.85
-attention_efficiency: 0.5
+kernel_launch: 5 us
+jitter: 0.005
+tp_overlap: 1
+interference: 0.15
+
+sources:
+  matmul_efficiency: &fitted
+    basis: fitted
+    source: "To AI-Hypercomputer/maxtext, configs/tpu/v5p"
+  attention_efficiency: *fitted
+  attention_backward:
+    basis: derived
+    source: Five products against the forward pass's two.
+  narrow_efficiency:
+    basis: assumed
+    source: No run in an 8-bit format; a typical cost of casting and scaling.
+  half_rate_side:
+    basis: assumed
+    source: The side of the matrix unit.
+  memory_efficiency:
+    basis: assumed
+    source: Typical of streaming kernels.
+  elementwise_passes:
+    basis: assumed
+    source: One kernel for each operation.
+  kernel_launch:
+    basis: assumed
+    source: Typical of a queued kernel.
+  jitter:
+    basis: assumed
+    source: Typical of synchronous training.
+  tp_overlap:
+    basis: assumed
+    source: XLA can run a collective beside the product that it feeds.
+  interference:
+    basis: assumed
+    source: As on GPUs.

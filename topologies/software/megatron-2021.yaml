@@ -1,7 +1,47 @@
 name: megatron-2021
 description: Megatron-LM of 2021 and 2022
+
+overlap_gradients: false
 real_kernels: true
+
+# Fitted: `ultrasim calibrate --catalog` writes these.
+measured_on: {a100-80gb: 1536}
+matmul_efficiency: 0.87
+elementwise_passes: 0.66
+jitter: 0.00501
+
+attention_efficiency: 0.45
+attention_backward: 2.5
+narrow_efficiency: 0.85
+half_rate_side: 64
 memory_efficiency: 0.8
-elementwise_passes: 1
-matmul_efficiency: 0.85
-attention_efficiency: 0.5
+kernel_launch: 5 us
+interference: 0.15
+
+sources:
+  matmul_efficiency: &fitted
+    basis: fitted
+    source: "To the Megatron-LM README of April 2021, and arXiv 2205.05198, table 5"
+  elementwise_passes: *fitted
+  jitter: *fitted
+  attention_efficiency:
+    basis: assumed
+    source: Typical of fused kernels; too few runs to fit it.
+  attention_backward:
+    basis: derived
+    source: Five products against the forward pass's two.
+  narrow_efficiency:
+    basis: assumed
+    source: No run in an 8-bit format; a typical cost of casting and scaling.
+  half_rate_side:
+    basis: assumed
+    source: Half the side of a typical tile.
+  memory_efficiency:
+    basis: assumed
+    source: Typical of streaming kernels.
+  kernel_launch:
+    basis: assumed
+    source: Typical of a queued kernel.
+  interference:
+    basis: assumed
+    source: A collective's kernels take about this share of a GPU's multiprocessors.

@@ -1,7 +1,60 @@
 name: nanotron
 description: Hugging Face Nanotron
+
+gradient_precision: fp32
+overlap_gradients: false
+split: balanced
+fuses_accumulation: false
 real_kernels: true
+
+# Fitted: `ultrasim calibrate --catalog` writes these.
+measured_on: {h100: 64}
+matmul_efficiency: 0.678
+elementwise_passes: 0.972
+host_time_per_layer: 4.1 ms
+host_time_per_peer: 2.56 ms
+step_overhead: 92.6 ms
+jitter: 0.00529
+memory_overhead: 0.389
+thrashing: 1.7
+
+attention_efficiency: 0.45
+attention_backward: 2.5
+narrow_efficiency: 0.85
+half_rate_side: 64
 memory_efficiency: 0.8
-elementwise_passes: 1
-matmul_efficiency: 0.85
-attention_efficiency: 0.5
+kernel_launch: 5 us
+interference: 0.15
+
+sources:
+  matmul_efficiency: &fitted
+    basis: fitted
+    source: "To the data of Hugging Face's Ultra-Scale Playbook"
+  elementwise_passes: *fitted
+  host_time_per_layer: *fitted
+  host_time_per_peer: *fitted
+  step_overhead: *fitted
+  jitter: *fitted
+  memory_overhead: *fitted
+  thrashing: *fitted
+  attention_efficiency:
+    basis: assumed
+    source: Typical of fused kernels; too few runs to fit it.
+  attention_backward:
+    basis: derived
+    source: Five products against the forward pass's two.
+  narrow_efficiency:
+    basis: assumed
+    source: No run in an 8-bit format; a typical cost of casting and scaling.
+  half_rate_side:
+    basis: assumed
+    source: Half the side of a typical tile.
+  memory_efficiency:
+    basis: assumed
+    source: Typical of streaming kernels.
+  kernel_launch:
+    basis: assumed
+    source: Typical of a queued kernel.
+  interference:
+    basis: assumed
+    source: A collective's kernels take about this share of a GPU's multiprocessors.

@@ -1,7 +1,46 @@
 name: nemo
 description: NVIDIA NeMo with Transformer Engine
+
+prefetch: true
+fuses_accumulation: false
 real_kernels: true
+
+# Fitted: `ultrasim calibrate --catalog` writes these.
+measured_on: {h100: 512}
+matmul_efficiency: 0.827
+attention_efficiency: 0.59
+narrow_efficiency: 0.825
+elementwise_passes: 0.596
+tp_overlap: 0.147
+jitter: 0.00663
+
+attention_backward: 2.5
+half_rate_side: 64
 memory_efficiency: 0.8
-elementwise_passes: 1
-matmul_efficiency: 0.85
-attention_efficiency: 0.5
+kernel_launch: 5 us
+interference: 0.15
+
+sources:
+  matmul_efficiency: &fitted
+    basis: fitted
+    source: "To NVIDIA/dgxc-benchmarking v25.01"
+  attention_efficiency: *fitted
+  narrow_efficiency: *fitted
+  elementwise_passes: *fitted
+  tp_overlap: *fitted
+  jitter: *fitted
+  attention_backward:
+    basis: derived
+    source: Five products against the forward pass's two.
+  half_rate_side:
+    basis: assumed
+    source: Half the side of a typical tile.
+  memory_efficiency:
+    basis: assumed
+    source: Typical of streaming kernels.
+  kernel_launch:
+    basis: assumed
+    source: Typical of a queued kernel.
+  interference:
+    basis: assumed
+    source: A collective's kernels take about this share of a GPU's multiprocessors.
