@@ -162,6 +162,8 @@ class LoggedJobs(Spec):
     priority: tuple[int, ...]
     skipped: dict[str, tuple[int, ...]] = Field(default_factory=dict)
     """The lines that do not run, by cause."""
+    steps: int = 0
+    """How many rows are not jobs, but steps of one."""
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:

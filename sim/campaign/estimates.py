@@ -1,0 +1,186 @@
+"""The cost of a step, pieced together from a few steps that are cheap to simulate.
+
+Each thing that slows a job has a curve, simulated at a few points and interpolated between them.
+"""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sim.campaign.situation import Slowdown, chip_factors, stage_speeds
+from sim.campaign.template import Template
+from sim.fabric.arrays import Floats, Ints
+from sim.fabric.network import Fabric
+from sim.spec.faults import Fault
+from sim.spec.training import TrainingJob
+
+if TYPE_CHECKING:
+    from sim.engine.pricing import StepCost
+
+Simulate = Callable[
+    [Sequence[tuple[TrainingJob, Ints]], Sequence[Fault], Floats | None], list["StepCost"]
+]
+
+_SLOWER = math.sqrt(2)
+"""How much slower each point of a curve is than the one before."""
+_SMALLER = 0.9
+"""How much smaller each simulated size of an elastic job is than the one before."""
+
+
+@dataclass(eq=False)
+class Sample:
+    """A job's healthy step in one place. It stands for all places of the same shape."""
+
+    template: Template
+    chips: Ints
+    cost: "StepCost"
+    points: dict[Hashable, float] = field(default_factory=dict)
+    """Other steps that were simulated here, each over the healthy one."""
+
+
+class Estimator:
+    """Each method gives a step's time over the healthy step's."""
+
+    def __init__(self, fabric: Fabric, simulate: Simulate) -> None:
+        self._fabric, self._simulate = fabric, simulate
+
+    def resized(self, packed: Sample, units: int) -> float:
+        """On fewer units, as if packed. Time is linear in the fullest replica's microbatches."""
+        template = packed.template
+        above = below = template.units
+        while below > units:
+            above, below = below, max(min(int(below * _SMALLER), below - 1), template.fewest_units)
+        if below == units:
+            return self._at_size(packed, units)
+        total = template.step.micro_batches * template.units
+        fewer, mine, more = (-(-total // n) for n in (above, units, below))
+        along = (
+            (mine - fewer) / (more - fewer) if more > fewer else (above - units) / (above - below)
+        )
+        return _between(
+            lambda: self._at_size(packed, above), lambda: self._at_size(packed, below), along
+        )
+
+    def slowed(self, sample: Sample, felt: list[Slowdown], uneven: tuple[float, float]) -> float:
+        """With slow chips, and a variation that `unevenness` has summed up."""
+        usual, worst = uneven
+        _, places, factors = chip_factors(felt)
+        if len(factors):
+            if not factors.min():
+                return math.inf
+            others, slowest = unevenness(sample.template, places, factors, 1.0)
+            usual, worst = usual * others, max(worst, usual * slowest)
+        everywhere = self._curve(sample, "all chips", usual)
+        return everywhere * self._curve(sample, "one stage", worst / usual)
+
+    def cut(self, sample: Sample, felt: list[Slowdown]) -> float:
+        """With slow or dead NICs and scale-up links. A step goes at the pace of the worst."""
+        left: dict[tuple[Hashable, str], float] = {}
+        for incident, _, _ in felt:
+            part = incident.part
+            if part.link:
+                link = self._fabric.domain.links_between(*part.link)[:1]
+                key: Hashable = ("link", int(self._fabric.domain.locate(link)[0][0]))
+            elif part.nic is not None:
+                key = "nic"
+            elif part.kind in ("node", "group") and self._fabric.node_nics:
+                key = "node"
+            else:
+                continue
+            left[key, part.label] = left.get((key, part.label), 1.0) * incident.factor
+        cases = dict.fromkeys((key, factor) for (key, _), factor in left.items())
+        slowdowns = (self._curve(sample, key, 1 / x if x else math.inf) for key, x in cases)
+        return max(slowdowns, default=1.0)
+
+    def crowded(self, sample: Sample, tier: int, times: float) -> float:
+        """With a tier's trunks so many times slower."""
+        return self._curve(sample, ("trunks", tier), times) if times < math.inf else math.inf
+
+    def _at_size(self, packed: Sample, units: int) -> float:
+        if units == packed.template.units:
+            return 1.0
+        if ("units", units) not in packed.points:
+            job = packed.template.resized(units)
+            (cost,) = self._simulate([(job, packed.chips[: job.chips])], (), None)
+            packed.points["units", units] = cost.step_s / packed.cost.step_s
+        return packed.points["units", units]
+
+    def _curve(self, sample: Sample, what: Hashable, times: float) -> float:
+        """With something so many times slower. The time is close to linear in that."""
+        if times == math.inf:
+            return self._point(sample, what, times)
+        index = math.floor(math.log(times, _SLOWER) + 1e-9)
+        low, high = _SLOWER**index, _SLOWER ** (index + 1)
+        along = (times - low) / (high - low)
+        return _between(
+            lambda: self._point(sample, what, low), lambda: self._point(sample, what, high), along
+        )
+
+    def _point(self, sample: Sample, what: Hashable, times: float) -> float:
+        if times == 1:
+            return 1.0
+        if (what, times) not in sample.points:
+            faults, speeds = self._damage(sample, what, 1 / times)
+            (cost,) = self._simulate([(sample.template.job, sample.chips)], faults, speeds)
+            sample.points[what, times] = cost.step_s / sample.cost.step_s
+        return sample.points[what, times]
+
+    def _damage(
+        self, sample: Sample, what: Hashable, factor: float
+    ) -> tuple[list[Fault], Floats | None]:
+        """Faults or speeds that stand for `what`. Where it can, it keeps the replicas alike."""
+        fabric, template = self._fabric, sample.template
+        stages = template.stage_of(np.arange(template.chips))
+        # The last stage has the head as well, so a middle one is the usual case.
+        stage = sample.chips[stages == (template.step.layout.pp - 1) // 2]
+        chip = int(stage[0])
+        match what:
+            case "nic":
+                return [Fault(nic=int(fabric.nic_of(stage[:1])[0]), factor=factor)], None
+            case "node":
+                first = chip // fabric.node_chips * fabric.node_nics
+                return [Fault(nic=first + n, factor=factor) for n in range(fabric.node_nics)], None
+            case ("link", int(dimension)):
+                others = [
+                    x
+                    for x in fabric.domain.neighbours(chip, dimension).tolist()
+                    if x < fabric.chips
+                ]
+                return [Fault(link=(chip, other), factor=factor) for other in others[:1]], None
+            case ("trunks", int(tier)):
+                groups, name = (
+                    np.unique(fabric.group_of(tier, sample.chips)),
+                    fabric.trunks[tier].name,
+                )
+                return [
+                    Fault(uplink=(name, group), factor=factor) for group in groups.tolist()
+                ], None
+        speeds = np.ones(fabric.chips)
+        speeds[stage if what == "one stage" else sample.chips] = factor
+        return [], speeds
+
+
+def unevenness(
+    template: Template, places: Ints, speeds: Floats, rest: float
+) -> tuple[float, float]:
+    """How many times slower the worst unit's stages are: most of them, and its slowest."""
+    times = 1 / stage_speeds(template, places, speeds, rest)
+    if template.job.parallel.zero >= 2:  # the replicas wait for each other in every layer
+        times = times.max(axis=0, keepdims=True)
+    slowest, total = times.max(axis=1), times.sum(axis=1)
+    worst = np.argmax((template.step.micro_batches - 1) * slowest + total)
+    stages = times.shape[1]
+    others = (
+        (total[worst] - slowest[worst]) / (stages - 1) if stages > 1 else min(slowest[worst], 1.0)
+    )
+    return float(others), float(slowest[worst])
+
+
+def _between(low: Callable[[], float], high: Callable[[], float], along: float) -> float:
+    """Interpolate, without asking for an end that has no weight."""
+    if along < 1e-6:
+        return low()
+    return high() if along > 1 - 1e-6 else low() * (1 - along) + high() * along

@@ -1,0 +1,97 @@
+"""A log of real faults, laid over the simulated cluster."""
+
+import math
+from dataclasses import dataclass
+
+from sim.campaign.incidents import Incident
+from sim.fabric.network import Fabric
+from sim.spec.errors import ScenarioError
+from sim.spec.failures import FaultLog, LoggedFault, TakesOut
+from sim.spec.faults import Component
+from sim.spec.names import quote
+from sim.spec.streams import stream
+
+MAX_FAULTS = 2_000_000
+
+
+@dataclass
+class Replayed:
+    incidents: list[Incident]
+    """In order of time."""
+    span_s: float
+    """When the log's last fault starts."""
+    notes: list[str]
+
+
+def replayed(log: FaultLog, fabric: Fabric, takes_out: TakesOut, seed: int) -> Replayed:
+    """The log's faults. With `nodes` it is sampled or repeated to cover the cluster."""
+    if log.rows is None:
+        raise ScenarioError("the fault log has not been read. Pass the scenario to sim.load.")
+    faults = log.rows.faults
+    span = max((fault.start_s for fault in faults), default=0.0)
+    numbers = _numbers(faults)
+    sizes = {"node": 1, "chip": fabric.node_chips, "nic": fabric.node_nics}
+    counts = {"node": fabric.nodes, "chip": fabric.chips, "nic": fabric.nodes * fabric.node_nics}
+    watched = counts if log.nodes is None else {key: log.nodes * n for key, n in sizes.items()}
+    for fault, number in zip(faults, numbers, strict=True):
+        if number >= watched[fault.component]:
+            raise ScenarioError(_beyond(log, fault, max(numbers) + 1, watched[fault.component]))
+    copies = -(-fabric.nodes // (log.nodes or fabric.nodes))
+    if copies * len(faults) > MAX_FAULTS:
+        raise ScenarioError(
+            f"{copies:,} copies of {len(faults):,} faults are more than the limit of "
+            f"{MAX_FAULTS:,}. Use a part of the log, or give its rate in `failures`."
+        )
+    rng = stream(seed, "fault log")
+    # A log names only nodes that failed, so those of a known population are dealt out at random.
+    deal = rng.permutation(copies * log.nodes).reshape(copies, -1) if log.nodes else None
+    incidents = []
+    for copy in range(copies):
+        shift = rng.random() * span if copy else 0.0
+        for fault, number in zip(faults, numbers, strict=True):
+            if deal is not None:
+                node, offset = divmod(number, sizes[fault.component])
+                number = int(deal[copy, node]) * sizes[fault.component] + offset
+            if number < counts[fault.component]:
+                start = fault.start_s + shift - (span if fault.start_s + shift > span else 0.0)
+                end = math.inf if fault.end_s is None else fault.end_s + (start - fault.start_s)
+                part = Component.model_validate({fault.component: number})
+                out = log.takes_out or takes_out
+                incidents.append(Incident(part, start, end, fault.factor, out, fault.cause))
+    incidents.sort(key=lambda incident: incident.start)
+    return Replayed(incidents, span, _notes(log, faults, fabric.nodes))
+
+
+def _numbers(faults: tuple[LoggedFault, ...]) -> list[int]:
+    """Targets that are all numbers stand for themselves. Names count up as they first appear."""
+    named = {x.component for x in faults if not (x.target.isdecimal() and len(x.target) < 10)}
+    seen: dict[str, dict[str, int]] = {component: {} for component in named}
+    return [
+        seen[x.component].setdefault(x.target, len(seen[x.component]))
+        if x.component in named
+        else int(x.target)
+        for x in faults
+    ]
+
+
+def _beyond(log: FaultLog, fault: LoggedFault, needed: int, known: int) -> str:
+    has = "the cluster has" if log.nodes is None else "`nodes` allows for"
+    return (
+        f"{log.log}:{fault.line}: there is no room for {fault.component} {quote(fault.target)}: "
+        f"the log needs {needed:,} {fault.component}s, but {has} {known:,}. Give `nodes`, the "
+        "number of nodes that the log watched, and it is scaled to the cluster."
+    )
+
+
+def _notes(log: FaultLog, faults: tuple[LoggedFault, ...], nodes: int) -> list[str]:
+    notes = []
+    if endless := sum(fault.end_s is None for fault in faults):
+        notes.append(f"Faults in the log that have no end, and so last for ever: {endless:,}.")
+    if log.nodes and log.nodes > nodes:
+        notes.append(f"The cluster gets the faults of {nodes:,} of the log's {log.nodes:,} nodes.")
+    if log.nodes and log.nodes < nodes:
+        notes.append(
+            f"The log of {log.nodes:,} nodes is repeated over the cluster's {nodes:,}, "
+            "each copy shifted in time."
+        )
+    return notes

@@ -1,0 +1,120 @@
+"""Which jobs are in each other's way on the fabric."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sim.campaign.estimates import Sample
+from sim.campaign.job import Run
+from sim.fabric.arrays import Floats, Ints
+from sim.fabric.network import Fabric
+
+
+class Traffic(NamedTuple):
+    """What a job puts on the trunks of one tier."""
+
+    groups: Ints
+    step_bytes: Floats
+
+
+def thin_tiers(fabric: Fabric, faulty: Iterable[str]) -> list[int]:
+    """The tiers whose trunks can hold a job up, and so where it matters which groups it has."""
+    nic, named = fabric.cluster.nic, set(faulty)
+    return [
+        index
+        for index, tier in enumerate(fabric.cluster.tiers)
+        if nic and (tier.uplink or tier.oversubscription > 1 or tier.latency or tier.name in named)
+    ]
+
+
+def traffic(fabric: Fabric, tier: int, sample: Sample, chips: Ints) -> Traffic:
+    """A group's traffic is that of the sample's groups that hold as many of the job's chips."""
+    known, filled = np.unique(fabric.group_of(tier, sample.chips), return_counts=True)
+    sent = [
+        sample.cost.trunks.get((fabric.trunks[tier].name, group), 0.0) for group in known.tolist()
+    ]
+    sizes, which = np.unique(filled, return_inverse=True)
+    means = np.bincount(which, sent) / np.bincount(which)
+    groups, counts = np.unique(fabric.group_of(tier, chips), return_counts=True)
+    return Traffic(groups, np.interp(counts, [0, *sizes], [0.0, *means]))
+
+
+def crowding(loads: Sequence[Traffic], step_s: Sequence[float]) -> list[Floats]:
+    """For each job and each of its trunks, how many times slower its neighbours make that trunk.
+
+    Bursts are taken to collide, as they do in a replay: each neighbour adds what it sends in the
+    time of a step, up to the job's own bytes, since flows share a trunk equally.
+    """
+    rates: dict[int, list[float]] = defaultdict(list)
+    for load, seconds in zip(loads, step_s, strict=True):
+        for group, size in zip(load.groups.tolist(), load.step_bytes.tolist(), strict=True):
+            rates[group].append(size / seconds)
+    table = np.zeros((max(rates, default=0) + 1, max(map(len, rates.values()), default=0)))
+    for group, row in rates.items():
+        table[group, : len(row)] = row
+    found = []
+    for load, seconds in zip(loads, step_s, strict=True):
+        own = np.maximum(load.step_bytes, 1e-300)[:, None]
+        found.append(
+            np.maximum((np.minimum(table[load.groups] * seconds, own) / own).sum(axis=1), 1.0)
+        )
+    return found
+
+
+class Neighbours:
+    """Jobs at work, joined by seams: the trunks, nodes and domains that they share."""
+
+    def __init__(self, fabric: Fabric, tiers: Sequence[int], *, closely: bool) -> None:
+        self._fabric, self._tiers, self._closely = fabric, tiers, closely
+        self._users: dict[Hashable, dict[Run, None]] = defaultdict(dict)
+        self._seams: dict[Run, list[Hashable]] = {}
+
+    def seams(self, chips: Ints) -> list[Hashable]:
+        fabric, found = self._fabric, []
+        for tier in self._tiers:
+            if len(groups := np.unique(fabric.group_of(tier, chips)).tolist()) > 1:
+                found += [(tier, group) for group in groups]
+        parts: list[Hashable] = []
+        if self._closely and len(chips) > 1:
+            if fabric.node_nics % fabric.node_chips:
+                parts += _part_used("node", chips, fabric.node_chips)
+            if any(x.wiring in ("ring", "graph") for x in fabric.domain.dimensions):
+                parts += _part_used("domain", chips, fabric.domain.chips)
+        return [*found, *parts]
+
+    def move(self, run: Run, seams: list[Hashable]) -> list[Run]:
+        """Give a job these seams in place of its old ones. Returns the neighbours that it had."""
+        old = self._seams.get(run, [])
+        if seams is old:
+            return []
+        for seam in old:
+            del self._users[seam][run]
+        had = [other for seam in old for other in self._users[seam]]
+        for seam in seams:
+            self._users[seam][run] = None
+        self._seams[run] = seams
+        if not seams:
+            del self._seams[run]
+        return had
+
+    def circles(self, runs: Iterable[Run]) -> Iterator[list[Run]]:
+        """These jobs with their neighbours, and theirs, in sets that do not touch each other."""
+        seen: set[Hashable] = set()
+        for first in runs:
+            if first in seen:
+                continue
+            seen.add(first)
+            circle = [first]
+            for run in circle:
+                for seam in self._seams.get(run, ()):
+                    if seam not in seen:
+                        circle += [other for other in self._users[seam] if other not in seen]
+                        seen.update(self._users[seam], [seam])
+            yield sorted(circle, key=lambda run: run.index)
+
+
+def _part_used(level: str, chips: Ints, size: int) -> list[Hashable]:
+    units, counts = np.unique(chips // size, return_counts=True)
+    return [(level, unit) for unit in units[counts < size].tolist()]

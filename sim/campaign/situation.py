@@ -1,0 +1,130 @@
+"""What the cost of a step depends on, in terms that are the same wherever the job has landed."""
+
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sim.campaign.incidents import Incident
+from sim.campaign.job import Run
+from sim.campaign.template import Template
+from sim.fabric.arrays import NO_INTS, Floats, Ints, firsts
+from sim.fabric.network import Fabric
+
+_RESOLUTION = 0.002
+"""Speeds that are this close count as one."""
+
+
+class Slowdown(NamedTuple):
+    """A fault as one job feels it."""
+
+    incident: Incident
+    chips: Ints
+    """Those at work that it touches."""
+    places: Ints
+    """Theirs, in the job's full rank order."""
+
+    @property
+    def slows_chips(self) -> bool:
+        return self.incident.part.kind in ("chip", "node", "group")
+
+    @property
+    def slows_network(self) -> bool:
+        return self.incident.part.kind != "chip"
+
+
+def slowdowns(run: Run) -> list[Slowdown]:
+    pool, found = run.world.pool, []
+    for incident in run.slowed:
+        chips = run.world.hardware.at_work(run, run.world.hardware.slow[incident])
+        found.append(Slowdown(incident, chips, pool.place[chips]))
+    return found
+
+
+def chip_factors(felt: Iterable[Slowdown]) -> tuple[Ints, Ints, Floats]:
+    """Each slowed chip, its place, and the product of its faults."""
+    some = [x for x in felt if x.slows_chips]
+    if not some:
+        return NO_INTS, NO_INTS, np.empty(0)
+    chips, first, which = np.unique(
+        np.concatenate([x.chips for x in some]), return_index=True, return_inverse=True
+    )
+    factors = np.ones(len(chips))
+    each = np.repeat([x.incident.factor for x in some], [len(x.chips) for x in some])
+    np.multiply.at(factors, which, each)
+    return chips, np.concatenate([x.places for x in some])[first], factors
+
+
+def stage_speeds(template: Template, places: Ints, speeds: Floats, rest: float) -> Floats:
+    """The slowest chip of each stage, in a row for each unit that has one of these places."""
+    units, row = np.unique(template.unit_of(places), return_inverse=True)
+    slowest = np.full((len(units), template.step.layout.pp), rest)
+    np.minimum.at(slowest, (row, template.stage_of(places)), speeds)
+    return slowest
+
+
+def exact_shape(fabric: Fabric, chips: Ints) -> Hashable:
+    """Which of the chips share a node, a domain and a group, and where each is inside them."""
+    levels = [fabric.node_of(chips), fabric.domain_of(chips)]
+    levels += [fabric.group_of(tier, chips) for tier in range(len(fabric.trunks))]
+    inside = chips % math.lcm(fabric.node_chips, fabric.domain.chips)
+    thinness = [
+        np.asarray(trunks.capacity)[groups]
+        for trunks, groups in zip(fabric.trunks, levels[2:], strict=True)
+    ]
+    return b"".join(x.tobytes() for x in (inside, *map(_in_order_met, levels), *thinness))
+
+
+def rough_shape(fabric: Fabric, tiers: Iterable[int], chips: Ints) -> Hashable:
+    """How many domains and groups the chips are in, to the nearest power of two or so."""
+    domains = len(np.unique(fabric.domain_of(chips)))
+    scattered = math.ceil(math.log2(domains / -(-len(chips) // fabric.domain.chips)))
+    groups = (len(np.unique(fabric.group_of(tier, chips))) for tier in tiers)
+    return scattered, *(math.ceil(math.log2(count)) for count in groups)
+
+
+def situation(fabric: Fabric, runs: Sequence[Run], speeds: Floats | None) -> Hashable:
+    """Tells apart all but those states of some neighbours whose steps cost much the same."""
+    layouts = [run.chips.layout() for run in runs]
+    jobs = [_health(fabric, run, chips, speeds) for run, chips in zip(runs, layouts, strict=True)]
+    return exact_shape(fabric, np.concatenate(layouts)), *jobs
+
+
+def _health(fabric: Fabric, run: Run, layout: Ints, speeds: Floats | None) -> Hashable:
+    template, felt = run.template, slowdowns(run)
+    assert template is not None
+    place = run.world.pool.place
+    left = np.ones(len(layout)) if speeds is None else speeds[layout]
+    _, places, factors = chip_factors(felt)
+    left[np.searchsorted(place[layout], places)] *= factors
+    stages = _rounded(stage_speeds(template, place[layout], left, math.inf))
+    # Units are alike, so it matters neither which are slow in some way, nor how many.
+    compute = frozenset(map(bytes, stages))
+    network = sorted(_on_network(fabric, template, x) for x in felt if x.slows_network)
+    nodes = _in_order_met(np.array([fault[-1] for fault in network], np.int64))
+    return template, run.chips.units, compute, tuple(x[:-1] for x in network), nodes.tobytes()
+
+
+def _on_network(fabric: Fabric, template: Template, felt: Slowdown) -> tuple[str | int, ...]:
+    """A network fault: what it is, which roles it touches, and last its node."""
+    part, span = felt.incident.part, math.lcm(fabric.node_chips, fabric.domain.chips)
+    where = [chip % span for chip in part.link or felt.chips[:1].tolist()]
+    if part.nic is not None:
+        where.append(part.nic % fabric.node_nics)
+    if trunk := part.uplink or part.group:
+        where += [int(felt.places.min()), [x.name for x in fabric.trunks].index(trunk[0])]
+    stages = template.stage_of(felt.places)
+    factor = int(_rounded(np.array(felt.incident.factor)))
+    node = int(felt.chips[0]) // fabric.node_chips
+    return part.kind, factor, int(stages.min()), int(stages.max()), *where, node
+
+
+def _rounded(speeds: Floats) -> Ints:
+    return np.round(np.log(np.maximum(speeds, 1e-300)) / _RESOLUTION).astype(np.int64)
+
+
+def _in_order_met(labels: Ints) -> Ints:
+    """Each label replaced by the position at which it first appears."""
+    which = np.unique(labels, return_inverse=True)[1]
+    return firsts(which)[which]

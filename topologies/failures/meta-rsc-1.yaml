@@ -1,0 +1,13 @@
+description: Meta's RSC-1 over 11 months, measured on nodes of 8 A100 GPUs, not on Trainium.
+aliases: [rsc-1]
+failures:
+  - {name: node, component: node, mtbf: 3_692 h, repair: 20 h}
+sources:
+  failures:
+    basis: derived
+    source: >-
+      Revisiting Reliability in Large-Scale Machine Learning Research Clusters (arXiv 2410.21680),
+      as quoted by others: 6.50 failures in 1,000 node-days, from about 2.5 to 17.5 within the year.
+  repair:
+    basis: assumed
+    source: Not published. 20 h is the median of the InfiniteHBD trace.
