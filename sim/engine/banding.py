@@ -71,7 +71,7 @@ def _has_way_round(tenant: Tenant, wires: Wires, router: Router) -> Bools:
     down = frozenset(wires.ids[passable].tolist())
     for traffic in tenant.traffic if down else ():
         places = wires.places[traffic]
-        for bundle in traffic.bundles if tenant.inside_units(traffic) else ():
+        for bundle in traffic.bundles if traffic in tenant.inside_units else ():
             for row in bundle.rows[wires.avoidable[places][bundle.links].any(axis=1)]:
                 choice = bundle.layout.plans[0].choice
                 for flow in router.planner.flows(choice, traffic.endpoints[row], down):

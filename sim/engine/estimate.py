@@ -47,7 +47,6 @@ class Estimate:
         self._strains: dict[Traffic, list[_Strain]] = defaultdict(list)
         for traffic in tenant.traffic:
             self._study(traffic, suspect[wires.places[traffic]])
-        self._inside = {traffic for traffic in tenant.traffic if tenant.inside_units(traffic)}
 
     def _study(self, traffic: Traffic, suspect: Bools) -> None:
         places = self.wires.places[traffic]
@@ -93,7 +92,7 @@ class Estimate:
                 extra = np.zeros(len(rows))
                 np.maximum.at(extra, strain.rows, strain.extra(factors))
                 rows += extra
-            if traffic in self._inside or self.units == 1:
+            if traffic in self.tenant.inside_units or self.units == 1:
                 longest = np.zeros(len(total))
                 np.maximum.at(longest, self.cell[traffic.groups.ranks[:, 0]], rows)
                 total += longest

@@ -62,15 +62,16 @@ def _graph(
         users[places] += np.bincount(used, minlength=len(places))
     shared = (users > 1) & ~wires.slack
     colours = wires.colours()
-    tint = np.where(shared | wires.slack, np.uint64(0), mixed(colours))
+    tint = colours * ~(shared | wires.slack)
     offset, width = 0, sum(len(tenant.endpoints) for tenant in tenants)
-    column = np.where(shared, width + np.cumsum(shared, dtype=np.int32) - 1, -1)
+    column = np.full(len(shared), -1, np.int32)
+    column[shared] = np.arange(width, width + np.count_nonzero(shared))
     rows, lengths, columns, weights = [_NO_HASHES], [NO_INTS], [np.empty(0, np.int32)], [_NO_HASHES]
     for tenant in tenants:
         for traffic in tenant.traffic:
             places, size = wires.places[traffic], traffic.groups.ranks.shape[1]
             seats = mixed(np.arange(size) * traffic.sends, len(rows)) | np.uint64(1)
-            local_tint, local_column = tint[places], column[places]
+            local_tint, local_column, local_shared = tint[places], column[places], shared[places]
             avoidable = wires.avoidable[places]
             for bundle in traffic.bundles:
                 edges = bundle.layout.link_colours * seats[0]
@@ -79,11 +80,14 @@ def _graph(
                     first += mixed(bundle.rows) * avoidable[bundle.links].any(axis=1)
                 rows.append(mixed(first))
                 seated = (traffic.groups.ranks[bundle.rows] + offset).astype(np.int32)
-                ends = np.hstack([seated, local_column[bundle.links]])
+                met = local_shared[bundle.links].any(axis=0)
+                ends = np.hstack([seated, local_column[bundle.links[:, met]]])
                 kept = ends >= 0
                 lengths.append(kept.sum(axis=1))
                 columns.append(ends[kept])
-                weights.append(np.broadcast_to(np.concatenate([seats, edges]), ends.shape)[kept])
+                weights.append(
+                    np.broadcast_to(np.concatenate([seats, edges[met]]), ends.shape)[kept]
+                )
         offset += len(tenant.endpoints)
     starts = np.concatenate([[0], np.cumsum(np.concatenate(lengths))]).astype(np.int32)
     shape = (len(starts) - 1, width + int(shared.sum()))

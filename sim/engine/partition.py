@@ -31,7 +31,7 @@ def partition(
     everyone = [np.ones(len(tenant.endpoints), np.bool_) for tenant in tenants]
     if method == "unfolded":
         return Partition(method, [np.arange(len(x.endpoints)) for x in tenants], everyone)
-    if method != "banded":
+    if method != "banded" and not any(tenant.sampled for tenant in tenants):
         budget = (
             effort.MOST if method == "folded" else max(effort.CHEAP, _banded_effort(tenants, bands))
         )

@@ -54,10 +54,9 @@ def step_costs(
         )
         for job, chips in jobs
     ]
-    tenants = settle(router, placed, method)
-    simulation = Simulation(
-        router, Health(router.fabric, faults, speeds), tenants, method, bands
-    ).run()
+    health = Health(router.fabric, faults, speeds)
+    tenants = settle(router, health, placed, method)
+    simulation = Simulation(router, health, tenants, method, bands).run()
     costs = []
     for index, tenant in enumerate(tenants):
         accounts = Accounts(simulation, index)

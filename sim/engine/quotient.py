@@ -51,7 +51,7 @@ class Quotient:
             tenants, partition.cohorts, partition.pacing, self.teams, strict=True
         ):
             for traffic in tenant.traffic:
-                partial = not pacing.all() and tenant.inside_units(traffic)
+                partial = not pacing.all() and traffic in tenant.inside_units
                 paced = pacing[traffic.groups.ranks[:, 0]] | (not partial)
                 team = _meetings(cohort[traffic.callers])
                 mine = list(_teams(traffic, team, cohort, paced, partial))
@@ -60,7 +60,7 @@ class Quotient:
                 for bundle in traffic.bundles:
                     edges = team_colours[team[bundle.rows], None] * bundle.layout.link_colours
                     np.add.at(tint, bundle.links.ravel(), edges.ravel())
-                    if partition.method == "banded" and tenant.inside_units(traffic):
+                    if partition.method == "banded" and traffic in tenant.inside_units:
                         watched[places[bundle.links[paced[bundle.rows]]]] = True
                     for index in np.unique(team[bundle.rows[paced[bundle.rows]]]).tolist():
                         mine[index].bundles.append(bundle)

@@ -41,7 +41,7 @@ def replay(
     router = Router(fabric)
     report("routing", 0.0)
     placed = list(zip(scenario.jobs, place(fabric, scenario.jobs, scenario.seed), strict=True))
-    tenants = settle(router, placed, scenario.method)
+    tenants = settle(router, health, placed, scenario.method)
     report("folding", 0.0)
     simulation = Simulation(router, health, tenants, scenario.method, scenario.bands, fuse)
     timeline = Timeline(simulation, scenario.timeline_ranks)

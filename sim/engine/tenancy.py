@@ -1,5 +1,6 @@
 """Gives jobs their chips, their programs and their routes."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -7,14 +8,19 @@ import numpy as np
 
 from sim.engine import effort
 from sim.engine.traffic import Router, Tenant
-from sim.fabric.arrays import NO_INTS, Ints
+from sim.fabric.arrays import NO_INTS, Hashes, Ints
+from sim.fabric.health import Health
 from sim.fabric.network import Fabric
 from sim.fabric.placement import FreeChips
+from sim.fabric.symmetry import rough_shapes, shapes
 from sim.spec.errors import ScenarioError
 from sim.spec.jobs import Job, TransferJob
 from sim.spec.scenario import Method
 from sim.spec.streams import stream
 from sim.workloads.build import workload
+from sim.workloads.program import Collective, Groups, Workload
+
+MAX_SHAPES = 256
 
 
 @contextmanager
@@ -79,24 +85,74 @@ def _check_chip(chip: int, chips: int, key: str) -> None:
         raise ScenarioError(f"there is no chip {chip}: they are numbered 0 to {chips - 1}.", (key,))
 
 
-def settle(router: Router, placed: Sequence[tuple[Job, Ints]], method: Method) -> list[Tenant]:
-    """Build and route each job. A run that would take far too long is refused before any routing."""
-    fabric, workloads = router.fabric, []
+def settle(
+    router: Router, health: Health, placed: Sequence[tuple[Job, Ints]], method: Method
+) -> list[Tenant]:
+    """Build and route each job. A run that would take far too long is refused before routing."""
+    fabric, workloads, endpoints = router.fabric, [], []
     for index, (job, chips) in enumerate(placed):
         with _blaming(index):
             workloads.append(workload(job, fabric.cluster, len(chips)))
             effort.check_steps(workloads[-1], job)
+            endpoints.append(_endpoints(fabric, job, chips))
     if method == "unfolded":
         effort.check(sum(float(effort.role_efforts(x)[x.role].sum()) for x in workloads), method)
+    calls = [_calls(x) for x in workloads]
+    rows = {
+        groups: ends[groups.ranks]
+        for ends, made in zip(endpoints, calls, strict=True)
+        for groups in made
+    }
+    exact = {groups: shapes(fabric, ends) for groups, ends in rows.items()}
+    hashes = exact if method in ("folded", "unfolded") else _sampled(fabric, health, rows, exact)
     tenants = []
-    for index, ((job, chips), built) in enumerate(zip(placed, workloads, strict=True)):
+    for index, ((job, chips), made) in enumerate(zip(placed, calls, strict=True)):
         with _blaming(index):
-            endpoints = fabric.endpoints(chips)
-            if isinstance(job, TransferJob):
-                _check_chip(job.source, fabric.chips, "source")
-                _check_chip(job.target, fabric.chips, "target")
-                endpoints = np.array([job.source, job.target]) * fabric.ranks_per_chip
-            tenants.append(
-                Tenant(job, chips, endpoints, built, list(router.route(built, endpoints)))
-            )
+            traffic = [router.route(x, rows[x], made[x], hashes[x]) for x in made]
+        sampled = any(hashes[x] is not exact[x] for x in made)
+        tenants.append(Tenant(job, chips, endpoints[index], workloads[index], traffic, sampled))
     return tenants
+
+
+def _endpoints(fabric: Fabric, job: Job, chips: Ints) -> Ints:
+    if not isinstance(job, TransferJob):
+        return fabric.endpoints(chips)
+    _check_chip(job.source, fabric.chips, "source")
+    _check_chip(job.target, fabric.chips, "target")
+    return np.array([job.source, job.target]) * fabric.ranks_per_chip
+
+
+def _calls(workload: Workload) -> dict[Groups, dict[Collective, int]]:
+    """How often a rank makes each call in a step."""
+    calls: dict[Groups, dict[Collective, int]] = defaultdict(dict)
+    for program in workload.programs:
+        for call, count in program.step.calls.items():
+            calls[call.groups][call] = max(count, calls[call.groups].get(call, 0))
+    return calls
+
+
+def _sampled(
+    fabric: Fabric, health: Health, rows: dict[Groups, Ints], exact: dict[Groups, Hashes]
+) -> dict[Groups, Hashes]:
+    """If there are too many shapes to plan, as after random placement, the rare ones become rough.
+
+    Rows that may have to go round a dead link keep their own.
+    """
+    wide = [groups for groups, ends in rows.items() if ends.shape[1] > 2 and len(ends) > 1]
+    if sum(len(rows[groups]) for groups in wide) <= MAX_SHAPES:
+        return exact
+    found, counts = np.unique(
+        np.concatenate([exact[groups] for groups in wide]), return_counts=True
+    )
+    if len(found) <= MAX_SHAPES:
+        return exact
+    commonest = np.argsort(-counts, kind="stable")[: MAX_SHAPES // 4]
+    common = found[commonest[counts[commonest] >= 8]]
+    domains, nodes = fabric.homes(health.links.may_stop)
+    hashes = dict(exact)
+    for groups in wide:
+        chips = fabric.chip_of(rows[groups])
+        delicate = np.isin(fabric.domain_of(chips), domains) | np.isin(fabric.node_of(chips), nodes)
+        if not (kept := np.isin(exact[groups], common) | delicate.any(axis=1)).all():
+            hashes[groups] = np.where(kept, exact[groups], rough_shapes(fabric, rows[groups]))
+    return hashes

@@ -1,7 +1,7 @@
 """Jobs on their chips, with the links that each of their groups would use."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +11,7 @@ import pandas as pd
 from sim.collectives.planner import Choice, Flow, Planner
 from sim.fabric.arrays import NO_INTS, Floats, Hashes, Ints, distinct, members, mixed
 from sim.fabric.network import Down, Fabric
-from sim.fabric.symmetry import shapes, translate
+from sim.fabric.symmetry import translate
 from sim.spec.jobs import Job
 from sim.workloads.program import Collective, Groups, Workload
 
@@ -137,11 +137,14 @@ class Tenant:
     """The place of each rank."""
     workload: Workload
     traffic: list[Traffic]
+    sampled: bool
+    """Whether some rows carry the loads of a row that lies only roughly as they do."""
 
-    def inside_units(self, traffic: Traffic) -> bool:
-        """Whether each row keeps to one unit, and units can drift apart."""
-        unit = self.workload.unit[traffic.groups.ranks]
-        return not self.workload.coupled and bool((unit == unit[:, :1]).all())
+    @cached_property
+    def inside_units(self) -> set[Traffic]:
+        """The traffic whose rows each keep to one unit, if units can drift apart."""
+        units = ((x, self.workload.unit[x.groups.ranks]) for x in self.traffic)
+        return {x for x, unit in units if not self.workload.coupled and (unit == unit[:, :1]).all()}
 
 
 class Router:
@@ -160,17 +163,10 @@ class Router:
             self._bounds[call.op, layout] = self.planner.wire_bound(call.op, 1.0, layout.model)
         return call.size_bytes * self._bounds[call.op, layout]
 
-    def route(self, workload: Workload, endpoints: Ints) -> Iterator[Traffic]:
-        calls: dict[Groups, dict[Collective, int]] = {}
-        for program in workload.programs:
-            for call, count in program.step.calls.items():
-                known = calls.setdefault(call.groups, {})
-                known[call] = max(count, known.get(call, 0))
-        for groups, counts in calls.items():
-            yield self._traffic(groups, endpoints[groups.ranks], counts)
-
-    def _traffic(self, groups: Groups, endpoints: Ints, calls: dict[Collective, int]) -> Traffic:
-        hashes = shapes(self.fabric, endpoints)
+    def route(
+        self, groups: Groups, endpoints: Ints, calls: dict[Collective, int], hashes: Hashes
+    ) -> Traffic:
+        """Route the rows of `endpoints`, which have the shapes in `hashes`."""
         alike = [(int(hashes[rows[0]]), rows) for _, rows in members(classes(hashes))]
         for shape, rows in alike:
             self._models.setdefault(shape, endpoints[rows[0]])
@@ -219,7 +215,8 @@ class Router:
 
         def phase(flow: Flow) -> Phase:
             payload = np.zeros(len(links))
-            payload[np.searchsorted(links, flow.links)] = rounded(flow.load)
+            at = slice(None) if len(flow.links) == len(links) else links.searchsorted(flow.links)
+            payload[at] = rounded(flow.load)
             efficiency = np.array([flow.efficiency.get(x.kind, 1.0) for x in self.fabric.families])
             busy = payload / efficiency[family]
             return Phase(flow, payload, busy, float((busy / capacity).max(initial=0.0)))

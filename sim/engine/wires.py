@@ -8,6 +8,7 @@ from sim.engine.traffic import Tenant, Traffic
 from sim.fabric.arrays import NO_INTS, Bools, Hashes, Ints, distinct, mixed
 from sim.fabric.health import Health
 from sim.fabric.network import Fabric
+from sim.spec.faults import Component
 
 
 class Wires:
@@ -39,24 +40,25 @@ class Wires:
 
     def colours(self) -> Hashes:
         """Equal for links that only their loads can tell apart."""
-        colours = mixed(self.capacity) + mixed(self.label << 16 | self.fabric.family(self.ids), 1)
+        colours = np.empty(len(self.ids), np.uint64)
+        for index, part in self.fabric.runs(self.ids):
+            even = self.fabric.families[index].kind != "trunk"
+            colours[part] = mixed(self.capacity[part][: 1 if even else None], index)
         colours += self.slack
-        apart = np.flatnonzero(self.zone >= 0)
-        colours[apart] += mixed(apart, 2)
+        faulty, apart = np.flatnonzero(self.label), np.flatnonzero(self.zone >= 0)
+        colours[faulty] += mixed(self.label[faulty], -1)
+        colours[apart] += mixed(apart, -2)
         return colours
 
     def _zones(self, stopping: Ints) -> Iterator[Ints]:
         """The links of each domain or node in which some may go down and others not."""
         fabric, domain = self.fabric, self.fabric.domain
-        zones = []
-        if domain.has_detours:
-            _, chips, _ = domain.locate(stopping[stopping < domain.starts[-1]])
-            for index in np.unique(fabric.domain_of(chips)):
-                zones.append(domain.links_of(index * domain.chips + np.arange(domain.chips)))
-        if nics := fabric.nics:
-            offsets, width = stopping - nics.start, 2 * fabric.node_nics
-            for node in np.unique(offsets[(offsets >= 0) & (offsets < nics.count)] // width):
-                zones.append(nics.start + node * width + np.arange(width))
+        domains, nodes = fabric.homes(stopping)
+        zones = [
+            domain.links_of(index * domain.chips + np.arange(domain.chips))
+            for index in (domains if domain.has_detours else ())
+        ]
+        zones += [fabric.links_of(Component(node=node)) for node in nodes.tolist()]
         return (links for links in zones if np.ptp(self.health.links.of(links)))
 
     def _slack(self, routed: list[Traffic]) -> Bools:

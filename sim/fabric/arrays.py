@@ -15,6 +15,10 @@ Loads = tuple[Ints, Floats]
 NO_INTS: Ints = np.empty(0, np.int64)
 NO_LOADS: Loads = (NO_INTS, np.empty(0))
 
+_ROUNDS = np.array([(30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)], np.uint64)
+_CACHED = 1 << 13
+"""Hashing in pieces that fit the processor's cache is several times faster."""
+
 
 def summed(parts: Iterable[Loads]) -> Loads:
     """Add sparse vectors up. The indices come back sorted, each once, without zero amounts."""
@@ -32,17 +36,22 @@ def distinct(index: Ints) -> tuple[Ints, Ints]:
     """The sorted distinct values, and where each entry is among them. Linear if they lie close."""
     low = int(index.min()) if index.size else 0
     span = int(index.max(initial=low)) - low + 1
-    if span > 16 * index.size:
+    if span > 64 * index.size + 4096:
         return np.unique(index, return_inverse=True)
     seen = np.zeros(span, np.bool_)
     shifted = index - low
     seen[shifted] = True
-    return np.flatnonzero(seen) + low, (np.cumsum(seen) - 1)[shifted]
+    found, place = np.flatnonzero(seen), np.empty(span, np.int32)
+    place[found] = np.arange(len(found), dtype=np.int32)
+    return found + low, place[shifted].astype(np.int64)
 
 
 def members(labels: Ints) -> Iterator[tuple[int, Ints]]:
     """Each label in rising order, with the positions that have it."""
     if not labels.size:
+        return
+    if labels.min() == labels.max():
+        yield int(labels[0]), np.arange(len(labels))
         return
     order = np.argsort(labels, kind="stable")
     for positions in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
@@ -60,8 +69,11 @@ def mixed(values: NDArray[np.generic], salt: int = 0) -> Hashes:
     """A 64-bit hash of each number, by the SplitMix64 finaliser."""
     x = values.view(np.uint64) if values.dtype == np.float64 else values.astype(np.uint64)
     x = x + np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        x ^= x >> np.uint64(shift)
-        x *= np.uint64(factor)
-    x ^= x >> np.uint64(31)
+    flat = x.ravel(order="K")
+    for start in range(0, len(flat), _CACHED):
+        part = flat[start : start + _CACHED]
+        for shift, factor in _ROUNDS:
+            part ^= part >> shift
+            part *= factor
+        part ^= part >> np.uint64(31)
     return x

@@ -11,7 +11,7 @@ from sim.fabric.paths import MAX_HOPS, broken_domains, route_inside, too_much
 if TYPE_CHECKING:
     from sim.fabric.network import Fabric
 
-_MAX_PAIRS = MAX_HOPS // 16
+_MAX_PAIRS = MAX_HOPS // 8
 
 
 def all_pairs(fabric: "Fabric", groups: Ints, dead: Ints) -> tuple[Loads, float]:
@@ -96,7 +96,7 @@ def _inside(
     rows = np.flatnonzero(~counted[part])
     fan = length[part[rows]]
     if fan.sum() > _MAX_PAIRS:
-        raise too_much(16.0 * fan.sum())
+        raise too_much(8.0 * fan.sum())
     one = np.repeat(rows, fan)
     other = starts[part[one]] + np.arange(len(one)) - np.repeat(np.cumsum(fan) - fan, fan)
     one, other = one[one != other], other[one != other]

@@ -121,7 +121,9 @@ class Domain:
     def locate(self, links: Ints) -> tuple[Ints, Ints, Ints]:
         """The dimension, the chip and the port of each link."""
         d = np.searchsorted(self.starts, links, side="right") - 1
-        chips, ports = np.divmod(links - np.array(self.starts)[d], np.array(self.ports)[d])
+        chips, ports = np.divmod(
+            links - np.array(self.starts)[d], np.array(self.ports, np.int64)[d]
+        )
         return d, chips, ports
 
     def far_ends(self, d: int, chip: int, port: int) -> list[int]:

@@ -61,7 +61,7 @@ class Timelines:
     def of(self, ids: Ints) -> Ints:
         """The label of each id."""
         if not self.ids.size:
-            return np.zeros_like(ids)
+            return np.zeros(ids.shape, np.int64)
         places = np.searchsorted(self.ids, ids).clip(max=len(self.ids) - 1)
         return np.where(self.ids[places] == ids, self.labels[places], 0)
 

@@ -1,7 +1,9 @@
 """The whole fabric: chips and links as array indices, and the routes between them."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -97,6 +99,7 @@ class Fabric:
                     self._add("trunk", tier.name, len(sizes), capacity, tier.latency)
                 )
         self._starts = np.array([family.start for family in self.families], np.int64)
+        self._rates: Floats = np.array([np.max(x.capacity) for x in self.families], np.float64)
 
     def _add(
         self, kind: str, name: str, owners: int, capacity: float | Floats, latency: float
@@ -136,13 +139,16 @@ class Fabric:
 
     def capacity(self, links: Ints) -> Floats:
         """Each link's healthy rate, in bytes a second."""
-        which = self.family(links)
-        capacity: Floats = np.array([np.max(x.capacity) for x in self.families], np.float64)[which]
-        for index, family in enumerate(self.families):
-            if isinstance(family.capacity, np.ndarray):
-                mine = which == index
-                capacity[mine] = family.capacity[(links[mine] - family.start) // 2]
+        capacity = self._rates[self.family(links)]
+        for trunks in self.trunks:
+            mine = np.flatnonzero((links >= trunks.start) & (links < trunks.start + trunks.count))
+            capacity[mine] = np.asarray(trunks.capacity)[(links[mine] - trunks.start) // 2]
         return capacity
+
+    def runs(self, links: Ints) -> Iterator[tuple[int, slice]]:
+        """For sorted links, the index of each family that they have, and where its links are."""
+        bounds = [*links.searchsorted(self._starts).tolist(), len(links)]
+        return ((i, slice(a, b)) for i, (a, b) in enumerate(pairwise(bounds)) if a < b)
 
     def route(
         self, sources: Ints, targets: Ints, share: Floats | float = 1.0, down: Down = frozenset()
@@ -184,9 +190,7 @@ class Fabric:
         links, load = summed(parts)
         weights = amount if amount.any() else None
         mean = float(np.average(latency, weights=weights)) if latency.size else 0.0
-        return Route(
-            links, load, mean, float(latency.max(initial=0)), bool(np.isin(dead, links).any())
-        )
+        return Route(links, load, mean, float(latency.max(initial=0)), _crosses(links, dead))
 
     def route_all_pairs(self, groups: Ints, share: float = 1.0, down: Down = frozenset()) -> Route:
         """Route a send of `share` from every endpoint of each row to every other, by counting."""
@@ -197,16 +201,17 @@ class Fabric:
         delay = np.array([x.latency if x.name in direct else x.latency / 2 for x in self.families])
         sends = groups.size * (groups.shape[1] - 1)
         mean = float(load @ delay[self.family(links)]) / sends if links.size else 0.0
-        return Route(links, load * share, mean, longest, bool(np.isin(dead, links).any()))
+        return Route(links, load * share, mean, longest, _crosses(links, dead))
 
     def nic_loads(self, leaving: Loads, entering: Loads, dead: Ints) -> Loads:
         """The load on NICs, from what leaves and enters each chip through them."""
         if self.nics is None:
             raise ScenarioError(
                 f"chips in different scale-up domains (of {self.domain.chips:,} each) must talk, "
-                "but this cluster has no NICs. Add `nic` to the cluster, or keep the job in one domain."
+                "but this cluster has no NICs. Add `nic` to the cluster, or keep the job in one "
+                "domain."
             )
-        # Chip c owns the stretch from c × NICs to (c + 1) × NICs, where a NIC is `node_chips` long.
+        # Laid end to end, each chip is `width` long and each NIC `length`: they share by overlap.
         width, length = self.node_nics, self.node_chips
         reach = np.arange(-(-(width + length - math.gcd(width, length)) // length))
         parts = []
@@ -219,6 +224,8 @@ class Fabric:
                 (self.nics.start + 2 * nics + way, amount[:, None] * overlap.clip(0) / width)
             )
         links, load = summed(parts)
+        if not _crosses(links, dead):
+            return links, load
         lost = np.flatnonzero(np.isin(links, dead))
         node, place = np.divmod(links[lost] - self.nics.start, 2 * width)
         parts = [(links, load)]
@@ -227,7 +234,16 @@ class Fabric:
             if (alive := np.setdiff1d(others, dead)).size:
                 parts.append((alive, np.full(len(alive), load[lost[rows]].sum() / len(alive))))
                 load[lost[rows]] = 0.0
-        return summed(parts) if lost.size else (links, load)
+        return summed(parts)
+
+    def homes(self, links: Ints) -> tuple[Ints, Ints]:
+        """The domains of those links that are scale-up links, and the nodes of those that are NICs."""
+        chips = self.domain.locate(links[links < self.domain.starts[-1]])[1]
+        nodes = NO_INTS
+        if self.nics:
+            places = links - self.nics.start
+            nodes = places[(places >= 0) & (places < self.nics.count)] // (2 * self.node_nics)
+        return np.unique(self.domain_of(chips)), np.unique(nodes)
 
     def describe(self, link: int) -> tuple[str, str]:
         """A link as a fault would name it, and its kind."""
@@ -299,3 +315,7 @@ def _checked(noun: str, index: int, count: int, key: str = "") -> int:
         known = f"they are numbered 0 to {count - 1}" if count else "the cluster has none"
         raise ScenarioError(f"there is no {noun} {index}: {known}.", (key or noun,))
     return index
+
+
+def _crosses(links: Ints, dead: Ints) -> bool:
+    return bool(dead.size and np.isin(dead, links).any())

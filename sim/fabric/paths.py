@@ -5,20 +5,21 @@ or a dead link is searched on its networkx graph. Both give the same split.
 """
 
 import itertools
-import math
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
 
-from sim.fabric.arrays import NO_LOADS, Floats, Ints, Loads, members, summed
+from sim.fabric.arrays import NO_LOADS, Floats, Ints, Loads, distinct, members, summed
 from sim.fabric.domain import Domain
 from sim.spec.errors import ScenarioError
 
-MAX_HOPS = 300_000_000
+MAX_HOPS = 100_000_000
 """The most hops that one phase may list: about ten seconds' work."""
-_CHUNK = 1 << 22
+_CHUNK = 1 << 20
 
 
 def route_inside(
@@ -28,8 +29,10 @@ def route_inside(
 
     Paths avoid the `dead` links. A send that cannot keeps its healthy paths, and waits on them.
     """
-    latency = np.zeros(len(sources))
     broken = broken_domains(domain, dead)
+    if domain.regular and not broken:
+        return _closed_form(domain, sources, targets, share)
+    latency = np.zeros(len(sources))
     searched = np.isin(sources // domain.chips, list(broken)) | (not domain.regular)
     plain = np.flatnonzero(~searched)
     loads, latency[plain] = _closed_form(domain, sources[plain], targets[plain], share[plain])
@@ -69,85 +72,90 @@ def too_much(hops: float) -> ScenarioError:
 def _closed_form(
     domain: Domain, sources: Ints, targets: Ints, share: Floats
 ) -> tuple[Loads, Floats]:
-    latency = np.zeros(len(sources))
     if not sources.size:
-        return NO_LOADS, latency
+        return NO_LOADS, np.zeros(0)
     key = np.zeros_like(sources)
     for d, dimension in enumerate(domain.dimensions):
         ahead = (domain.coordinate(targets, d) - domain.coordinate(sources, d)) % dimension.size
         key += (ahead if dimension.wiring == "ring" else ahead > 0) * domain.strides[d]
-    batches = [(rows, _ways(domain, offset)) for offset, rows in members(key)]
-    cost = sum(len(rows) * len(ways) * _hop_count(ways[0]) for rows, ways in batches)
-    if cost > MAX_HOPS:
-        raise too_much(cost)
-    parts: list[Loads] = []
-    for rows, ways in batches:
-        latency[rows] = sum(
-            abs(n) * x.latency for n, x in zip(ways[0], domain.dimensions, strict=True)
+    offsets, kind = distinct(key)
+    ahead = offsets[:, None] // np.array(domain.strides) % domain.sizes
+    apart = np.minimum(ahead, domain.sizes - ahead)
+    cost = ((apart + 1).prod(axis=1) * (apart / (apart + 1)).sum(axis=1))[kind]
+    if cost.sum() > MAX_HOPS:
+        raise too_much(cost.sum())
+    latency = (apart @ np.array([x.latency for x in domain.dimensions]))[kind]
+    loads = NO_LOADS
+    for _, rows in members((np.cumsum(cost) // _CHUNK).astype(np.int64)):
+        kinds, which = distinct(kind[rows])
+        hops = [_hops(domain.sizes, tuple(x)) for x in ahead[kinds].tolist()]
+        loads = summed(
+            [loads, *_walk(domain, hops, which, sources[rows], targets[rows], share[rows])]
         )
-        step = max(1, _CHUNK // _hop_count(ways[0]))
-        for way, start in itertools.product(ways, range(0, len(rows), step)):
-            some = rows[start : start + step]
-            parts += _walk(domain, way, sources[some], targets[some], share[some] / len(ways))
-            if sum(links.size for links, _ in parts[1:]) > _CHUNK or len(parts) > 256:
-                parts = [summed(parts)]
-    return summed(parts), latency
+    return loads, latency
 
 
-def _ways(domain: Domain, offset: int) -> list[tuple[int, ...]]:
-    """The signed hops in each dimension. Half-way round a ring, both directions are as short."""
-    choices = []
-    for size, stride in zip(domain.sizes, domain.strides, strict=True):
-        ahead = offset // stride % size
-        tied = size > 2 and 2 * ahead == size
-        choices.append((ahead, -ahead) if tied else (ahead if 2 * ahead <= size else ahead - size,))
-    return list(itertools.product(*choices))
+class _Hops(NamedTuple):
+    """Every hop on the shortest paths across one offset."""
 
-
-def _hop_count(way: tuple[int, ...]) -> int:
-    points = math.prod(abs(n) + 1 for n in way)
-    return sum(points // (abs(n) + 1) * abs(n) for n in way)
+    start: Ints
+    """For each dimension, the signed hops that came before it."""
+    dimension: Ints
+    sign: Ints
+    share: Floats
 
 
 @lru_cache(maxsize=4096)
-def _lattice(hops: tuple[int, ...]) -> tuple[Ints, Floats]:
-    """Each point of a lattice, and the share of its monotone paths that leave it in each dimension."""
-    points = np.indices([n + 1 for n in hops]).reshape(len(hops), -1).T
-    log_factorial = np.concatenate([[0.0], np.cumsum(np.log(np.arange(1, sum(hops) + 1)))])
+def _hops(sizes: tuple[int, ...], ahead: tuple[int, ...]) -> _Hops:
+    """The paths form a lattice, so the share that passes a point is a ratio of multinomials."""
+    apart = np.minimum(ahead, np.subtract(sizes, ahead))
+    points = np.indices(tuple(apart + 1)).reshape(len(sizes), -1).T
+    log_factorial = np.concatenate([[0.0], np.cumsum(np.log(np.arange(1, apart.sum() + 1)))])
 
     def log_paths(steps: Ints) -> Floats:
         count: Floats = log_factorial[steps.sum(axis=1)] - log_factorial[steps].sum(axis=1)
         return count
 
-    left = np.array(hops) - points
+    left = apart - points
     through = np.exp(log_paths(points) + log_paths(left) - log_paths(left[:1]))
-    return points, through[:, None] * left / np.maximum(left.sum(axis=1), 1)[:, None]
+    point, dimension = np.nonzero(left)
+    share = through[point] * left[point, dimension] / left.sum(axis=1)[point]
+    # Half-way round a ring, both directions are as short.
+    directions = [
+        (1, -1) if 2 * n == size > 2 else (1 if 2 * n <= size else -1,)
+        for n, size in zip(ahead, sizes, strict=True)
+    ]
+    ways = np.array(list(itertools.product(*directions)))
+    return _Hops(
+        (ways[:, None] * points[point]).reshape(-1, len(sizes)),
+        np.tile(dimension, len(ways)),
+        ways[:, dimension].ravel(),
+        np.tile(share / len(ways), len(ways)),
+    )
 
 
 def _walk(
-    domain: Domain, way: tuple[int, ...], sources: Ints, targets: Ints, share: Floats
-) -> list[Loads]:
-    moving = [d for d, n in enumerate(way) if n]
-    points, leaving = _lattice(tuple(abs(way[d]) for d in moving))
-
-    def moved(d: int, hops: Ints) -> Ints:
-        """What so many hops in dimension d add to each source's number."""
-        here = domain.coordinate(sources, d)[:, None]
+    domain: Domain, hops: list[_Hops], kind: Ints, sources: Ints, targets: Ints, share: Floats
+) -> Iterator[Loads]:
+    """Lay `hops[kind[i]]` out from source i."""
+    table = _Hops(*map(np.concatenate, zip(*hops, strict=True)))
+    lengths = np.array([len(x.share) for x in hops])
+    send = np.repeat(np.arange(len(kind)), lengths[kind])
+    hop = np.arange(len(send)) + (np.cumsum(lengths)[kind] - np.cumsum(lengths[kind]))[send]
+    chips, legs = sources[send], []
+    for d in np.unique(table.dimension).tolist():
+        size, stride, here = domain.sizes[d], domain.strides[d], domain.coordinate(sources, d)
         ring = domain.dimensions[d].wiring == "ring"
-        step = np.sign(way[d]) if ring else domain.coordinate(targets, d)[:, None] - here
-        change: Ints = ((here + hops * step) % domain.sizes[d] - here) * domain.strides[d]
-        return change
-
-    changes = [moved(d, np.arange(abs(way[d]) + 1)) for d in moving]
-    chips = sources[:, None] + sum(change[:, points[:, i]] for i, change in enumerate(changes))
-    parts: list[Loads] = []
-    for i, d in enumerate(moving):
-        used = np.flatnonzero(leaving[:, i])
-        here = chips[:, used]
-        there = here + np.diff(changes[i], axis=1)[:, points[used, i]]
-        load = share[:, None] * leaving[used, i]
-        parts += [(links, load) for links in domain.hop_links(d, here, there)]
-    return parts
+        step = (np.ones_like(here) if ring else domain.coordinate(targets, d) - here)[send]
+        at = (here[send] + table.start[hop, d] * step) % size
+        chips += (at - here[send]) * stride
+        rows = np.flatnonzero(table.dimension[hop] == d)
+        legs.append(
+            (d, rows, ((at[rows] + table.sign[hop[rows]] * step[rows]) % size - at[rows]) * stride)
+        )
+    for d, rows, move in legs:
+        for links in domain.hop_links(d, chips[rows], chips[rows] + move):
+            yield links, share[send[rows]] * table.share[hop[rows]]
 
 
 def _search(
@@ -155,8 +163,7 @@ def _search(
 ) -> tuple[Loads, Floats]:
     """Route sends in the first domain, with the edges in `cut` taken out."""
     whole = domain.graph
-    graph = whole.copy() if cut else whole
-    graph.remove_edges_from(cut)
+    graph = nx.restricted_view(whole, (), cut) if cut else whole
     latency = np.zeros(len(sources))
     carried: dict[tuple[int, int], float] = defaultdict(float)
     for source, rows in members(sources):
@@ -184,7 +191,7 @@ def _spread(
     wanted: dict[int, float],
     carried: dict[tuple[int, int], float],
 ) -> dict[int, float]:
-    """Add one source's sends to `carried`. Returns the mean latency to each chip that it reached."""
+    """Add one source's sends to `carried`. Returns the mean latency to each chip it reached."""
     paths, delay = {source: 1}, {source: 0.0}
     before: dict[int, dict[int, float]] = {}
     missing = set(wanted)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sim.fabric.arrays import Hashes, Ints, mixed
+from sim.fabric.arrays import Hashes, Ints, distinct, mixed
 from sim.fabric.network import Fabric
 
 
@@ -38,6 +38,22 @@ def shapes(fabric: Fabric, groups: Ints) -> Hashes:
     return total
 
 
+def rough_shapes(fabric: Fabric, groups: Ints) -> Hashes:
+    """A hash of only about how many members of each row share a chip, a node, a domain or a group.
+
+    Translating between rows that agree in this alone gives their loads on average.
+    """
+    chips = np.sort(fabric.chip_of(groups), axis=1)
+    tiers = [fabric.group_of(tier, chips) for tier in range(len(fabric.trunks))]
+    code = mixed(np.full(len(groups), groups.shape[1]), 9)
+    for owner in (chips, fabric.node_of(chips), fabric.domain_of(chips), *tiers):
+        apart = np.count_nonzero(np.diff(owner, axis=1), axis=1)
+        sharing = groups.shape[1] - 1 - apart
+        scale = np.where(apart < sharing, -np.log2(1 + apart) - 2, np.log2(1 + sharing) / 2)
+        code = mixed(code + np.ceil(scale).astype(np.int64).view(np.uint64))
+    return code
+
+
 def translate(fabric: Fabric, links: Ints, model: Ints, groups: Ints) -> Ints:
     """For each row of `groups`, the links that stand where `links` do for `model`, of one shape."""
     if len(groups) == 1 and np.array_equal(groups[0], model):
@@ -46,23 +62,25 @@ def translate(fabric: Fabric, links: Ints, model: Ints, groups: Ints) -> Ints:
     model, groups = model[order], groups[:, order]
     chips, their_chips = fabric.chip_of(model), fabric.chip_of(groups)
     moved = np.empty((len(groups), len(links)), np.int64)
-    bounds = np.searchsorted(links, [*(family.start for family in fabric.families), fabric.size])
     first_trunk = len(fabric.families) - len(fabric.trunks)
-    for index, family in enumerate(fabric.families):
-        part = slice(bounds[index], bounds[index + 1])
-        if not (some := links[part]).size:
-            continue
+    for index, part in fabric.runs(links):
+        family, some = fabric.families[index], links[part]
         if family.kind == "scale_up":
             ports = fabric.domain.ports[index]
             owner = (some - family.start) // ports
             anchor = np.searchsorted(fabric.domain_of(chips), fabric.domain_of(owner))
-            old, new = chips[anchor], their_chips[:, anchor]
-            shift = new - old
-            leads = np.unique(anchor)
-            if ((their_chips[:, leads] - chips[leads]) % fabric.domain.chips).any():
+            leads, lead = distinct(anchor)
+            shift = their_chips[:, leads] - chips[leads]
+            if (shift % fabric.domain.chips).any():
+                new = their_chips[:, anchor]
                 base = fabric.domain_of(new) * fabric.domain.chips
-                shift = base + _shifted(fabric, owner, old, new) - owner
-            moved[:, part] = some + shift * ports
+                moved[:, part] = some + ports * (
+                    base + _shifted(fabric, owner, chips[anchor], new) - owner
+                )
+            else:
+                np.add(
+                    some, (shift * ports)[:, lead if len(leads) > 1 else [0]], out=moved[:, part]
+                )
             continue
         if family.kind == "on_chip":
             old, new = model, groups
@@ -70,8 +88,12 @@ def translate(fabric: Fabric, links: Ints, model: Ints, groups: Ints) -> Ints:
             old, new = fabric.nic_of(chips), fabric.nic_of(their_chips)
         else:
             old, new = (fabric.group_of(index - first_trunk, x) for x in (chips, their_chips))
-        anchor = np.searchsorted(old, (some - family.start) // 2, side="right") - 1
-        moved[:, part] = some + 2 * (new - old)[:, anchor]
+        # A link follows the middle one of the members that use it.
+        last = np.searchsorted(old, (some - family.start) // 2, side="right") - 1
+        anchor = (np.searchsorted(old, old[last]) + last) // 2
+        moved[:, part] = np.minimum(
+            some + 2 * (new - old)[:, anchor], family.start + family.count - 1
+        )
     return moved
 
 

@@ -20,7 +20,7 @@ _REPLAY = {
         "chips",
         "submit_s start_s end_s wait_s step_time_s tokens_per_s parameters flops_per_step mfu "
         "utilisation all_reduce_time_s all_reduce_exposed_s memory_bytes time_s "
-        "bus_bandwidth_bytes_per_s slowdown cost_usd energy_j",
+        "bus_bandwidth_bytes_per_s slowdown cost_usd cost_per_million_tokens_usd energy_j",
         order="name kind user chips",
     ),
     "steps": _table("job", "step", "start_s end_s"),
