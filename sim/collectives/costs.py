@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -85,38 +86,44 @@ def pipelined(levels: Sequence[Demand], shared: Iterable[bool]) -> Demand:
 
 
 class Tariff:
-    """A library's overheads for one op under one of its protocols."""
+    """A library's overheads for one op under one of its protocols.
+
+    Its prices take numpy's maximum, so that a fit can try arrays of constants at once.
+    """
 
     def __init__(self, library: Library, protocol: str, op: str) -> None:
         self.library = library
         known = library.protocols.get(protocol) or Protocol()
-        self._gap = known.gap
+        self._gap, self._ring_step = known.gap, known.ring_step
         self._steps = (1.0, *(known.step.get(x, 0.0) + known.gap * (x == "nic") for x in HOPS))
-        factor = library.efficiency.get("send_recv" if op == "send" else op, 1.0)
+        of_op = library.efficiency.get("send_recv" if op == "send" else op, {})
         self._efficiency: dict[str, float] = {
-            hop: factor * known.efficiency.get(hop, 1.0) for hop in HOPS
+            hop: of_op.get(hop, 1.0) * known.efficiency.get(hop, 1.0) for hop in HOPS
         }
 
     def efficiency(self, algorithms: frozenset[tuple[str, str]]) -> dict[str, float]:
         """By kind of link. The losses arise in the end points, so trunks keep their full rate."""
         found: dict[str, float] = {}
         for kind, algorithm in algorithms:
-            if kind in self._efficiency:
-                share = self._efficiency[kind] * self.library.efficiency.get(algorithm, 1.0)
-                found[kind] = min(found.get(kind, 1.0), share)
+            if kind in HOPS:
+                factors = self.library.efficiency.get(algorithm, {})
+                share = self._efficiency[kind] * factors.get(kind, 1.0)
+                found[kind] = np.minimum(found[kind], share) if kind in found else share
         return found
 
     def latencies(self, of: Traffic | Demand) -> tuple[float, float]:
         """The latency that comes before the transfer, and that which hides behind it."""
-        once = float(sum(n * cost for n, cost in zip(of.waits, self._steps, strict=True)))
-        ringed = float(sum(n * cost for n, cost in zip(of.ring_waits, self._steps, strict=True)))
-        ringed = max(ringed, self._gap * (of.messages - of.waits[-1]))
-        return (once, ringed) if self.library.streamed else (once + ringed, 0.0)
+        once = sum(n * cost for n, cost in zip(of.waits, self._steps, strict=True) if n)
+        ringed = sum(n * cost for n, cost in zip(of.ring_waits, self._steps, strict=True) if n)
+        shown = ringed * (1 - self.library.overlap)
+        gaps, steps = of.messages - of.waits[-1], sum(of.ring_waits[1:])
+        paced = np.maximum(self._gap * gaps, self._ring_step * steps)
+        return once + shown, np.maximum(ringed, paced) - shown
 
     def _price(self, demand: Demand) -> Price:
         shares = self.efficiency(demand.algorithms)
-        slowest = max((s / shares.get(kind, 1.0) for kind, s in demand.busy.items()), default=0.0)
-        return Price(*self.latencies(demand), slowest)
+        each = (seconds / shares.get(kind, 1.0) for kind, seconds in demand.busy.items())
+        return Price(*self.latencies(demand), reduce(np.maximum, each, 0.0))
 
     def launch(self, activities: Sequence[Traffic | Demand]) -> float:
         used = sorted({name for activity in activities for _, name in activity.algorithms})
@@ -129,7 +136,7 @@ class Tariff:
         found, waiting = [], self.launch(activities)
         loads: dict[int, Loads] = {}
         for traffic in activities:
-            latency, hidden = self.latencies(traffic)
+            latency, hidden = map(float, self.latencies(traffic))
             latency, waiting = latency + waiting, 0.0
             if hidden and latency:
                 found.append(Flow(*NO_LOADS, 0.0, latency))

@@ -67,16 +67,9 @@ class Planner:
             return Choice(op, (), "", names[0] if plain else "none")
         selector = self.selector(op, endpoints)
         levels, protocol = selector.fastest(selector.options(algorithm, size_bytes), size_bytes)
-        spanned, lows = selector.group.spanned, (0, *(cut for cut, _ in levels))
-        labelled = [
-            (selector.label(tuple(k for k in spanned if low <= k < high)), name)
-            for low, (high, name) in zip(lows, levels, strict=False)
-        ]
-        beyond_chip = [name for label, name in labelled if label != "on_chip"] or [levels[0][1]]
-        details = [f"{label}: {name}" for label, name in labelled if len(levels) > 1]
+        details = [f"{label}: {name}" for label, name in selector.labelled(levels) if levels[1:]]
         details += [f"protocol: {protocol}"] * (len(self.library.protocols) > 1)
-        name = beyond_chip[0] if len(beyond_chip) == 1 else "hierarchical"
-        return Choice(op, levels, protocol, name, ", ".join(details))
+        return Choice(op, levels, protocol, selector.name(levels), ", ".join(details))
 
     def flows(self, choice: Choice, endpoints: Ints, down: Down = frozenset()) -> tuple[Flow, ...]:
         """The call's activities, one after another, routed round the links that are `down`."""

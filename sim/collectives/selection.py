@@ -158,7 +158,7 @@ class Selector:
             except Unfit as why:
                 if len(parts) == 1 or name in COMPOSED:
                     raise
-                raise Unfit(f"{name} cannot be its {self.label(span)} level: {why}") from None
+                raise Unfit(f"{name} cannot be its {self._label(span)} level: {why}") from None
         return [tuple(chain.from_iterable(levels)) for levels in product(*each)]
 
     def _automatic(self, span: Span, size: float) -> list[Option]:
@@ -229,7 +229,7 @@ class Selector:
         if span[0] == 0 and 0 < len(names) == len(parts) - 1:
             names = ("auto", *names)
         if len(names) != len(parts):
-            levels = [self.label(part) for part in parts if part != (0,) or len(parts) == 1]
+            levels = [self._label(part) for part in parts if part != (0,) or len(parts) == 1]
             raise Unfit(
                 f"it lists {len(names)} and the group spans {len(levels)} "
                 f"level{'s' * (len(levels) > 1)}: {', '.join(levels)}"
@@ -248,7 +248,20 @@ class Selector:
 
         return [(tuple(part), given.get(key, "auto")) for key, part in groupby(span, key_of)]
 
-    def label(self, span: Span) -> str:
+    def name(self, option: Option) -> str:
+        """Its algorithm, or `hierarchical` if it has several levels beyond the chip."""
+        beyond_chip = [name for cut, name in option if cut > 1] or [option[0][1]]
+        return beyond_chip[0] if len(beyond_chip) == 1 else "hierarchical"
+
+    def labelled(self, option: Option) -> list[tuple[str, str]]:
+        """Each level's name, with its algorithm."""
+        lows = (0, *(cut for cut, _ in option[:-1]))
+        return [
+            (self._label(tuple(k for k in self.group.spanned if low <= k < high)), name)
+            for low, (high, name) in zip(lows, option, strict=True)
+        ]
+
+    def _label(self, span: Span) -> str:
         """What to call some levels that one algorithm covers."""
         names, nic = self.group.level_names, self.group.nic_level
         if span[0] >= nic:

@@ -45,6 +45,8 @@ class Protocol(Spec):
     gap: Seconds = 0.0
     """What a rank spends on each message that it sends through a NIC. It adds to such a step, and
     no ring or mesh sends its messages faster."""
+    ring_step: Seconds = 0.0
+    """The least time that a step of a ring takes, however little it carries."""
     efficiency: dict[Hop, Efficiency] = Field(default_factory=dict)
     """The share of a link's bandwidth that carries payload, by the kind of link."""
 
@@ -72,11 +74,14 @@ class Library(Spec):
     pipelined: bool = False
     """Whether the levels of a hierarchical collective run at once, as one activity."""
     streamed: bool = False
-    """Whether an algorithm cuts its data in chunks, so that its rounds run at once and a ring's
-    latency hides behind its transfer."""
+    """Whether an algorithm cuts its data in chunks, so that all of its rounds run at once."""
+    overlap: Factor = 0.0
+    """The share of a ring's latency that hides behind its transfer."""
     protocols: dict[Name, Protocol] = Field(default_factory=dict)
     """By name. With none, steps are free and links carry their full bandwidth."""
-    efficiency: dict[Name, Efficiency] = Field(default_factory=dict)
-    """A further factor on the protocol's efficiency, for an `op` or an algorithm."""
+    efficiency: dict[Name, dict[Hop, Efficiency]] = Field(default_factory=dict)
+    """A factor on the protocol's efficiency for an `op` or an algorithm, by kind of link."""
+    cores_as_ranks: Count = 1
+    """How many ranks on each chip nccom-test's output stands for, unless it has more to a node."""
     rules: tuple[Rule, ...] = ()
     """The first that matches decides. A call that matches none takes the fastest algorithm."""

@@ -6,6 +6,8 @@ scale_up:
   - {name: nvlink, wiring: switch, size: 8, bandwidth: 450 GB/s, latency: 0.5 us, reduces: true}
 nic: {count: 8, bandwidth: 400 Gbps, latency: 2.5 us}
 software: nemo
+caveat: >-
+  This system's collectives were measured on at most two nodes.
 sources:
   chips_per_node:
     basis: reported
@@ -39,6 +41,9 @@ sources:
     source: >-
       With the library's other constants, to collectives on one node (ai-dynamo/aiconfigurator)
       and on two (dstackai/dstack).
+  library.protocols.simple.efficiency.nic:
+    basis: assumed
+    source: Two nodes are bound by NVLink, so their runs say nothing of the NICs' bandwidth.
 library:
   pipelined: true
   streamed: true
@@ -52,19 +57,40 @@ library:
         - {scale_up: in_switch, nic: tree}
     - {use: [multi_ring]}
   # `ultrasim calibrate` writes the rest of this file.
-  launch: 6.6 us
-  startup: {in_switch: 25 us}
-  efficiency: {tree: 90%, all_to_all: 90%, in_switch: 80%}
+  launch: 8.38 us
+  overlap: 55.3%
+  efficiency:
+    tree:
+      nic: 95%  # not fitted
+    all_to_all:
+      scale_up: 88%
+      nic: 80%  # not fitted
+    in_switch:
+      scale_up: 74.9%
   protocols:
     ll:
-      step: {scale_up: 0.1 us, nic: 1.5 us}
-      gap: 1 us
-      efficiency: {scale_up: 25%, nic: 25%}
+      step:
+        scale_up: 0.14 us
+        nic: 5.52 us
+      gap: 1 us  # not fitted
+      efficiency:
+        scale_up: 27.7%
+        nic: 2.3%
     ll128:
-      step: {scale_up: 1.4 us, nic: 5 us}
-      gap: 1 us
-      efficiency: {scale_up: 70%, nic: 70%}
+      step:
+        scale_up: 2.69 us
+        nic: 19 us
+      gap: 1 us  # not fitted
+      efficiency:
+        scale_up: 62.5%
+        nic: 34%
     simple:
-      step: {scale_up: 2.9 us, nic: 8.5 us}
-      gap: 3 us
-      efficiency: {scale_up: 80%, nic: 92%}
+      step:
+        scale_up: 14.5 us
+        nic: 77.6 us
+      gap: 3 us  # not fitted
+      efficiency:
+        scale_up: 78.1%
+        nic: 92%  # not fitted
+  startup:
+    in_switch: 32.2 us

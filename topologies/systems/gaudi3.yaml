@@ -6,6 +6,8 @@ scale_up:
   - {name: roce, wiring: full_mesh, size: 8, bandwidth: 75 GB/s, latency: 2.5 us}
 nic: {count: 24, bandwidth: 200 Gbps, latency: 2.5 us}
 software: nemo
+caveat: >-
+  No measurement of this system is at hand, so its collective times are unvalidated.
 sources:
   chips_per_node:
     basis: reported
@@ -40,6 +42,7 @@ library:
   launch: 10 us
   pipelined: true
   streamed: true
+  overlap: 50%
   rules:
     - {ops: [all_to_all], use: [mesh]}
     - {spans: [domain], use: [mesh]}

@@ -8,6 +8,8 @@ scale_up:
 nic: {count: 1, bandwidth: 100 Gbps, latency: 15 us}
 software: neuron
 price_per_node_hour: 4.721
+caveat: >-
+  No measurement of this system is at hand, so its collective times are unvalidated.
 sources:
   chips_per_node:
     basis: documented

@@ -7,6 +7,8 @@ scale_up:
   - {name: x, wiring: ring, size: 12, bandwidth: 48 GB/s, latency: 1 us}
 software: neuron
 price_per_node_hour: 12.98
+caveat: >-
+  Inf2's collectives were measured only between the two cores of one chip.
 sources:
   chips_per_node:
     basis: documented
@@ -33,6 +35,7 @@ sources:
       (pantheongpu/pantheonneuron) and on two Trn1 nodes, which have the same cores and links.
 library:
   streamed: true
+  cores_as_ranks: 2
   rules:
     - {ops: [all_to_all], use: [mesh]}
     - {spans: [chip], use: [mesh]}
@@ -41,10 +44,24 @@ library:
         - {on_chip: mesh, scale_up: halving_doubling}
         - multi_ring
   # `ultrasim calibrate` writes the rest of this file.
-  launch: 8 us
-  efficiency: {mesh: 80%, halving_doubling: 90%, all_to_all: 50%}
+  launch: 5 us  # not fitted
+  overlap: 50%  # not fitted
+  efficiency:
+    mesh:
+      on_chip: 23.1%
+      scale_up: 70%  # not fitted
+    all_to_all:
+      scale_up: 55%  # not fitted
+      nic: 80%  # not fitted
   protocols:
     dma:
-      step: {on_chip: 1 us, scale_up: 1 us, nic: 2 us}
-      gap: 1 us
-      efficiency: {on_chip: 80%, scale_up: 75%, nic: 84%}
+      step:
+        on_chip: 1 us  # not fitted
+        scale_up: 1 us  # not fitted
+        nic: 2 us  # not fitted
+      gap: 9.96 us
+      ring_step: 3 us  # not fitted
+      efficiency:
+        on_chip: 90%  # not fitted
+        scale_up: 75%  # not fitted
+        nic: 44.9%

@@ -6,6 +6,8 @@ scale_up:
   - {name: infinity_fabric, wiring: full_mesh, size: 8, bandwidth: 64 GB/s, latency: 1 us}
 nic: {count: 8, bandwidth: 400 Gbps, latency: 2.5 us}
 software: nemo
+caveat: >-
+  No measurement of this system is at hand, so its collective times are unvalidated.
 sources:
   chips_per_node:
     basis: reported
@@ -41,6 +43,7 @@ library:
   launch: 10 us
   pipelined: true
   streamed: true
+  overlap: 50%
   rules:
     - {ops: [all_to_all], use: [mesh]}
     - {use: [multi_ring, {scale_up: multi_ring, nic: tree}]}

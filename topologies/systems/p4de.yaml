@@ -8,6 +8,8 @@ scale_up:
 nic: {count: 4, bandwidth: 100 Gbps, latency: 20 us}
 software: nemo
 price_per_node_hour: 40.97
+caveat: >-
+  P4de's collectives were measured on two nodes; P4d borrows them.
 sources:
   chips_per_node:
     basis: reported
@@ -57,18 +59,36 @@ library:
         - {scale_up: multi_ring, nic: tree}
     - {use: [multi_ring]}
   # `ultrasim calibrate` writes the rest of this file.
-  launch: 6.6 us
-  efficiency: {tree: 90%, all_to_all: 90%}
+  launch: 13.3 us
+  overlap: 52.1%
+  efficiency:
+    tree:
+      nic: 95%  # not fitted
+    all_to_all:
+      scale_up: 86.5%
+      nic: 80%  # not fitted
   protocols:
     ll:
-      step: {scale_up: 0.1 us, nic: 1.5 us}
-      gap: 1 us
-      efficiency: {scale_up: 25%, nic: 25%}
+      step:
+        scale_up: 0.133 us
+        nic: 70 us
+      gap: 1 us  # not fitted
+      efficiency:
+        scale_up: 21.8%
+        nic: 25%  # not fitted
     ll128:
-      step: {scale_up: 1.4 us, nic: 5 us}
-      gap: 1 us
-      efficiency: {scale_up: 70%, nic: 70%}
+      step:
+        scale_up: 1.39 us
+        nic: 84.7 us
+      gap: 1 us  # not fitted
+      efficiency:
+        scale_up: 44.5%
+        nic: 31.9%
     simple:
-      step: {scale_up: 2.9 us, nic: 8.5 us}
-      gap: 3 us
-      efficiency: {scale_up: 80%, nic: 92%}
+      step:
+        scale_up: 18 us
+        nic: 314 us
+      gap: 3 us  # not fitted
+      efficiency:
+        scale_up: 74.5%
+        nic: 88.9%

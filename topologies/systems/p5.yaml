@@ -8,6 +8,8 @@ scale_up:
 nic: {count: 32, bandwidth: 100 Gbps, latency: 20 us}
 software: nemo
 price_per_node_hour: 41.528
+caveat: >-
+  P5's collectives were measured on at most two nodes; P5e and P5en borrow them.
 sources:
   chips_per_node:
     basis: reported
@@ -45,6 +47,9 @@ sources:
       With the library's other constants, to all-reduces on one and two nodes
       (aws-samples/awsome-distributed-training) and collectives on one DGX H100
       (ai-dynamo/aiconfigurator).
+  library.protocols.simple.efficiency.nic:
+    basis: assumed
+    source: Two nodes are bound by NVLink, so their runs say nothing of the NICs' bandwidth.
 library:
   pipelined: true
   streamed: true
@@ -58,19 +63,40 @@ library:
         - {scale_up: in_switch, nic: tree}
     - {use: [multi_ring]}
   # `ultrasim calibrate` writes the rest of this file.
-  launch: 6.6 us
-  startup: {in_switch: 25 us}
-  efficiency: {tree: 90%, all_to_all: 90%, in_switch: 80%}
+  launch: 8.38 us
+  overlap: 55.3%
+  efficiency:
+    tree:
+      nic: 95%  # not fitted
+    all_to_all:
+      scale_up: 88%
+      nic: 80%  # not fitted
+    in_switch:
+      scale_up: 74.9%
   protocols:
     ll:
-      step: {scale_up: 0.1 us, nic: 1.5 us}
-      gap: 1 us
-      efficiency: {scale_up: 25%, nic: 25%}
+      step:
+        scale_up: 0.14 us
+        nic: 6.73 us
+      gap: 1 us  # not fitted
+      efficiency:
+        scale_up: 27.7%
+        nic: 0.188%
     ll128:
-      step: {scale_up: 1.4 us, nic: 5 us}
-      gap: 1 us
-      efficiency: {scale_up: 70%, nic: 70%}
+      step:
+        scale_up: 2.69 us
+        nic: 17 us
+      gap: 1 us  # not fitted
+      efficiency:
+        scale_up: 62.5%
+        nic: 21.7%
     simple:
-      step: {scale_up: 2.9 us, nic: 8.5 us}
-      gap: 3 us
-      efficiency: {scale_up: 80%, nic: 92%}
+      step:
+        scale_up: 14.5 us
+        nic: 119 us
+      gap: 3 us  # not fitted
+      efficiency:
+        scale_up: 78.1%
+        nic: 92%  # not fitted
+  startup:
+    in_switch: 32.2 us

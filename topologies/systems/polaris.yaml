@@ -33,6 +33,11 @@ sources:
     source: >-
       With the library's other constants, to collectives on two and eight nodes
       (argonne-lcf/alcf-nccl-tests, NCCL 2.21).
+  library.efficiency.tree:
+    basis: assumed
+    source: >-
+      Between the half of the ring's bandwidth that the one large tree on eight nodes reaches, and
+      the 92% that NCCL expects. It decides large all-reduces on hundreds of nodes.
 library:
   pipelined: true
   streamed: true
@@ -46,18 +51,36 @@ library:
         - {scale_up: multi_ring, nic: tree}
     - {use: [multi_ring]}
   # `ultrasim calibrate` writes the rest of this file.
-  launch: 6.6 us
-  efficiency: {tree: 90%, all_to_all: 90%}
+  launch: 10.3 us
+  overlap: 46.3%
+  efficiency:
+    tree:
+      nic: 65%  # not fitted
+    all_to_all:
+      scale_up: 90%  # not fitted
+      nic: 50%  # not fitted
   protocols:
     ll:
-      step: {scale_up: 0.1 us, nic: 1.5 us}
-      gap: 1 us
-      efficiency: {scale_up: 25%, nic: 25%}
+      step:
+        scale_up: 0.1 us  # not fitted
+        nic: 1.5 us  # not fitted
+      gap: 8.16 us
+      efficiency:
+        scale_up: 25%  # not fitted
+        nic: 1.22%
     ll128:
-      step: {scale_up: 1.4 us, nic: 5 us}
-      gap: 1 us
-      efficiency: {scale_up: 70%, nic: 70%}
+      step:
+        scale_up: 1.4 us  # not fitted
+        nic: 5 us  # not fitted
+      gap: 30.1 us
+      efficiency:
+        scale_up: 60%  # not fitted
+        nic: 10.3%
     simple:
-      step: {scale_up: 2.9 us, nic: 8.5 us}
-      gap: 3 us
-      efficiency: {scale_up: 80%, nic: 92%}
+      step:
+        scale_up: 2.9 us  # not fitted
+        nic: 8.5 us  # not fitted
+      gap: 58.3 us
+      efficiency:
+        scale_up: 80%  # not fitted
+        nic: 73.7%

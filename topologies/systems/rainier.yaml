@@ -6,6 +6,9 @@ tiers:
   - {name: pod, nodes: 32, oversubscription: 1}
   - {name: building, nodes: 4096, oversubscription: 4, latency: 50 us}
 pue: 1.15
+caveat: >-
+  Rainier's network is not public: its tiers are assumed, and Trn2's collectives were measured
+  only inside one node.
 sources:
   chips:
     basis: reported

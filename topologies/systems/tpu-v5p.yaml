@@ -10,6 +10,8 @@ scale_up:
   - {name: z, wiring: ring, size: 28, bandwidth: 90 GB/s, latency: 1 us}
 nic: {count: 1, bandwidth: 25 GB/s, latency: 15 us}
 software: maxtext
+caveat: >-
+  No measurement of this system is at hand, so its collective times are unvalidated.
 sources:
   chips_per_node:
     basis: reported
@@ -43,6 +45,7 @@ library:
   launch: 10 us
   pipelined: true
   streamed: true
+  overlap: 50%
   rules:
     - {ops: [all_to_all], use: [mesh]}
     - {spans: [domain], use: [multi_ring, hierarchical]}

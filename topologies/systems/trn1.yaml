@@ -9,6 +9,9 @@ scale_up:
 nic: {count: 8, bandwidth: 100 Gbps, latency: 15 us}
 software: neuron
 price_per_node_hour: 21.50
+caveat: >-
+  Trn1's collectives are fitted to one run on two nodes from 2023; later Neuron releases are
+  faster.
 sources:
   chips_per_node:
     basis: documented
@@ -52,20 +55,36 @@ sources:
       Inferentia2 chip (pantheongpu/pantheonneuron).
 library:
   streamed: true
+  cores_as_ranks: 2
   rules:
     - {ops: [all_to_all], use: [mesh]}
     - {spans: [chip], use: [mesh]}
     - {spans: [network], use: [mesh, halving_doubling, ring]}
+    - {spans: [both], max_ranks: 64, use: [multi_ring]}
     - {spans: [both], use: [hierarchical, multi_ring]}
     - use:
         - {on_chip: mesh, scale_up: mesh}
         - {on_chip: mesh, scale_up: halving_doubling}
         - multi_ring
   # `ultrasim calibrate` writes the rest of this file.
-  launch: 8 us
-  efficiency: {mesh: 80%, halving_doubling: 90%, all_to_all: 50%}
+  launch: 5 us  # not fitted
+  overlap: 50%  # not fitted
+  efficiency:
+    mesh:
+      on_chip: 23.1%
+      scale_up: 70%  # not fitted
+    all_to_all:
+      scale_up: 55%  # not fitted
+      nic: 80%  # not fitted
   protocols:
     dma:
-      step: {on_chip: 1 us, scale_up: 1 us, nic: 2 us}
-      gap: 1 us
-      efficiency: {on_chip: 80%, scale_up: 75%, nic: 84%}
+      step:
+        on_chip: 1 us  # not fitted
+        scale_up: 1 us  # not fitted
+        nic: 2 us  # not fitted
+      gap: 9.96 us
+      ring_step: 3 us  # not fitted
+      efficiency:
+        on_chip: 90%  # not fitted
+        scale_up: 75%  # not fitted
+        nic: 44.9%

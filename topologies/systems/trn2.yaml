@@ -10,6 +10,8 @@ nic: {count: 16, bandwidth: 200 Gbps, latency: 15 us}
 software: neuron
 price_per_node_hour: 35.7608
 power_per_node: 12 kW
+caveat: >-
+  Trn2's collectives were measured only inside one node; times between nodes are extrapolated.
 sources:
   chips_per_node:
     basis: documented
@@ -56,6 +58,7 @@ sources:
       (SemiAnalysisAI/InferenceX).
 library:
   streamed: true
+  cores_as_ranks: 4
   rules:
     - {ops: [all_to_all], use: [mesh]}
     - {spans: [chip], use: [mesh]}
@@ -65,10 +68,28 @@ library:
     - {max_size: 56 MB, use: [{on_chip: mesh, scale_up: halving_doubling}]}
     - {use: [kangaring]}
   # `ultrasim calibrate` writes the rest of this file.
-  launch: 8 us
-  efficiency: {mesh: 80%, halving_doubling: 90%, all_to_all: 50%}
+  launch: 4.56 us
+  overlap: 50%  # not fitted
+  efficiency:
+    mesh:
+      on_chip: 100%
+      scale_up: 70%  # not fitted
+    all_to_all:
+      scale_up: 55%  # not fitted
+      nic: 80%  # not fitted
+    reduce_scatter:
+      scale_up: 73.2%
+    all_reduce:
+      scale_up: 86.8%
   protocols:
     dma:
-      step: {on_chip: 1 us, scale_up: 1 us, nic: 2 us}
-      gap: 1 us
-      efficiency: {on_chip: 80%, scale_up: 75%, nic: 84%}
+      step:
+        on_chip: 1 us  # not fitted
+        scale_up: 3.33 us
+        nic: 2 us  # not fitted
+      gap: 1 us  # not fitted
+      ring_step: 12.2 us
+      efficiency:
+        on_chip: 90%  # not fitted
+        scale_up: 72.3%
+        nic: 84%  # not fitted

@@ -7,6 +7,9 @@ scale_up:
   - {name: rack, wiring: switch, size: 16, bandwidth: 512 GB/s, latency: 1 us}
 nic: {count: 16, bandwidth: 200 Gbps, latency: 15 us}
 software: neuron
+caveat: >-
+  Trn3's links are derived from third-party reports, and its collectives were measured on at most
+  four nodes.
 sources:
   chips_per_node:
     basis: documented
@@ -43,6 +46,7 @@ sources:
       (SemiAnalysisAI/InferenceX).
 library:
   streamed: true
+  cores_as_ranks: 4
   rules:
     - {ops: [all_to_all], use: [mesh]}
     - {spans: [chip], use: [mesh]}
@@ -54,10 +58,24 @@ library:
       use: [{on_chip: mesh, scale_up: mesh}]
     - {use: [kangaring]}
   # `ultrasim calibrate` writes the rest of this file.
-  launch: 8 us
-  efficiency: {mesh: 80%, halving_doubling: 90%, all_to_all: 50%}
+  launch: 3.16 us
+  overlap: 20.5%
+  efficiency:
+    mesh:
+      on_chip: 25.2%
+      scale_up: 77.9%
+    all_to_all:
+      scale_up: 35.2%
+      nic: 80%  # not fitted
   protocols:
     dma:
-      step: {on_chip: 1 us, scale_up: 1 us, nic: 2 us}
-      gap: 1 us
-      efficiency: {on_chip: 80%, scale_up: 75%, nic: 84%}
+      step:
+        on_chip: 1 us  # not fitted
+        scale_up: 4.28 us
+        nic: 2 us  # not fitted
+      gap: 1 us  # not fitted
+      ring_step: 3 us  # not fitted
+      efficiency:
+        on_chip: 90%  # not fitted
+        scale_up: 89%
+        nic: 82.4%
