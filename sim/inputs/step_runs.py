@@ -79,7 +79,7 @@ class StepRun:
 def read_step_runs(
     path: str | Path, *, system: str | None = None, software: str | None = None
 ) -> tuple[list[StepRun], list[str]]:
-    """The runs in a file, and notes on what was ignored. `system` and `software` replace its own."""
+    """The runs in a file, and notes on what was ignored. `system` and `software` overrule it."""
     table = read_table(path, _COLUMNS, required=("step_time", "chips", "seq_len"))
     if not 0 < len(table.rows) <= MAX_RUNS:
         raise ScenarioError(

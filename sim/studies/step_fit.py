@@ -154,7 +154,7 @@ class Fitter:
         self._scales = np.ones(len(runs))
 
     def rescale(self, constants: Constants) -> list[Replay]:
-        """Replay every run at these constants, so that later fits know what the bound leaves out."""
+        """Replay every run at these constants, so that later fits know what the bound omits."""
         software = with_constants(self.software, constants)
         replays = []
         for run in self.runs:
