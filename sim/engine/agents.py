@@ -9,7 +9,7 @@ import simpy
 from sim.engine.arbiter import Arbiter
 from sim.engine.clock import Clock, Process, seconds, ticks
 from sim.engine.cohorts import Cohort
-from sim.engine.pieces import Cutter, Piece, Shelf, Step
+from sim.engine.pieces import Cutter, Loop, Piece, Shelf, Step
 from sim.engine.runs import Run
 from sim.engine.teams import Team
 from sim.engine.traffic import Tenant
@@ -31,6 +31,7 @@ class Request:
     """None if the chip waits for it."""
     done: simpy.Event
     submitted: int
+    times: int
     reached: int = 0
     """When it came to the head of the queue."""
 
@@ -108,8 +109,10 @@ class Chip:
                     yield from self._compute(item)
                 case Piece():
                     yield self._wait(self._submit(item, None))
+                case Loop():
+                    yield self._wait(self._submit(item.piece, None, item.times))
                 case Send():
-                    self._submit(job.shelf.single(item.collective), item)
+                    self._launched[item] = self._submit(job.shelf.single(item.collective), item)
                 case Receive():
                     yield from self._receive(item)
                 case Launch():
@@ -144,10 +147,10 @@ class Chip:
                 cohort.ledger["compute"] += env.now - began
         cohort.record(step.computes, start, end)
 
-    def _submit(self, piece: Piece, op: Launch | Send | None) -> Request:
+    def _submit(self, piece: Piece, op: Launch | Send | None, times: int = 1) -> Request:
         stream = piece.first.groups.stream
         engine = self.engines.get(stream) or self.engines.setdefault(stream, Engine(self))
-        return engine.submit(Request(engine, piece, op, self.env.event(), self.env.now))
+        return engine.submit(Request(engine, piece, op, self.env.event(), self.env.now, times))
 
     def _wait(self, request: Request) -> simpy.Event:
         self.awaits, self.since = request, self.env.now
@@ -208,11 +211,11 @@ class Engine:
             cohorts = [chip.cohort for chip in meeting.callers]
             run = meeting.runs[piece] = Run(piece, cohorts, teams, job.arbiter, job.fuse)
         for other in requests:
-            if other.piece is not piece:
+            if other.piece is not piece or other.times != request.times:
                 raise _disagreement(other, request)
             other.engine._begin(other, run)
         meeting.playing = run
-        yield from run.play()
+        yield from run.play(request.times)
         meeting.playing, job.end = None, self.env.now
         for other in requests:
             other.engine._end(other, start)

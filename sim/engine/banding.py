@@ -13,56 +13,83 @@ _MAX_WINDOWS = 16
 
 
 def band(tenant: Tenant, wires: Wires, router: Router, bands: int) -> tuple[Ints, Bools]:
-    """Each rank's cohort, and whether it is in the unit that sets its band's pace.
-
-    A cohort is one role of one band. The slowest units have a band each; the others share the rest.
-    """
+    """Each rank's cohort, which is one role of one band, and whether the rank sets its pace."""
     workload = tenant.workload
-    units = 1 if workload.coupled else int(workload.unit.max()) + 1
-    band_of, pacing = np.arange(units), np.ones(units, np.bool_)
+    units, roles = int(workload.unit.max()) + 1, len(workload.programs)
+    band_of, pacing = np.arange(units)[:, None], np.ones(units, np.bool_)
     if units > bands:
-        order, worst = _ranked(Estimate(tenant, wires, wires.label > 0), router)
-        alone = min(max(bands // 2, worst), bands - 1)
-        shared = np.arange(units - alone) * (bands - alone) // (units - alone)
-        by_rank = np.concatenate([np.arange(alone), alone + shared])
-        band_of[order], pacing[order] = by_rank, np.diff(by_rank, prepend=-1) > 0
-    unit = workload.unit % units
-    return distinct(band_of[unit] * len(workload.programs) + workload.role)[1], pacing[unit]
+        forecast = _Forecast(tenant, wires, router)
+        if workload.coupled:
+            band_of = _by_links(forecast, bands)
+        else:
+            band_of[:, 0], pacing = _by_slowness(forecast, bands)
+    cohort = (band_of * roles + np.arange(roles))[workload.unit, workload.role]
+    return distinct(cohort)[1], pacing[workload.unit]
 
 
-def _ranked(estimate: Estimate, router: Router) -> tuple[Ints, int]:
-    """The units from the slowest down, and how many are the slowest in some step."""
-    tenant, wires = estimate.tenant, estimate.wires
-    health, steps, start = wires.health, tenant.workload.steps, tenant.job.start
-    chips = wires.fabric.chip_of(tenant.endpoints)
-    speeds, labels = health.speeds(chips), health.chips.of(chips)
-    floor = np.where(_has_way_round(tenant, wires, router), DETOUR, 0.0)
+class _Forecast:
+    """The estimate, with each fault counted for the share of a window that it covers."""
 
-    def step_times(begin: float, end: float) -> tuple[Floats, float]:
-        end = max(end, float(np.nextafter(begin, np.inf)))
-        mean, down = health.links.shares(begin, end)
-        factors = np.maximum(mean[wires.label] + down[wires.label] * floor, STOPPED)
-        stages, between = estimate.stages(
-            speeds * health.chips.shares(begin, end)[0][labels], factors
+    def __init__(self, tenant: Tenant, wires: Wires, router: Router) -> None:
+        self.estimate = estimate = Estimate(tenant, wires, wires.label > 0)
+        self.steps, self.start, self._wires = tenant.workload.steps, tenant.job.start, wires
+        chips = wires.fabric.chip_of(tenant.endpoints)
+        self._speeds, self._labels = wires.health.speeds(chips), wires.health.chips.of(chips)
+        self._faulty = np.flatnonzero(wires.label)
+        self._floor = DETOUR * _has_way_round(tenant, wires, router)[self._faulty]
+        self._factors = np.ones(len(wires.ids))
+        stages, between = estimate.stages(self._speeds, self._factors)
+        self.length = self.steps * (float(estimate.pipeline(stages).max()) + between)
+        for _ in range(8):
+            stages, between = self.stages(0, self.length)
+            length = self.steps * (float(estimate.pipeline(stages).max()) + between)
+            if abs(length - self.length) <= 0.01 * length:
+                break
+            self.length = (self.length + min(length, 4 * self.length)) / 2
+        self.whole = stages
+        """The time of each unit and role over the whole run."""
+
+    def stages(self, begin: float, end: float, links_only: bool = False) -> tuple[Floats, float]:
+        """Between two times from the job's start."""
+        health, begin = self._wires.health, self.start + begin
+        end = max(self.start + end, float(np.nextafter(begin, np.inf)))
+        mean, down = (x[self._wires.label[self._faulty]] for x in health.links.shares(begin, end))
+        self._factors[self._faulty] = np.maximum(mean + down * self._floor, STOPPED)
+        speeds = self._speeds * health.chips.shares(begin, end)[0][self._labels]
+        return self.estimate.stages(np.ones(len(speeds)) if links_only else speeds, self._factors)
+
+
+def _by_slowness(forecast: _Forecast, bands: int) -> tuple[Ints, Bools]:
+    """The slowest units have a band each, and the others share the rest. A band's slowest paces it."""
+    whole = forecast.estimate.pipeline(forecast.whole)
+    units, lead = len(whole), np.zeros(len(whole))
+    if forecast.steps > 1:  # each step waits for whichever unit is slowest then
+        edges = np.linspace(0, forecast.length, min(forecast.steps, _MAX_WINDOWS) + 1)
+        times = np.array(
+            [forecast.estimate.pipeline(forecast.stages(*x)[0]) for x in pairwise(edges)]
         )
-        return estimate.pipeline(stages), between
+        np.add.at(lead, times.argmax(axis=1), times.max(axis=1) - np.median(times, axis=1))
+    place = np.argsort(np.lexsort((-whole, -lead)))
+    alone = min(max(3 * bands // 4, np.count_nonzero(lead)), bands - 1)
+    shared = np.arange(units - alone) * (bands - alone) // (units - alone)
+    by_place = np.concatenate([np.arange(alone), alone + shared])
+    return by_place[place], (np.diff(by_place, prepend=-1) > 0)[place]
 
-    # Faults that come and go count for the share of the run that they cover, so find its length.
-    stages, between = estimate.stages(speeds, np.ones(len(wires.ids)))
-    length = steps * (float(estimate.pipeline(stages).max()) + between)
-    for _ in range(8):
-        whole, between = step_times(start, start + length)
-        previous, length = length, min(steps * (float(whole.max()) + between), 4 * length)
-        if abs(length - previous) <= 0.01 * length:
-            break
-        length = (length + previous) / 2
-    if steps == 1:
-        return np.argsort(-whole, kind="stable"), 1
-    edges = np.linspace(start, start + length, min(steps, _MAX_WINDOWS) + 1)
-    times = np.array([step_times(a, b)[0] for a, b in pairwise(edges)])
-    lead = np.zeros(len(whole))
-    np.add.at(lead, times.argmax(axis=1), times.max(axis=1) - np.median(times, axis=1))
-    return np.lexsort((-whole, -lead)), int(np.count_nonzero(lead))
+
+def _by_links(forecast: _Forecast, bands: int) -> Ints:
+    """The band of each unit and role, for units that wait for each other in every layer.
+
+    Every chip and link then paces its band. That errs only by adding one unit's slow chip to
+    another's slow link, so the units with slow links are kept apart.
+    """
+    links, _ = forecast.stages(0, forecast.length, links_only=True)
+    extra = links - links.min(axis=0)
+    troubled = extra > 1e-9 * links
+    place = np.argsort(
+        np.argsort(-extra - troubled * forecast.whole, axis=0, kind="stable"), axis=0
+    )
+    band_of: Ints = np.where(troubled, np.minimum(place + 1, bands - 1), 0)
+    return band_of
 
 
 def _has_way_round(tenant: Tenant, wires: Wires, router: Router) -> Bools:

@@ -10,9 +10,6 @@ from sim.engine.clock import ONE, Alarm, Clock, fixed, ticks_for
 from sim.engine.conditions import Condition
 from sim.workloads.program import Collective, Compute
 
-MAX_SPANS = 20_000
-"""The timeline stops following a rank after this many."""
-
 
 @dataclass(slots=True)
 class CallAccount:
@@ -31,13 +28,8 @@ class CallAccount:
             setattr(self, name, getattr(self, name) + times * getattr(other, name))
 
 
-@dataclass(frozen=True, slots=True)
-class Span:
-    """Computes, or one call, on the timeline."""
-
-    what: Collective | tuple[Compute, ...]
-    start: int
-    end: int
+Span = tuple[int, int, Collective | tuple[Compute, ...]]
+"""The start and the end of one call, or of some computes."""
 
 
 class Cohort:
@@ -61,7 +53,9 @@ class Cohort:
         self.ledger: Counter[str] = Counter()
         """Ticks by category, apart from exposed communication."""
         self.calls: dict[Collective, CallAccount] = defaultdict(CallAccount)
-        self.spans: list[Span] | None = None
+        self.spans: list[Span] = []
+        self.room = 0
+        """How many more spans the timeline wants."""
         self.sync_overlap = 0
         """How much its data-parallel calls overlapped each other."""
         self._launched = self._syncing = self._sync_since = 0
@@ -129,5 +123,6 @@ class Cohort:
         return min(work * ONE // (ONE - taken), work + offered * taken // ONE)
 
     def record(self, what: Collective | tuple[Compute, ...], start: int, end: int) -> None:
-        if self.spans is not None and len(self.spans) < MAX_SPANS:
-            self.spans.append(Span(what, start, end))
+        if self.room:
+            self.room -= 1
+            self.spans.append((start, end, what))

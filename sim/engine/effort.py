@@ -1,32 +1,40 @@
 """What a replay will cost, known before it starts."""
 
+from collections import Counter
+
 import numpy as np
 
-from sim.fabric.arrays import Floats
+from sim.fabric.arrays import Floats, Ints, firsts
 from sim.spec.errors import ScenarioError
 from sim.spec.jobs import Job
 from sim.spec.scenario import Method
-from sim.workloads.program import Program, Workload
+from sim.workloads.program import Groups, Tally, Workload
 
-PER_SECOND = 25_000
+PER_SECOND = 20_000
 """Roughly the effort that a laptop gets through in a second."""
-CHEAP = 6 * PER_SECOND
+CHEAP = 5 * PER_SECOND
 """What `auto` will spend to stay exact."""
 MOST = 600 * PER_SECOND
 """A run beyond this is refused."""
 
 
-def role_efforts(workload: Workload) -> Floats:
-    """The effort of replaying one cohort of each role: about its operations that cannot be fused."""
-    return np.array([_step_effort(program) for program in workload.programs]) * float(
+def role_efforts(workload: Workload, split: bool = False) -> Floats:
+    """The effort of replaying one cohort of each role: about its operations that cannot be fused.
+
+    If roles are `split` among cohorts, calls on different groups meet different cohorts, and so
+    cannot be fused with each other.
+    """
+    return np.array([_step_effort(x.step, split) for x in workload.programs]) * float(
         workload.steps
     )
 
 
-def _step_effort(program: Program) -> float:
-    step = program.step
-    blocking = [n for call, n in step.calls.items() if call.groups not in step.launched]
-    return 15 + step.breaks + 0.01 * sum(blocking)
+def _step_effort(step: Tally, split: bool) -> float:
+    blocking: Counter[Groups] = Counter()
+    for call, count in step.calls.items():
+        blocking[call.groups] += count * (call.groups not in step.launched)
+    switches = blocking.total() - max(blocking.values(), default=0)
+    return 12 + step.breaks + (1.5 * switches if split else 0)
 
 
 def check_steps(workload: Workload, job: Job) -> None:
@@ -55,3 +63,9 @@ def check(total: float, method: Method) -> None:
 def _duration(effort: float) -> str:
     minutes = effort / PER_SECOND / 60
     return f"about {minutes:.0f} minutes" if minutes < 120 else f"about {minutes / 60:,.0f} hours"
+
+
+def of_cohorts(workload: Workload, cohort: Ints) -> float:
+    """The effort of replaying a job whose ranks are in these cohorts, counted from 0."""
+    roles = workload.role[firsts(cohort)]
+    return float(role_efforts(workload, len(roles) > len(workload.programs))[roles].sum())

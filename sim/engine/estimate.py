@@ -39,8 +39,8 @@ class Estimate:
         self.tenant, self.wires = tenant, wires
         workload = tenant.workload
         self.roles = len(workload.programs)
-        self.units = 1 if workload.coupled else int(workload.unit.max()) + 1
-        self.cell: Ints = workload.unit % self.units * self.roles + workload.role
+        self.units = int(workload.unit.max()) + 1
+        self.cell: Ints = workload.unit * self.roles + workload.role
         """Each rank's unit and role, as one number."""
         self.compute = np.array([program.step.compute_s for program in workload.programs])
         self._healthy: dict[Traffic, Floats] = {}
@@ -92,7 +92,7 @@ class Estimate:
                 extra = np.zeros(len(rows))
                 np.maximum.at(extra, strain.rows, strain.extra(factors))
                 rows += extra
-            if traffic in self.tenant.inside_units or self.units == 1:
+            if traffic in self.tenant.inside_units:
                 longest = np.zeros(len(total))
                 np.maximum.at(longest, self.cell[traffic.groups.ranks[:, 0]], rows)
                 total += longest

@@ -1,14 +1,15 @@
 """Exact folding: ranks that colour refinement cannot tell apart move in lockstep."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from sim.engine.effort import role_efforts
+from sim.engine.effort import of_cohorts
 from sim.engine.traffic import Tenant, classes
 from sim.engine.wires import Wires
-from sim.fabric.arrays import NO_INTS, Hashes, Ints, firsts, mixed
+from sim.fabric.arrays import NO_INTS, Hashes, Ints, mixed
 
 _NO_HASHES: Hashes = np.empty(0, np.uint64)
 
@@ -19,26 +20,27 @@ def fold(tenants: Sequence[Tenant], wires: Wires, budget: float) -> list[Ints] |
     Rows of groups stand on one side of a graph, and the ranks and links that they use on the
     other. Each side takes on the colours of its neighbours until no colour splits.
     """
-    effort = np.concatenate([role_efforts(x.workload)[x.workload.role] for x in tenants])
     ranks = np.concatenate([_rank_colours(index, x, wires) for index, x in enumerate(tenants)])
+    ends = np.cumsum([len(tenant.endpoints) for tenant in tenants])
 
-    def too_many(cohorts: Ints) -> bool:
-        return bool(effort[firsts(cohorts)].sum() > budget)
+    def affordable(colours: Hashes) -> list[Ints] | None:
+        cohorts = [classes(part) for part in np.split(colours, ends)[:-1]]
+        total = sum(of_cohorts(x.workload, part) for x, part in zip(tenants, cohorts, strict=True))
+        return cohorts if total <= budget else None
 
-    if too_many(cohorts := classes(ranks)):
+    if affordable(ranks) is None:
         return None
     graph, rows, links = _graph(tenants, wires)
     columns, count = np.concatenate([ranks, links]), -1
-    while rows.size:
+    for turn in itertools.count(1):
         rows = mixed(rows + graph @ columns)
-        previous, count = count, int(classes(rows).max())
+        previous, count = count, int(classes(rows).max(initial=-1))
         if count == previous:
             break
         columns = mixed(columns + graph.T @ rows)
-        if too_many(cohorts := classes(columns[: len(ranks)])):
+        if turn.bit_count() == 1 and affordable(columns) is None:
             return None
-    ends = np.cumsum([len(x.endpoints) for x in tenants])
-    return [part - part.min() for part in np.split(cohorts, ends[:-1])]
+    return affordable(columns)
 
 
 def _rank_colours(index: int, tenant: Tenant, wires: Wires) -> Hashes:

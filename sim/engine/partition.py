@@ -10,7 +10,7 @@ from sim.engine.banding import band
 from sim.engine.folding import fold
 from sim.engine.traffic import Router, Tenant
 from sim.engine.wires import Wires
-from sim.fabric.arrays import Bools, Ints, firsts
+from sim.fabric.arrays import Bools, Ints
 from sim.spec.errors import ScenarioError
 from sim.spec.scenario import Method
 
@@ -45,18 +45,15 @@ def partition(
                 ("method",),
             )
     cohorts, pacing = map(list, zip(*(band(x, wires, router, bands) for x in tenants), strict=True))
-    effort.check(
-        sum(_effort(x, firsts(c)) for x, c in zip(tenants, cohorts, strict=True)), "banded"
+    total = sum(
+        effort.of_cohorts(x.workload, part) for x, part in zip(tenants, cohorts, strict=True)
     )
+    effort.check(total, "banded")
     return Partition("banded", cohorts, pacing)
 
 
-def _effort(tenant: Tenant, ranks: Ints) -> float:
-    return float(effort.role_efforts(tenant.workload)[tenant.workload.role[ranks]].sum())
-
-
 def _banded_effort(tenants: Sequence[Tenant], bands: int) -> float:
-    workloads = [tenant.workload for tenant in tenants]
     return sum(
-        float(effort.role_efforts(x).sum()) * min(bands, int(x.unit.max()) + 1) for x in workloads
+        float(effort.role_efforts(x, x.coupled).sum()) * min(bands, int(x.unit.max()) + 1)
+        for x in (tenant.workload for tenant in tenants)
     )

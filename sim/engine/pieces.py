@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, repeat
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from sim.engine.clock import ONE, ticks
@@ -16,6 +18,7 @@ from sim.workloads.program import (
     Launch,
     Op,
     Receive,
+    Repeat,
     Send,
     Sleep,
     Wait,
@@ -49,7 +52,14 @@ class Piece:
         return len(self.steps) == 1 and not self.steps[0].computes
 
 
-Item = Step | Piece | Launch | Wait | Send | Receive | Sleep | EndStep
+class Loop(NamedTuple):
+    """A piece, several times over."""
+
+    piece: Piece
+    times: int
+
+
+Item = Step | Piece | Loop | Launch | Wait | Send | Receive | Sleep | EndStep
 """A bare `Step` has only computes, and a chip takes it by itself."""
 
 
@@ -99,15 +109,26 @@ class Cutter:
         for op in ops:
             match op:
                 case Block():
-                    if (items := self._cut.get(op)) is None:
-                        items = self._cut[op] = tuple(self._pieces(op))
-                    yield from items
+                    yield from self._items(op)
+                case Repeat():
+                    yield from self._repeated(op)
                 case Compute():
                     yield Step(None, (op,))
                 case Communicate():
                     yield self._shelf.single(op.collective, op.beside)
                 case _:
                     yield op
+
+    def _items(self, block: Block) -> tuple[Item, ...]:
+        if (items := self._cut.get(block)) is None:
+            items = self._cut[block] = tuple(self._pieces(block))
+        return items
+
+    def _repeated(self, op: Repeat) -> Iterable[Item]:
+        items = self._items(op.block)
+        if op.times and len(items) == 1 and isinstance(items[0], Piece):
+            return (Loop(items[0], op.times),)
+        return chain.from_iterable(repeat(items, op.times))
 
     def _pieces(self, block: Block) -> Iterator[Item]:
         shelf = self._shelf
@@ -134,6 +155,8 @@ class Cutter:
             computes = []
             if isinstance(op, Communicate):
                 steps.append(shelf.step(op.collective, (op.beside,) if op.beside else ()))
+            elif isinstance(op, Repeat):
+                yield from self._repeated(op)
             elif op is not None:
                 yield op
 
@@ -145,7 +168,7 @@ class Cutter:
 
 def _flat(
     block: Block,
-) -> Iterator[Compute | Communicate | Launch | Wait | Send | Receive | Sleep | EndStep]:
+) -> Iterator[Compute | Communicate | Launch | Wait | Send | Receive | Sleep | EndStep | Repeat]:
     for op in block.ops:
         if isinstance(op, Block):
             yield from _flat(op)

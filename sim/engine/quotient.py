@@ -53,7 +53,8 @@ class Quotient:
             for traffic in tenant.traffic:
                 partial = not pacing.all() and traffic in tenant.inside_units
                 paced = pacing[traffic.groups.ranks[:, 0]] | (not partial)
-                team = _meetings(cohort[traffic.callers])
+                seats = cohort[traffic.groups.ranks]
+                team = _meetings(2 * seats + np.arange(2) if traffic.sends else seats)
                 mine = list(_teams(traffic, team, cohort, paced, partial))
                 places, tint = wires.places[traffic], np.zeros(len(traffic.links), np.uint64)
                 team_colours = mixed(np.arange(len(mine)), len(found)) | np.uint64(1)

@@ -41,7 +41,7 @@ def replay(
     router = Router(fabric)
     report("routing", 0.0)
     placed = list(zip(scenario.jobs, place(fabric, scenario.jobs, scenario.seed), strict=True))
-    tenants = settle(router, health, placed, scenario.method)
+    tenants = settle(router, health, placed, scenario.method, scenario.seed)
     report("folding", 0.0)
     simulation = Simulation(router, health, tenants, scenario.method, scenario.bands, fuse)
     timeline = Timeline(simulation, scenario.timeline_ranks)
@@ -89,7 +89,9 @@ def replay(
         "utilisation": share(sum(x.ledger.get("compute", 0.0) for x in accounts)),
         "allocation": share(sum(x.duration * len(x.job.tenant.chips) for x in accounts)),
     }
-    return Outcome(summary, tables, timeline.notes())
+    return Outcome(
+        summary, tables, [*(note for x in accounts for note in x.findings.notes), *timeline.notes()]
+    )
 
 
 def _alone(accounts: Accounts, scenario: Scenario) -> float | None:

@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 
 import simpy
 
-from sim.engine.arbiter import MAX_SPANS as MAX_LOAD_SPANS
-from sim.engine.arbiter import Arbiter
+from sim.engine.arbiter import MAX_SPANS, Arbiter
 from sim.engine.clock import TICKS, Alarm, Process, fixed, ticks_for
-from sim.engine.cohorts import MAX_SPANS, Cohort
+from sim.engine.cohorts import Cohort
 from sim.engine.pieces import Piece, Step
 from sim.engine.teams import Leg, Team
 from sim.workloads.program import Collective, Groups
@@ -56,8 +55,31 @@ class _Schedule:
         self.mask = 0
         for load in loads:
             self.mask |= load.mask
-        self.plays: Counter[tuple[int, int]] = Counter()
-        """How often each range of steps was played."""
+        self._rounds = 0
+        self._stops: Counter[int] = Counter()
+
+    def start(self, index: int) -> int:
+        """When a step begins. Steps are counted on through the repeats of the piece."""
+        rounds, place = divmod(index, len(self.starts) - 1)
+        return rounds * self.starts[-1] + self.starts[place]
+
+    def step_at(self, time: int) -> int:
+        rounds, rest = divmod(time, self.starts[-1])
+        return rounds * (len(self.starts) - 1) + bisect.bisect_right(self.starts, rest) - 1
+
+    def played(self, first: int, end: int) -> None:
+        steps = len(self.starts) - 1
+        self._rounds += end // steps - first // steps
+        self._stops[first % steps] -= 1
+        self._stops[end % steps] += 1
+
+    def counts(self, steps: Sequence[Step]) -> Counter[Step]:
+        """How often each step was played."""
+        counts: Counter[Step] = Counter()
+        for stop, times in (*self._stops.items(), (len(steps), self._rounds)):
+            for step, count in Counter(steps[:stop]).items() if times else ():
+                counts[step] += count * times
+        return +counts
 
     def compute(self, step: Step, speed: int) -> int:
         return ticks_for(self._cohort.beside(step.work, 0, self.flight[step], speed), speed)
@@ -83,7 +105,7 @@ class Run:
         self._current: dict[tuple[int, ...], _Schedule | None] = {}
         self._schedules: list[_Schedule] = []
         self._shy = self._shyness = 0
-        self._watched = [member for member in members if member.spans is not None]
+        self._watched = [member for member in members if member.room]
         for team in dict.fromkeys(self._teams.values()):
             team.listeners.append(self._changed)
 
@@ -91,29 +113,32 @@ class Run:
         self._current.clear()
         self.alarm.ring()
 
-    def play(self) -> Process:
+    def play(self, times: int) -> Process:
         env, arbiter, steps = self._env, self._arbiter, self.piece.steps
-        index = 0
-        while index < len(steps):
+        index, last = 0, len(steps) * times
+        while index < last:
             start, laps = env.now, None
             self._shy -= 1
-            if (
-                self._shy < 0
-                and (schedule := self._schedule())
-                and arbiter.claim(schedule.mask, self.alarm)
-            ):
-                origin = start - schedule.starts[index]
-                yield from self.alarm.until(origin + schedule.starts[-1])
+            schedule = self._schedule() if self._shy < 0 else None
+            if schedule and arbiter.claim(schedule.mask, self.alarm):
+                origin = start - schedule.start(index)
+                end = origin + schedule.starts[-1] * times
+                yield from self.alarm.until(end)
                 arbiter.release(self.alarm)
-                first, index = index, bisect.bisect_right(schedule.starts, env.now - origin) - 1
-                self._played(schedule, origin, first, index)
-                if index == len(steps):
+                first, index = index, last if env.now == end else schedule.step_at(env.now - origin)
+                schedule.played(first, index)
+                if self._watched or schedule.traced:
+                    self._trace(schedule, origin, range(first, index))
+                if index == last:
                     self._shyness = 0
                     return
                 # Back off, so that two runs on one link do not keep opening each other.
                 self._shy = self._shyness = min(2 * self._shyness + 1, _MAX_SHYNESS)
-                start, laps = origin + schedule.starts[index], schedule.laps[steps[index]]
-            yield from self._step(steps[index], start, laps)
+                start, laps = (
+                    origin + schedule.start(index),
+                    schedule.laps[steps[index % len(steps)]],
+                )
+            yield from self._step(steps[index % len(steps)], start, laps)
             index += 1
 
     def _schedule(self) -> _Schedule | None:
@@ -138,25 +163,26 @@ class Run:
             laps.append(_Lap(leg, work, rate, lag, drain, max(leg.latency, lag + drain)))
         return laps
 
-    def _played(self, schedule: _Schedule, origin: int, first: int, end: int) -> None:
-        """Note steps that passed in the fast lane. `settle` books them."""
-        schedule.plays[first, end] += 1
-        self._watched = [
-            x for x in self._watched if x.spans is not None and len(x.spans) < MAX_SPANS
-        ]
-        traced = any(len(spans) < MAX_LOAD_SPANS for spans in schedule.traced)
-        for index in range(first, end) if self._watched or traced else ():
-            step, start = self.piece.steps[index], origin + schedule.starts[index]
-            for member in self._watched:
+    def _trace(self, schedule: _Schedule, origin: int, indices: range) -> None:
+        """Note when steps passed in the fast lane, for the timeline and the peaks of links."""
+        steps = self.piece.steps
+        for member in self._watched:
+            speed = schedule.speeds[self.members.index(member) % len(schedule.speeds)]
+            computes = {step: schedule.compute(step, speed) for step in schedule.laps if step.work}
+            for index in indices[: member.room]:
+                step, start = steps[index % len(steps)], origin + schedule.start(index)
                 if step.call:
                     member.record(step.call, start, start + schedule.flight[step])
                 if step.work:
-                    speed = schedule.speeds[self.members.index(member)]
-                    member.record(step.computes, start, start + schedule.compute(step, speed))
-            for lap in schedule.laps[step] if traced else ():
+                    member.record(step.computes, start, start + computes[step])
+        self._watched = [member for member in self._watched if member.room]
+        for index in indices[:MAX_SPANS] if schedule.traced else ():
+            start = origin + schedule.start(index)
+            for lap in schedule.laps[steps[index % len(steps)]]:
                 if lap.leg.load:
                     lap.leg.load.ran(start + lap.lag, start + lap.lag + lap.drain, lap.rate)
                 start += lap.length
+        schedule.traced = [spans for spans in schedule.traced if len(spans) < MAX_SPANS]
 
     def _step(self, step: Step, start: int, laps: Sequence[_Lap] | None) -> Process:
         """Play a step that began at `start`; if that was in the fast lane, with these `laps`."""
@@ -239,12 +265,8 @@ class Run:
     def settle(self) -> None:
         """Book everything that passed in the fast lane."""
         for schedule in self._schedules:
-            counts: Counter[Step] = Counter()
-            for (first, end), times in schedule.plays.items():
-                for step, count in Counter(self.piece.steps[first:end]).items():
-                    counts[step] += count * times
             speeds = schedule.speeds * (len(self.members) // len(schedule.speeds))
-            for step, count in counts.items():
+            for step, count in schedule.counts(self.piece.steps).items():
                 for lap in schedule.laps[step]:
                     if (load := lap.leg.load) and lap.work:
                         load.moved += count * lap.work

@@ -86,7 +86,11 @@ def _check_chip(chip: int, chips: int, key: str) -> None:
 
 
 def settle(
-    router: Router, health: Health, placed: Sequence[tuple[Job, Ints]], method: Method
+    router: Router,
+    health: Health,
+    placed: Sequence[tuple[Job, Ints]],
+    method: Method,
+    seed: int = 0,
 ) -> list[Tenant]:
     """Build and route each job. A run that would take far too long is refused before routing."""
     fabric, workloads, endpoints = router.fabric, [], []
@@ -96,7 +100,9 @@ def settle(
             effort.check_steps(workloads[-1], job)
             endpoints.append(_endpoints(fabric, job, chips))
     if method == "unfolded":
-        effort.check(sum(float(effort.role_efforts(x)[x.role].sum()) for x in workloads), method)
+        effort.check(
+            sum(float(effort.role_efforts(x, split=True)[x.role].sum()) for x in workloads), method
+        )
     calls = [_calls(x) for x in workloads]
     rows = {
         groups: ends[groups.ranks]

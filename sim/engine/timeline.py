@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from sim.engine.clock import seconds
-from sim.engine.cohorts import MAX_SPANS, Span
+from sim.engine.cohorts import Span
 from sim.engine.simulation import Simulation
 from sim.fabric.arrays import firsts
 from sim.spec.errors import ScenarioError
 from sim.workloads.program import Collective
 
 MAX_RANKS = 16
+MAX_SPANS = 20_000
 
 
 class Timeline:
@@ -30,7 +31,7 @@ class Timeline:
             for rank in dict.fromkeys(leads.tolist() if ranks is None else ranks):
                 if rank < len(cohorts):
                     cohort = job.chips[cohorts[rank]].cohort
-                    cohort.spans = cohort.spans if cohort.spans is not None else []
+                    cohort.room = MAX_SPANS
                     self._followed.append((job.tenant.job.name, rank, cohort.spans))
 
     def notes(self) -> list[str]:
@@ -53,13 +54,13 @@ class Timeline:
 
 
 def _rows(span: Span) -> Iterator[tuple[str, str, float, float]]:
-    start, end = seconds(span.start), seconds(span.end)
-    if isinstance(span.what, Collective):
-        yield span.what.groups.stream, f"{span.what.op} {span.what.purpose}", start, end
+    start, end, what = seconds(span[0]), seconds(span[1]), span[2]
+    if isinstance(what, Collective):
+        yield what.groups.stream, f"{what.op} {what.purpose}", start, end
         return
-    scale = (end - start) / (sum(compute.seconds for compute in span.what) or 1.0)
-    for compute in span.what[:-1]:
+    scale = (end - start) / (sum(compute.seconds for compute in what) or 1.0)
+    for compute in what[:-1]:
         until = min(start + compute.seconds * scale, end)
         yield "compute", compute.name, start, until
         start = until
-    yield "compute", span.what[-1].name, start, end
+    yield "compute", what[-1].name, start, end

@@ -142,9 +142,9 @@ class Tenant:
 
     @cached_property
     def inside_units(self) -> set[Traffic]:
-        """The traffic whose rows each keep to one unit, if units can drift apart."""
+        """The traffic whose rows each keep to one unit."""
         units = ((x, self.workload.unit[x.groups.ranks]) for x in self.traffic)
-        return {x for x, unit in units if not self.workload.coupled and (unit == unit[:, :1]).all()}
+        return {traffic for traffic, unit in units if (unit == unit[:, :1]).all()}
 
 
 class Router:

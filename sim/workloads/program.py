@@ -70,7 +70,10 @@ class Launch:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Wait:
-    """Wait for the latest `Launch` with this tag, and so for all before it on its stream."""
+    """Wait for the latest `Launch` with this tag, and so for all before it on its stream.
+
+    The tag may also be a `Send` itself.
+    """
 
     tag: Hashable
 
@@ -118,7 +121,15 @@ class Block:
         return tally(self.ops)
 
 
-Op = Compute | Communicate | Launch | Wait | Send | Receive | Sleep | EndStep | Block
+@dataclass(frozen=True, eq=False, slots=True)
+class Repeat:
+    """Play a block several times. One that fuses whole costs no more to replay than once."""
+
+    block: Block
+    times: int
+
+
+Op = Compute | Communicate | Launch | Wait | Send | Receive | Sleep | EndStep | Block | Repeat
 
 
 @dataclass
@@ -143,11 +154,13 @@ def tally(ops: Iterable[Op]) -> Tally:
             case Communicate():
                 total.calls[op.collective] += times
                 total.compute_s += op.beside.seconds * times if op.beside else 0.0
-            case Block():
-                total.compute_s += op.tally.compute_s * times
-                total.calls.update({call: n * times for call, n in op.tally.calls.items()})
-                total.launched |= op.tally.launched
-                total.breaks += op.tally.breaks * times
+            case Block() | Repeat():
+                inner = op.tally if isinstance(op, Block) else op.block.tally
+                times *= 1 if isinstance(op, Block) else op.times
+                total.compute_s += inner.compute_s * times
+                total.calls.update({call: n * times for call, n in inner.calls.items()})
+                total.launched |= inner.launched
+                total.breaks += inner.breaks * times
             case Launch() | Send():
                 total.calls[op.collective] += times
                 total.launched.add(op.collective.groups)
@@ -188,6 +201,8 @@ class Findings:
     """Columns of its row in `jobs`."""
     rows: Mapping[str, Sequence[Row]] = field(default_factory=dict)
     """Rows of other tables, by table, without their `job` column."""
+    notes: Sequence[str] = ()
+    """Sentences that whoever reads the result should know."""
 
 
 @dataclass(frozen=True, eq=False)
