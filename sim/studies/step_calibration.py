@@ -24,21 +24,22 @@ from sim.studies.step_fit import (
     typical,
 )
 
+_POOR = 0.15
 _TIMES = ("host_time_per_layer", "host_time_per_peer", "step_overhead", "kernel_launch")
 
 
 @dataclass(frozen=True)
-class Calibration:
-    profile: dict[str, Any]
-    """The keys of a profile that stands alone."""
+class Profile:
+    keys: dict[str, Any]
+    """The keys of a file that stands alone."""
     before: pd.DataFrame
     after: pd.DataFrame
-    constants: dict[str, tuple[float, float]]
+    constants: dict[str, tuple[str, str]]
     """The old and the new value of each that was fitted."""
     notes: list[str]
 
 
-def calibrate(runs: Sequence[StepRun], progress: Progress | None = None) -> Calibration:
+def calibrate(runs: Sequence[StepRun], progress: Progress | None = None) -> Profile:
     """Move the runs' profile from its present constants as far as the runs ask."""
     groups = by_profile(runs)
     if len(groups) > 1:
@@ -71,8 +72,17 @@ def calibrate(runs: Sequence[StepRun], progress: Progress | None = None) -> Cali
         f"{path} is left at {_written(path, prior[path])}: the runs say too little about it."
         for path in fit.left_alone
     ]
-    moved = {path: (prior[path], value) for path, value in fit.constants.items()}
-    return Calibration(profile, compared(runs, before), compared(runs, after), moved, notes)
+    errors = compared(runs, after)
+    if errors["error"].abs().mean() > _POOR:
+        notes.append(
+            f"The runs are still more than {_POOR:.0%} off. Check the system, the precision, and "
+            "that degrees count ranks: on Neuron, give ranks_per_chip."
+        )
+    moved = {
+        path: (str(_written(path, prior[path])), str(_written(path, value)))
+        for path, value in fit.constants.items()
+    }
+    return Profile(profile, compared(runs, before), errors, moved, notes)
 
 
 def refit_catalog(progress: Progress | None = None) -> dict[Path, str]:

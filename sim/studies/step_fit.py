@@ -62,6 +62,8 @@ _NOISE = 0.03
 """The error that a run is expected to keep. Beyond it, a run's pull on the fit stops growing."""
 _INDEPENDENT_RUNS = 25
 """Runs of one source share their errors, so it never weighs more than this many."""
+_RUNS_EACH = 2
+"""Each constant but the first needs this many different runs."""
 _FAINTEST = 0.005
 """A constant is fitted only if a change by its spread moves the runs this much, in all, in a way
 that no constant before it can."""
@@ -181,6 +183,7 @@ class Fitter:
         timed = (path for path in self.paths if path != _OVERHEAD)
         start = {path: float(np.clip(prior[path], *range_of(path)[1:3])) for path in timed}
         free = _telling(start, lambda constants: errors(prior | constants))
+        free = free[: max(len(set(self._bounds(prior, rows))) // _RUNS_EACH, 1)]
         centre = np.log([start[path] for path in free])
         spreads = np.array([range_of(path).spread for path in free])
 
