@@ -15,15 +15,23 @@ if TYPE_CHECKING:
     from sim.api import run as run
     from sim.campaign.queue import Queue as Queue
     from sim.campaign.queue import Ticket as Ticket
+    from sim.collectives.algorithms import add_algorithm as add_algorithm
+    from sim.collectives.schedule import Phase as Phase
     from sim.engine.scripting import Script as Script
     from sim.engine.scripting import ScriptHandle as ScriptHandle
+    from sim.inputs.graphs import domain_from_graph as domain_from_graph
+    from sim.inputs.graphs import domain_graph as domain_graph
     from sim.inputs.loading import load as load
     from sim.spec.errors import ScenarioError as ScenarioError
     from sim.spec.scenario import Scenario as Scenario
+    from sim.studies.collective_sizes import collective as collective
+    from sim.studies.plan import plan as plan
     from sim.studies.sweep import sweep as sweep
     from sim.studies.sweep_intervals import intervals as intervals
+    from sim.views.explain import explain as explain
 
 _HOMES = {
+    "Phase": "sim.collectives.schedule",
     "Queue": "sim.campaign.queue",
     "Result": "sim.api",
     "Scenario": "sim.spec.scenario",
@@ -31,9 +39,15 @@ _HOMES = {
     "Script": "sim.engine.scripting",
     "ScriptHandle": "sim.engine.scripting",
     "Ticket": "sim.campaign.queue",
+    "add_algorithm": "sim.collectives.algorithms",
+    "collective": "sim.studies.collective_sizes",
+    "domain_from_graph": "sim.inputs.graphs",
+    "domain_graph": "sim.inputs.graphs",
+    "explain": "sim.views.explain",
     "intervals": "sim.studies.sweep_intervals",
     "load": "sim.inputs.loading",
     "load_result": "sim.api",
+    "plan": "sim.studies.plan",
     "run": "sim.api",
     "sweep": "sim.studies.sweep",
 }

@@ -1,5 +1,7 @@
 """The `ultrasim` command: finds the subcommands, and turns errors into messages and statuses."""
 
+import atexit
+import gc
 import io
 import os
 import pkgutil
@@ -53,13 +55,21 @@ def application() -> typer.Typer:
     return app
 
 
-def main(arguments: list[str] | None = None) -> None:
-    """Run one command and exit."""
+def _tune_process() -> None:
     # Threads only slow down the small products here, and cost time to start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Collecting garbage during imports, and again on the way out, is a fifth of a small run.
+    gc.set_threshold(100_000, 20, 100)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run one command and exit."""
+    if arguments is None:
+        _tune_process()
     try:
         application()(arguments, prog_name="ultrasim")
     except ScenarioError as error:

@@ -1,6 +1,7 @@
 """Dates, times of day and clock durations as people and their tools write them."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
@@ -13,6 +14,7 @@ _TIME = re.compile(
     r"(?:Z|UTC|GMT)?(?: ?([-+])(\d\d):?(\d\d)?)?(?= \d{4}$|$)",
     re.IGNORECASE,
 )
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", re.IGNORECASE)
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.] ?(\d{1,2})[-/.] ?(\d{1,2})|(\d{4})(\d\d)(\d\d)")
 _YEAR_LAST = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d\d)")
@@ -50,6 +52,9 @@ def read_moment(text: str, order: Order | None = None) -> datetime | None:
     """
     if len(text) > 64:
         return None
+    if _ISO.fullmatch(text):  # the usual form, by a short cut
+        with suppress(ValueError):
+            return datetime.fromisoformat(text).replace(tzinfo=UTC)
     text = _WEEKDAY.sub("", text.strip())
     time = _TIME.search(text)
     day = _read_day(text[: time.start()] + text[time.end() :] if time else text, order)

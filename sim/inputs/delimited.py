@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -14,14 +15,14 @@ from sim.inputs.dates import Order, date_order, read_clock, read_moment
 from sim.inputs.text import read_text
 from sim.spec.errors import ScenarioError
 from sim.spec.names import plain, quote
-from sim.spec.numerals import NUMERAL, Mark, decimal_mark, is_ambiguous, read_numeral
+from sim.spec.numerals import NUMERAL, Mark, decimal_mark, is_ambiguous, is_simple, read_numeral
 from sim.spec.units import MAX_COUNT, UNITS, parse, parse_number
 
 MAX_ROWS = 2_000_000
 
 _SEPARATORS = ",;\t| "
 _TITLE_ROWS = 50
-_MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
+_MISSING = {"-", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
 _WITH_UNIT = re.compile(r"(.+?)(?: ?[(\[]([^()\[\]]+)[)\]]|[ _]([^\W_]+))")
 _QUANTITY = re.compile(rf"({NUMERAL}) ?(\D*)")
 
@@ -58,15 +59,15 @@ class Table:
                 f"{self.path}:{row.line}: the row has more cells than the header. "
                 f"Put quotes round any cell that has {quote(self.separator)} in it."
             )
-        cell = row.cells.get(column, "")
-        return None if cell.lower() in _MISSING else cell
+        cell = row.cells.get(column)
+        return None if not cell or cell.lower() in _MISSING else cell
 
     def number(self, row: Row, column: str) -> float | None:
         """A plain number. `50%` is 0.5."""
         cell = self.text(row, column)
         if cell is None:
             return None
-        if cell.isascii() and cell.isdigit() and len(cell) < 19 and column not in self.units:
+        if column not in self.units and is_simple(cell) and not is_ambiguous(cell):
             return float(cell)
         digits, unit = self._split(row, column, cell, "a number")
         try:
@@ -93,6 +94,9 @@ class Table:
         cell = self.text(row, column)
         if cell is None:
             return None
+        scale = UNITS[kind].get(self.units.get(column, unit))
+        if scale and is_simple(cell) and not is_ambiguous(cell):
+            return float(Decimal(cell) * scale)
         if kind == "time" and ":" in cell and (seconds := read_clock(cell)) is not None:
             return seconds
         digits, written = self._split(row, column, cell, f"a {kind}")
@@ -107,7 +111,7 @@ class Table:
         if cell is None:
             return None
         try:
-            moment = None if cell.isdigit() else read_moment(cell, self._order)
+            moment = None if is_simple(cell) else read_moment(cell, self._order)
         except ValueError as error:
             raise ScenarioError(f"{self.path}:{row.line}: {error}") from None
         if moment is not None:

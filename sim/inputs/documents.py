@@ -64,7 +64,7 @@ def parse_document(text: str, place: Place, blank: Mapping[str, Any] | None = No
         text = _SURROGATES.sub(lambda pair: json.loads(f'"{pair[0]}"'), text.strip("\t"))
         text = _JSON_COMMENT.sub("", text)
     try:
-        return _Builder(yaml.parse(text, _PARSER), place, blank or {}).document()
+        return _Builder(iter(_PARSER(text).get_event, None), place, blank or {}).document()
     except yaml.MarkedYAMLError as error:
         raise ScenarioError(_syntax_error(error, text, place), placed=True) from None
     except (yaml.YAMLError, UnicodeError):
@@ -102,6 +102,8 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 def _scalar(text: str) -> Any:
     if len(text) < 6 and text.lower() in _WORDS:
         return _WORDS[text.lower()]
+    if text[0].isalpha():
+        return text
     if _WHOLE.fullmatch(text):
         return int(text)
     return _Written(text) if len(text) < 100 and _REAL.fullmatch(text) else text

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from datetime import time
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sim.inputs import catalog
 from sim.inputs.dates import read_moment
@@ -17,15 +17,26 @@ from sim.spec.errors import ScenarioError
 from sim.spec.failures import FailurePreset
 from sim.spec.names import plain, quote, suggest
 
+MAX_LISTED_JOBS = 200_000
 MAX_CHAIN = 32
 """How many files may start from one another, by `extends`, `system` or `base`."""
 
-# The key that holds a path, and the module and function that read it. They are slow to import.
-_JOB_LOG = ("path", "sim.inputs.job_logs", "resolve_job_log")
-_FAULT_LOG = ("log", "sim.inputs.fault_logs", "resolve_fault_log")
-
 _SUFFIXES = (".yaml", ".yml", ".json")
 _FOREIGN_MODEL_KEYS = {"model_type", "architectures", "_class_name", "hidden_size", "n_embd"}
+
+
+class _Reader(NamedTuple):
+    """A function that reads the file at one key of a mapping into another, unless it is there."""
+
+    module: str
+    function: str
+    path_key: str
+    data_key: str
+
+
+_JOB_LOG = _Reader("sim.inputs.job_logs", "resolve_job_log", "path", "rows")
+_FAULT_LOG = _Reader("sim.inputs.fault_logs", "resolve_fault_log", "log", "rows")
+_TRACE = _Reader("sim.inputs.traces", "resolve_trace", "path", "recording")
 
 
 @contextmanager
@@ -124,6 +135,11 @@ class Resolver:
     def _jobs(self, jobs: Any, place: Place | None) -> Any:
         if not isinstance(jobs, list):
             return jobs
+        if len(jobs) > MAX_LISTED_JOBS:
+            raise ScenarioError(
+                f"a scenario may list {MAX_LISTED_JOBS:,} jobs, and this has {len(jobs):,}. "
+                "Give them as a campaign's `job_log` or `arrivals`."
+            )
         jobs = Seq(jobs)
         for index in range(len(jobs)):
             self._resolve(jobs, index, self._job)
@@ -137,7 +153,7 @@ class Resolver:
             job["kind"] = plain(job["kind"])
         self._resolve_entry(job, "model")
         self._resolve_entry(job, "software")
-        return job
+        return self._filled(job, _TRACE) if job.get("kind") == "trace" else job
 
     def _campaign(self, campaign: Any, place: Place | None) -> Any:
         if not isinstance(campaign, dict):
@@ -145,14 +161,14 @@ class Resolver:
         campaign = Map(campaign)
         if isinstance(campaign.get("job_log"), str):
             campaign["job_log"] = spelt_out(campaign, "job_log")
-        self._resolve(campaign, "job_log", lambda log, _: self._filled(log, *_JOB_LOG))
+        self._resolve(campaign, "job_log", lambda log, _: self._filled(log, _JOB_LOG))
         self._resolve(campaign, "failures", self._failures)
         self._resolve(campaign, "start_date", _date)
         return campaign
 
     def _failures(self, failures: Any, place: Place | None) -> Any:
         if not isinstance(failures, str):
-            return self._filled(failures, *_FAULT_LOG)
+            return self._filled(failures, _FAULT_LOG)
         with self._opened("failures", failures, place) as (_, preset):
             listed = validate(FailurePreset, _without(preset, "aliases"))
         kinds = Seq(preset["failures"])
@@ -160,20 +176,19 @@ class Resolver:
             kinds[index] = merge({"source": listed.description}, kind)
         return kinds
 
-    def _filled(self, value: Any, key: str, module: str, function: str) -> Any:
-        """A mapping that names another tool's file under `key`, with that file's data added."""
-        if not (isinstance(value, dict) and key in value):
+    def _filled(self, value: Any, reader: _Reader) -> Any:
+        """A mapping that names another tool's file, with that file's data added."""
+        if not (isinstance(value, dict) and reader.path_key in value):
             return value
         value = Map(value)
-        with _blaming(place := place_of(value, key), key):
-            path = self._path(_reference("file", value[key]), place)
-            value[key] = os.path.normpath(path)
-            options = (function, repr([item for item in value.items() if item[0] != "rows"]))
-            if options not in self._read or "rows" in value:
-                self._read[options] = getattr(import_module(module), function)(dict(value))
-        filled = Map(self._read[options])
-        filled.places = value.places
-        return filled
+        with _blaming(place := place_of(value, reader.path_key), reader.path_key):
+            path = os.path.normpath(self._path(_reference("file", value[reader.path_key]), place))
+            value[reader.path_key] = path
+            if (reader, path) in self._read:
+                value.setdefault(reader.data_key, self._read[reader, path])
+            value.update(getattr(import_module(reader.module), reader.function)(dict(value)))
+        self._read[reader, path] = value.get(reader.data_key)
+        return value
 
     def _resolve_entry(self, parent: Map, key: str) -> None:
         self._resolve(parent, key, lambda value, place: self.entry(key, value, place))

@@ -21,6 +21,10 @@ _SHAPES: dict[Mark, re.Pattern[str]] = {
 _NOISE = str.maketrans("−", "-", "_ '’")
 
 
+is_simple = re.compile(r"[0-9]{1,15}(?:\.[0-9]{1,20})?").fullmatch
+"""Matches what nearly all numbers look like, so that they can take a short cut."""
+
+
 def is_ambiguous(text: str) -> bool:
     """Whether the text is one number with a decimal point, and another with a decimal comma."""
     return bool(_EITHER.fullmatch(text))
@@ -36,6 +40,8 @@ def decimal_mark(text: str) -> Mark | None:
 
 def read_numeral(text: str, mark: Mark = ".") -> Decimal | None:
     """The number that the text spells, if any. `mark` decides only where both marks would fit."""
+    if mark == "." and is_simple(text):
+        return Decimal(text)
     if not _NUMERAL.fullmatch(text):
         return None
     if "_" not in text and any(space in text for space in " '’") and "," in text:

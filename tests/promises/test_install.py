@@ -1,6 +1,6 @@
 """Installed as users install it, the command runs Rainier in another folder.
 
-Only ultrasim itself is installed, so nothing is downloaded: its dependencies are this environment's.
+Nothing is downloaded: the dependencies are this environment's.
 """
 
 import json

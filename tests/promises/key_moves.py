@@ -1,0 +1,350 @@
+"""For every key of a scenario, a change to it that must change the result.
+
+Each group is a scenario and some changes. A change is a path and a value; `given` adds what the
+key needs in order to matter. Files that the scenarios name are in `FILES`.
+"""
+
+from typing import Any, NamedTuple
+
+import paper
+
+
+class Move(NamedTuple):
+    scenario: dict[str, Any]
+    given: dict[str, Any]
+    path: str
+    value: Any
+
+
+MOVES: list[Move] = []
+
+
+def moves(scenario, prefix="", given=None, /, **changes):
+    """`a__b=1` changes `PREFIX.a.b` to 1."""
+    for key, value in changes.items():
+        path = ".".join(filter(None, [prefix, *key.split("__")]))
+        MOVES.append(Move(scenario, given or {}, path, value))
+
+
+FILES = {
+    "jobs.csv": "name,submit,runtime,chips,gpus\na,0,36000,2,4\nb,60,7200,4,2\n",
+    "other.csv": "name,submit,runtime,chips\nc,0,100,1\n",
+    "faults.csv": "node,start,end\n0,3600,7200\n1,9000,9900\n",
+    "worse.csv": "node,start,end\n0,600,9000\n",
+}
+
+# Hardware: four nodes of four chips, two nodes to a domain and to a pod.
+
+CLUSTER = {
+    "chips": 16,
+    "chip": paper.CHIP | {"flops": {"bf16": "1 TFLOPS", "fp8": "2 TFLOPS"}},
+    "chips_per_node": 4,
+    "scale_up": [{"name": "x", "wiring": "ring", "size": 8, "bandwidth": "10 GB/s"}],
+    "nic": {"count": 2, "bandwidth": "1 GB/s"},
+    "tiers": [{"name": "pod", "nodes": 2}],
+}
+RING = paper.ring(cluster=CLUSTER)
+AUTO = {"jobs.0.algorithm": "auto"}
+STAR = {"wiring": "graph", "edges": [[0, chip] for chip in range(1, 8)]}
+
+moves(RING, name="other", timeline_ranks=[3], expect={"summary.chips": {"min": 1}})
+moves(RING, "cluster", chips=8, ranks_per_chip=2, chips_per_node=8, system="trn2", caveat="New.")
+moves(RING, "cluster", price_per_node_hour=1, power_per_node="1 kW")
+moves(RING, "cluster", {"cluster.power_per_node": "1 kW"}, pue=2)
+moves(RING, "cluster", {"cluster.chips": 4}, sliced=True)
+moves(RING, "cluster.scale_up.0", name="y", wiring="switch", size=4, bandwidth="5 GB/s")
+moves(RING, "cluster.scale_up.0", latency="1 ms")
+moves(RING, "cluster.scale_up.0", {"cluster.scale_up.0": STAR}, edges=[*STAR["edges"], [1, 2]])
+moves(
+    RING,
+    "cluster.scale_up.0",
+    AUTO | {"cluster.scale_up.0.wiring": "switch", "cluster.chips": 8},
+    reduces=True,
+)
+moves(RING, "cluster.nic", count=1, bandwidth="2 GB/s", latency="1 ms")
+moves(
+    RING, "cluster.tiers.0", name="row", nodes=4, oversubscription=8, uplink="1 MB/s", latency="1 s"
+)
+TWO_CORES = {"cluster.ranks_per_chip": 2, "cluster.chip.on_chip": {"bandwidth": "1 GB/s"}}
+moves(RING, "cluster.chip.on_chip", TWO_CORES, bandwidth="1 MB/s", latency="1 ms")
+moves(RING, "cluster.chip", TWO_CORES, name="other", cores=3)
+SOURCED = {"cluster.sources.nic": {"basis": "assumed", "source": "A guess."}}
+moves(RING, "cluster.sources.nic", SOURCED, basis="documented")
+
+moves(
+    RING,
+    "cluster.library",
+    launch="1 ms",
+    startup={"ring": "1 ms"},
+    efficiency={"ring": {"nic": 0.5}},
+)
+moves(RING, "cluster.library", {"jobs.0.algorithm": "hierarchical"}, pipelined=True)
+moves(RING, "cluster.library", {"cluster.nic.latency": "1 ms"}, overlap=1)
+moves(RING, "cluster.library", {"jobs.0.algorithm": "halving_doubling"}, streamed=True)
+moves(RING, "cluster.library.protocols.a", step={"nic": "1 ms"}, gap="1 s", efficiency={"nic": 0.5})
+RULED = AUTO | {"cluster.library.rules": [{"use": ["ring"]}]}
+moves(RING, "cluster.library.rules.0", RULED, ops=["broadcast"], spans=["chip"], use=["tree"])
+moves(RING, "cluster.library.rules.0", RULED, max_size=1, max_ranks=2)
+
+# Jobs of every kind, faults and expectations.
+
+moves(
+    RING,
+    "jobs.0",
+    name="b",
+    start="1 s",
+    chips=4,
+    op="all_gather",
+    size=1,
+    algorithm="tree",
+    repeat=2,
+)
+moves(RING, "jobs.0", {"jobs.0.chips": 4}, placement="spread")
+TRANSFER = RING | {
+    "jobs": [{"name": "t", "kind": "transfer", "source": 0, "target": 1, "size": 1e9}]
+}
+moves(TRANSFER, "jobs.0", source=9, target=9, size=1)
+for component in (
+    {"chip": 0},
+    {"node": 0},
+    {"nic": 3},
+    {"link": [0, 1]},
+    {"uplink": ["pod", 0]},
+    {"group": ["pod", 0]},
+):
+    ((key, value),) = component.items()
+    other = [value[0], 1] if key in ("uplink", "group") else [1, 2] if key == "link" else value + 1
+    moves(RING, "faults.0", {"faults": [component | {"duration": "1 s"}]}, **{key: other})
+moves(
+    RING,
+    "faults.0",
+    {"faults": [{"nic": 3, "factor": 0.5}]},
+    factor=0.1,
+    start="1 s",
+    duration="1 s",
+)
+BOUND = {"expect": {"summary.chips": {"value": 15, "within": "10%"}}}
+moves(RING, "expect.summary.chips", BOUND, min=16.1, max=15, value=10, within="1%")
+
+TRAIN = paper.training(cluster=CLUSTER)
+TRAIN["jobs"][0] |= {"global_batch": 32, "parallel": {"tp": 2, "pp": 2}}
+VARIED = {"variation": "5%"}
+moves(TRAIN, variation="5%", method="unfolded")
+moves(TRAIN, "", VARIED, seed=1)
+moves(TRAIN, "", VARIED | {"method": "banded"}, bands=1)
+moves(TRAIN, "cluster.chip", flops={"bf16": "2 TFLOPS"}, memory="1 MB", memory_bandwidth="1 GB/s")
+SPARSE = {"cluster.chip.sparse_flops": {"4-of-16": "4 TFLOPS"}}
+moves(TRAIN, "jobs.0", SPARSE, sparsity="4-of-16")
+moves(
+    TRAIN,
+    "cluster.chip",
+    SPARSE | {"jobs.0.sparsity": "4-of-16"},
+    sparse_flops={"4-of-16": "2 TFLOPS"},
+)
+moves(
+    TRAIN,
+    "jobs.0",
+    seq_len=256,
+    global_batch=64,
+    micro_batch=2,
+    steps=2,
+    tokens=1e4,
+    precision="fp8",
+)
+moves(TRAIN, "jobs.0", gradient_precision="fp32", bucket_size=1e5)
+BUCKETED = {"cluster.software.bucket_size": 1e5}
+moves(TRAIN, "jobs.0", BUCKETED, overlap_gradients=False)
+moves(TRAIN, "jobs.0", stochastic_rounding=True, recompute="full", flash_attention=False)
+moves(TRAIN, "jobs.0", software="nemo", algorithms={"dp": "tree"})
+moves(TRAIN, "jobs.0", {"jobs.0.global_batch": None, "jobs.0.micro_batches": 2}, micro_batches=4)
+moves(TRAIN, "jobs.0", {"jobs.0.parallel.zero": 3}, prefetch=False)
+moves(TRAIN, "jobs.0", {"cluster.chip.memory": 1, "jobs.0.check_memory": False}, check_memory=True)
+moves(
+    TRAIN,
+    "jobs.0.parallel",
+    tp=4,
+    pp=4,
+    cp=2,
+    dp=3,
+    zero=1,
+    sequence_parallel=False,
+    schedule="gpipe",
+)
+moves(TRAIN, "jobs.0.parallel", virtual_stages=2, split=[1, 3], order=["dp", "tp", "cp", "pp"])
+
+# Models.
+
+moves(
+    TRAIN,
+    "jobs.0.model",
+    name="other",
+    layers=6,
+    hidden=512,
+    heads=8,
+    kv_heads=2,
+    head_dim=32,
+    ffn=512,
+)
+moves(
+    TRAIN,
+    "jobs.0.model",
+    vocab=2000,
+    gated=False,
+    tied_embeddings=True,
+    positions=128,
+    biases=["mlp"],
+)
+moves(TRAIN, "jobs.0.model", qk_norm=True)
+REAL = {"cluster.software.real_kernels": True}
+moves(TRAIN, "jobs.0.model", REAL, window=16)
+moves(TRAIN, "jobs.0.model", REAL | {"jobs.0.model.window": 16}, full_attention_every=2)
+moves(
+    TRAIN,
+    "jobs.0.model.latent",
+    {"jobs.0.model.latent.kv_rank": 32},
+    kv_rank=64,
+    q_rank=32,
+    rope_dim=16,
+    value_dim=32,
+)
+ROUTED = {"jobs.0.model": {"experts": 4, "top_k": 1}}
+moves(
+    TRAIN,
+    "jobs.0.model",
+    ROUTED,
+    experts=8,
+    top_k=2,
+    shared_experts=1,
+    dense_layers=1,
+    experts_every=2,
+)
+moves(TRAIN, "jobs.0.model", ROUTED | {"jobs.0.model.dense_layers": 1}, dense_ffn=512)
+moves(TRAIN, "jobs.0", ROUTED, parallel__ep=2, parallel__expert_tp=1)
+moves(TRAIN, "jobs.0", ROUTED | {"jobs.0.parallel.ep": 2}, routing_imbalance=2)
+SEEING = {"jobs.0.model.vision": {"layers": 2, "hidden": 64, "heads": 4, "ffn": 128, "patches": 16}}
+moves(
+    TRAIN, "jobs.0.model.vision", SEEING, layers=3, hidden=128, ffn=256, gated=True, patch_values=12
+)
+moves(TRAIN, "jobs.0.model.vision", SEEING, merge=4, projectors=2, patches=32, images=2)
+moves(TRAIN, "jobs.0.model.vision", SEEING | {"jobs.0.flash_attention": False}, heads=8)
+DIFFUSING = {"jobs.0.model": {"vocab": 0, "diffusion": {"channels": 16}}}
+moves(
+    TRAIN,
+    "jobs.0.model.diffusion",
+    DIFFUSING,
+    channels=32,
+    text_dim=64,
+    joint_layers=1,
+    parallel_blocks=True,
+    conditions=[8, 8],
+)
+
+# Software.
+
+SOFT = "cluster.software"
+moves(
+    TRAIN,
+    SOFT,
+    gradient_precision="fp32",
+    bucket_size=1e5,
+)
+moves(
+    TRAIN,
+    SOFT,
+    matmul_efficiency=0.5,
+    attention_efficiency=0.5,
+    attention_backward=3,
+    half_rate_side=64,
+)
+moves(
+    TRAIN,
+    SOFT,
+    memory_efficiency=0.5,
+    elementwise_passes=1,
+    kernel_launch="1 ms",
+    step_overhead="1 s",
+)
+moves(
+    TRAIN,
+    SOFT,
+    host_time_per_layer="1 s",
+    tp_overlap=0.5,
+    memory_overhead=0.5,
+    jitter=0.1,
+)
+moves(TRAIN, SOFT, fuses_accumulation=False)
+moves(TRAIN, SOFT, {"jobs.0.parallel.zero": 1}, prefetch=True)
+moves(TRAIN, SOFT, {"jobs.0.model.vocab": 10_000}, split="balanced")
+moves(TRAIN, SOFT, {"jobs.0.flash_attention": False}, always_fuses_attention=True)
+moves(TRAIN, SOFT, {"jobs.0.recompute": "full"}, recomputes_output=False)
+moves(TRAIN, SOFT, {"jobs.0.precision": "fp8"}, narrow_efficiency=0.5)
+moves(TRAIN, SOFT, {"jobs.0.parallel.tp": 4}, host_time_per_peer="1 s")
+moves(TRAIN, SOFT, {"cluster.chip.memory": "10 MB", "jobs.0.check_memory": False}, thrashing=1)
+moves(TRAIN, SOFT, {f"{SOFT}.measured_on.old": 16}, name="other", measured_on={"chip": 16})
+moves(TRAIN, SOFT, BUCKETED, overlap_gradients=False, interference=0.5)
+moves(TRAIN, SOFT, {"cluster.chip.sustained.bf16": 0.5}, real_kernels=True)
+moves(TRAIN, "cluster.chip", REAL, sustained={"bf16": 0.5})
+NEWER = {"cluster.chip.generation": "new", f"{SOFT}.generations.new.matmul_efficiency": 0.9}
+moves(TRAIN, "cluster.chip", NEWER, generation="old")
+moves(TRAIN, f"{SOFT}.generations.new", NEWER, matmul_efficiency=0.5, attention_efficiency=0.5)
+
+# Campaigns.
+
+
+def fixed(name, **keys):
+    return {"name": name, "kind": "fixed", "runtime": "10 h", "chips": 8} | keys
+
+
+WEEKS = {
+    "cluster": CLUSTER | {"storage": {"write_bandwidth": "1 GB/s"}},
+    "jobs": [fixed("a", checkpoint={"interval": "1 h", "save": "1 min", "size": "100 GB"})],
+    "campaign": {"failures": [{"component": "chip", "mtbf": "20 h", "repair": "1 h"}]},
+}
+moves(WEEKS, "campaign", duration="1 h", start_date="2027-03-01", takes_out="domain")
+moves(WEEKS, "jobs.0", runtime="5 h", user="b", spares=4)
+moves(WEEKS, "jobs.0.checkpoint", interval="2 h", save="2 min", background=True)
+moves(WEEKS, "jobs.0.checkpoint", {"jobs.0.checkpoint.background": True}, stall="10 s")
+STORED = {"jobs.0.checkpoint.save": "auto", "jobs.0.recovery.restart": "auto"}
+moves(WEEKS, "jobs.0.checkpoint", STORED, size="1 GB")
+moves(WEEKS, "cluster.storage", STORED, write_bandwidth="2 GB/s", read_bandwidth="2 GB/s")
+moves(WEEKS, "jobs.0.recovery", detect="1 min", restart="1 min")
+SLOW = {"campaign.failures.0.factor": 0.5}
+moves(WEEKS, "jobs.0.recovery", SLOW, evict_below=0.9)
+moves(
+    WEEKS,
+    "campaign.failures.0",
+    name="hbm",
+    component="node",
+    mtbf="30 h",
+    repair="2 h",
+    factor=0.5,
+)
+moves(WEEKS, "campaign.failures.0", repair_spread=1, takes_out="domain", weibull_shape=0.5, flaps=2)
+moves(WEEKS, "campaign.failures.0", found_after="1 h", source="A guess.")
+LONG = {"campaign": {"duration": "1 min"}, "faults": [{"chip": 0, "start": "1 s"}]}
+moves(TRAIN, "", LONG, jobs__0__recovery__policy="elastic", campaign__reprice="always")
+
+LOGGED = WEEKS | {"campaign": {"failures": {"log": "faults.csv"}}}
+moves(LOGGED, "campaign.failures", log="worse.csv", nodes=2, takes_out="domain")
+LOG = WEEKS | {"jobs": []}
+READ = {"campaign.job_log": "jobs.csv"}
+moves(LOG, "campaign.job_log", READ, path="other.csv", size_from="gpus", chips_per_unit=2)
+moves(LOG, "campaign.job_log", READ, checkpoint={"interval": "1 h"}, recovery={"detect": "1 min"})
+ARRIVING = {"campaign.arrivals": {"rate": "1/h", "mix": {"a": 1, "b": 1}, "count": 6}}
+PAIR = {"cluster": CLUSTER, "jobs": [fixed("a"), fixed("b", runtime="1 h")], "campaign": {}}
+moves(PAIR, "campaign.arrivals", ARRIVING, rate="2/h", mix={"a": 100}, count=3, length_spread=1)
+
+QUEUE = PAIR | {"jobs": [fixed("a"), fixed("b", chips=16), fixed("c", runtime="1 h")]}
+moves(QUEUE, "campaign.scheduler", policy="backfill")
+moves(QUEUE, "jobs.c", {"campaign.scheduler.policy": "backfill"}, limit="20 h")
+moves(QUEUE, "jobs.c", {"campaign.scheduler.policy": "priority"}, priority=1)
+FAIR = PAIR | {
+    "jobs": [
+        fixed("a", user="x", chips=16),
+        fixed("b", user="y", chips=16, runtime="2 h", start="1 h"),
+        fixed("c", user="x", chips=16, start="11 h"),
+        fixed("d", user="y", chips=16, start="11 h"),
+    ],
+    "campaign": {"scheduler": {"policy": "fair_share"}},
+}
+moves(FAIR, "campaign.scheduler", shares={"x": 100}, half_life="10 min")
