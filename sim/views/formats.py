@@ -1,10 +1,15 @@
 """Numbers, names and tables as people read them."""
 
 import math
+import textwrap
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MISSING = "-"
+_WIDTH = 100
 
 
 def is_missing(value: Any) -> bool:
@@ -137,3 +142,20 @@ def text_table(
         ).rstrip()
         for line in lines
     )
+
+
+def wrap(label: str, text: str) -> str:
+    """Text after a label, in lines that are indented as far as the label reaches."""
+    return textwrap.fill(
+        printable(text),
+        _WIDTH,
+        initial_indent=label,
+        subsequent_indent=" " * len(label),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def records(table: "pd.DataFrame") -> list[dict[str, Any]]:
+    """A table's rows, with Python's own numbers in them."""
+    return [{str(key): value for key, value in row.items()} for row in table.to_dict("records")]

@@ -1,11 +1,8 @@
 """The short summary of a result that the command prints and a notebook shows."""
 
 import html
-import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
-
-import pandas as pd
 
 from sim.spec.base import Sourced
 from sim.spec.scenario import Scenario
@@ -13,7 +10,6 @@ from sim.tables.record import Record
 from sim.views import formats as f
 from sim.views.assumptions import unvalidated
 
-_WIDTH = 100
 _MOST_IN_FULL = 3
 """With more jobs than this, each gets one row."""
 _MOST_ROWS = 12
@@ -35,12 +31,12 @@ def as_text(record: Record) -> str:
     for section in _sections(record):
         if len(section.rows[0]) == 2 and not section.header:
             width = max(len(label) for label, _ in section.rows)
-            body = "\n".join(_wrap(f"  {label:{width}}  ", text) for label, text in section.rows)
+            body = "\n".join(f.wrap(f"  {label:{width}}  ", text) for label, text in section.rows)
         else:
             body = f.text_table(section.rows, section.header, section.align, indent="  ")
         parts.append(f"{f.printable(section.title)}\n{body}")
     if notes := caveats(record):
-        parts.append("\n".join(["Keep in mind", *(_wrap("  - ", note) for note in notes)]))
+        parts.append("\n".join(["Keep in mind", *(f.wrap("  - ", note) for note in notes)]))
     return "\n\n".join(parts)
 
 
@@ -81,7 +77,9 @@ def failures(record: Record, unless_expected: bool = False) -> list[str]:
         f"{where}: {message}" if where else message
         for where, message in zip(missed["where"], missed["message"], strict=True)
     ]
-    lines += [f'job "{job["name"]}" failed: {job["reason"]}' for job in _rows(failed[:_MOST_ROWS])]
+    lines += [
+        f'job "{job["name"]}" failed: {job["reason"]}' for job in f.records(failed[:_MOST_ROWS])
+    ]
     if len(failed) > _MOST_ROWS:
         lines.append(f"and {f.counted(len(failed) - _MOST_ROWS, 'more job')} failed")
     return [f.printable(line) for line in lines]
@@ -94,7 +92,7 @@ def caveats(record: Record) -> list[str]:
         how = "like chips were banded" if record.summary["method"] == "banded" else "steps reused"
         notes.append(f"This result is an estimate: {how}.")
     notes += unvalidated(record.scenario)
-    entries = _entries(record.scenario)
+    entries = catalog_entries(record.scenario)
     notes += [entry.caveat for _, entry in entries if entry.caveat]
     assumed = dict.fromkeys(
         f"{prefix}{path}"
@@ -111,7 +109,7 @@ def caveats(record: Record) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def _entries(scenario: Scenario) -> list[tuple[str, Sourced]]:
+def catalog_entries(scenario: Scenario) -> list[tuple[str, Sourced]]:
     """The catalog entries that a scenario uses, with the paths that lead to them."""
     cluster = scenario.cluster
     entries: list[tuple[str, Sourced]] = [("", cluster)]
@@ -134,7 +132,7 @@ def _headline(record: Record) -> str:
 
 def _sections(record: Record) -> Iterator[_Section]:
     if len(record.jobs) <= _MOST_IN_FULL:
-        sections = [_job(record, job) for job in _rows(record.jobs)]
+        sections = [_job(record, job) for job in f.records(record.jobs)]
     else:
         sections = [_job_table(record)]
     sections += [_ledger(record), _Section("Cluster", list(_cluster(record))), _checks(record)]
@@ -243,7 +241,7 @@ def _job_table(record: Record) -> _Section:
         headers |= {"ttft_s": "first token", "slowdown": "slowdown"}
     headers |= {"step_time_s": "step time", "mfu": "MFU"}
     shown = [column for column in headers if column in jobs and jobs[column].notna().any()]
-    rows = [[f.cell(column, job[column]) for column in shown] for job in _rows(jobs)]
+    rows = [[f.cell(column, job[column]) for column in shown] for job in f.records(jobs)]
     return _Section(title, rows, [headers[column] for column in shown], "<<<" + ">" * len(shown))
 
 
@@ -261,7 +259,7 @@ def _cluster(record: Record) -> Iterator[Line]:
     totals = record.summary
     links = record.links[record.links["carried_bytes"] > 0]
     if len(links):
-        link = _rows(links.nlargest(1, "utilisation"))[0]
+        link = f.records(links.nlargest(1, "utilisation"))[0]
         name = link["kind"] if link["name"] == link["kind"] else f"{link['kind']} {link['name']}"
         loads = ("capacity_bytes_per_s", "utilisation", "peak_utilisation")
         yield "busiest link", name + _fill(" ({}): {} used, {} at its peak", link, *loads)
@@ -286,10 +284,6 @@ def _checks(record: Record) -> _Section:
     return _Section("Expectations", rows)
 
 
-def _rows(table: pd.DataFrame) -> list[Job]:
-    return [{str(key): value for key, value in row.items()} for row in table.to_dict("records")]
-
-
 def _fill(template: str, row: Job, *columns: str) -> str:
     """The template with these columns' values in it, or nothing if any is missing."""
     if any(f.is_missing(row.get(column)) for column in columns):
@@ -299,14 +293,3 @@ def _fill(template: str, row: Job, *columns: str) -> str:
 
 def _joined(*parts: str) -> str:
     return ", ".join(part for part in parts if part)
-
-
-def _wrap(label: str, text: str) -> str:
-    return textwrap.fill(
-        f.printable(text),
-        _WIDTH,
-        initial_indent=label,
-        subsequent_indent=" " * len(label),
-        break_long_words=False,
-        break_on_hyphens=False,
-    )

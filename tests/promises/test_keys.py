@@ -5,10 +5,10 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from promises.key_moves import FILES, MOVES
 from pydantic import BaseModel
 
 import sim
-from promises.key_moves import FILES, MOVES
 from sim.inputs.schema import scenario_schema
 from sim.spec.base import Spec, _leaves
 
