@@ -96,7 +96,7 @@ def settle(
     fabric, workloads, endpoints = router.fabric, [], []
     for index, (job, chips) in enumerate(placed):
         with _blaming(index):
-            workloads.append(workload(job, fabric.cluster, len(chips)))
+            workloads.append(workload(job, fabric.cluster, len(chips), seed))
             effort.check_steps(workloads[-1], job)
             endpoints.append(_endpoints(fabric, job, chips))
     if method == "unfolded":

@@ -4,8 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Tag
 
+from sim.spec.inference import InferenceJob
 from sim.spec.job import BaseJob
 from sim.spec.library import Algorithm, Op
+from sim.spec.trace import TraceJob
 from sim.spec.training import TrainingJob
 from sim.spec.units import Bytes, Count, Index, Seconds
 
@@ -49,6 +51,8 @@ Job = Annotated[
     Annotated[TrainingJob, Tag("training")]
     | Annotated[CollectiveJob, Tag("collective")]
     | Annotated[TransferJob, Tag("transfer")]
-    | Annotated[FixedJob, Tag("fixed")],
+    | Annotated[FixedJob, Tag("fixed")]
+    | Annotated[InferenceJob, Tag("inference")]
+    | Annotated[TraceJob, Tag("trace")],
     Discriminator(_kind),
 ]

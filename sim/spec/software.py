@@ -20,6 +20,28 @@ class Generation(Spec):
     attention_efficiency: Efficiency | None = None
 
 
+class Serving(Spec):
+    """A profile's habits and constants in inference. Those left out are as in training."""
+
+    measured_on: tuple[str, ...] = ()
+    """The chips whose serving times its constants were fitted to."""
+    max_batch_tokens: Count = 8192
+    """The most tokens that one iteration takes on, in jobs that do not say."""
+    pads_cache: bool = False
+    """Whether shapes are compiled: a request holds and reads the KV cache of its final length."""
+
+    matmul_efficiency: Efficiency | None = None
+    attention_efficiency: Efficiency | None = None
+    generations: dict[str, Generation] = Field(default_factory=dict)
+    memory_efficiency: Efficiency | None = None
+    half_rate_side: Number | None = None
+    kernel_launch: Seconds | None = None
+    layer_overhead: Seconds = 0.0
+    """Added to every layer in every iteration."""
+    iteration_overhead: Seconds = 0.0
+    """Added once to every iteration: scheduling, sampling, and the way to the host and back."""
+
+
 class Software(Sourced):
     """The default is ideal: peak rates, perfect fusion and no overheads."""
 
@@ -84,3 +106,6 @@ class Software(Sourced):
     sets in at 85%."""
     jitter: Factor = 0.0
     """The standard deviation of a rank's time from step to step. Steps wait for the slowest."""
+
+    serving: Serving = Serving()
+    """What differs in inference."""

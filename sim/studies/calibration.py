@@ -13,7 +13,7 @@ from sim.inputs.loading import load_cluster
 from sim.inputs.step_runs import StepRun
 from sim.spec.base import Progress
 from sim.spec.errors import ScenarioError
-from sim.studies import collective_fit, step_accuracy, step_calibration
+from sim.studies import collective_fit, inference_fit, step_accuracy, step_calibration
 from sim.studies.measurements import Measurements
 from sim.studies.step_fit import software_of
 from sim.studies.validation import Section
@@ -23,6 +23,7 @@ _HEADER = "# Written by `ultrasim calibrate`.\n"
 _REFITS: tuple[Callable[[Progress | None], dict[Path, str]], ...] = (
     lambda _: collective_fit.refit_catalog(),
     step_calibration.refit_catalog,
+    inference_fit.refit_catalog,
 )
 """Each rests on the constants of those before it."""
 
@@ -37,6 +38,8 @@ class Calibration:
 
 def calibrate(measured: Measurements, progress: Progress | None = None) -> Calibration:
     """Fit the collectives first, and then the step times on the system that they give."""
+    if measured.inference:
+        return _serving(measured, progress)
     sections, steps = [], measured.steps
     system: dict[str, Any] = {}
     if measured.collectives:
@@ -57,9 +60,23 @@ def calibrate(measured: Measurements, progress: Progress | None = None) -> Calib
     return Calibration("software", found.keys, sections)
 
 
+def _serving(measured: Measurements, progress: Progress | None) -> Calibration:
+    if measured.collectives or measured.steps:
+        raise ScenarioError(
+            "serving times are fitted by themselves. Calibrate to the other files first, and pass "
+            "what that writes as --system or --software."
+        )
+    found = inference_fit.calibrate(measured.inference, progress)
+    errors = (inference_fit.error_table(frame) for frame in (found.before, found.after))
+    tables = [_side_by_side(*errors), _changes(found.constants)]
+    section = Section("inference", "Serving times", found.after, tables, found.notes)
+    return Calibration("software", found.keys, [section])
+
+
 def destination(measured: Measurements, out: Path | None) -> Path:
     """Where to write. Only an earlier calibration is ever overwritten."""
-    name = _system_of(measured) if measured.collectives else software_of(measured.steps[0]).name
+    profiles = [*map(software_of, measured.steps), *(run.software for run in measured.inference)]
+    name = _system_of(measured) if measured.collectives else profiles[0].name
     stem = Path(name).name.removesuffix(".yaml").removesuffix(".yml").removesuffix(".json")
     path = out if out and not out.is_dir() else Path(out or "", f"{stem}-calibrated.yaml")
     if not path.parent.is_dir():

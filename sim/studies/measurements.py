@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sim.inputs.collective_runs import CollectiveRun, is_collective_file, read_collective_runs
+from sim.inputs.inference_runs import InferenceRun, is_inference_file, read_inference_runs
 from sim.inputs.step_runs import StepRun, read_step_runs
 from sim.spec.errors import ScenarioError
 
@@ -15,6 +16,7 @@ class Measurements:
     """The one that the user named for them."""
     collectives: list[CollectiveRun] = field(default_factory=list)
     steps: list[StepRun] = field(default_factory=list)
+    inference: list[InferenceRun] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What the readers passed over."""
 
@@ -27,18 +29,22 @@ def read_measurements(
     ranks: int | None = None,
     nodes: int | None = None,
 ) -> Measurements:
-    """Read files of collective times and of step times. The arguments say what they do not."""
+    """Read files of collective, step and serving times. The arguments say what they do not."""
     found = Measurements(system)
     for path in files:
         if is_collective_file(path):
             found.collectives += read_collective_runs(
                 path, system=system, op=op, ranks=ranks, nodes=nodes
             )
+        elif is_inference_file(path):
+            batches, notes = read_inference_runs(path, system=system, software=software)
+            found.inference += batches
+            found.notes += notes
         else:
             runs, notes = read_step_runs(path, system=system, software=software)
             found.steps += runs
             found.notes += notes
-    if software and not found.steps:
+    if software and not (found.steps or found.inference):
         raise ScenarioError("--software is for step times, and no file has any. Leave it out.")
     if (op or ranks or nodes) and not found.collectives:
         raise ScenarioError(

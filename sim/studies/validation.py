@@ -8,11 +8,12 @@ from typing import NamedTuple
 import pandas as pd
 
 from sim.inputs.collective_runs import CollectiveRun
+from sim.inputs.inference_runs import InferenceRun
 from sim.inputs.step_runs import StepRun
 from sim.spec.base import Progress
 from sim.spec.errors import ScenarioError
 from sim.spec.names import choose
-from sim.studies import collective_fit, step_accuracy
+from sim.studies import collective_fit, inference_fit, step_accuracy
 from sim.studies.measurements import Measurements
 from sim.tables.storage import replacing, write_csv
 
@@ -34,6 +35,8 @@ def validate(measured: Measurements, held_out: bool, progress: Progress | None) 
         sections.append(_collectives(measured.collectives, held_out))
     if measured.steps:
         sections.append(_steps("steps", "Step times", measured.steps, held_out, progress))
+    if measured.inference:
+        sections.append(_inference(measured.inference, held_out, progress))
     return sections
 
 
@@ -86,6 +89,11 @@ def _collectives(runs: list[CollectiveRun], held_out: bool) -> Section:
     return Section("collectives", title, frame, [collective_fit.error_table(frame)], remarks)
 
 
+def _inference(runs: list[InferenceRun], held_out: bool, progress: Progress | None) -> Section:
+    frame = inference_fit.predict(runs, cross_validated=held_out, progress=progress)
+    return Section("inference", "Serving times", frame, [inference_fit.error_table(frame)], [])
+
+
 _SHIPPED: dict[str, Callable[[bool, Progress | None], Section]] = {
     "training": partial(_shipped_steps, "training", "Step times"),
     "training_moe": partial(
@@ -93,4 +101,5 @@ _SHIPPED: dict[str, Callable[[bool, Progress | None], Section]] = {
     ),
     "layouts": partial(_shipped_steps, "layouts", "Many layouts of the same jobs"),
     "collectives": lambda held_out, _: _collectives(collective_fit.shipped_runs(), held_out),
+    "inference": lambda *options: _inference(inference_fit.shipped_runs(), *options),
 }

@@ -10,9 +10,9 @@ real_kernels: true
 
 # Fitted: `ultrasim calibrate --catalog` writes these.
 measured_on: {trainium1: 512}
-matmul_efficiency: 0.775
-half_rate_side: 343.0
-kernel_launch: 73.4 us
+matmul_efficiency: 0.796
+half_rate_side: 393.0
+kernel_launch: 55.2 us
 
 attention_efficiency: 0.45
 attention_backward: 2.5
@@ -20,6 +20,21 @@ narrow_efficiency: 0.85
 memory_efficiency: 0.8
 elementwise_passes: 1
 jitter: 0.005
+
+serving:
+  max_batch_tokens: 65536
+  pads_cache: true
+  half_rate_side: 0
+  kernel_launch: 0
+  # Fitted: `ultrasim calibrate --catalog` writes these.
+  measured_on: [inferentia2, trainium1]
+  memory_efficiency: 61.3%
+  layer_overhead: 46.9 us
+  iteration_overhead: 2800 us
+  generations:
+    neuroncore-v2:
+      matmul_efficiency: 32.3%
+      attention_efficiency: 3.27%
 
 sources:
   matmul_efficiency: &fitted
@@ -45,3 +60,16 @@ sources:
   jitter:
     basis: assumed
     source: Typical of synchronous training.
+  serving.memory_efficiency: &served
+    basis: fitted
+    source: "To Llama batches on Inf2, Trn1 and Trn2 (aws-neuron/aws-neuron-sdk, benchmarks)"
+  serving.layer_overhead: *served
+  serving.iteration_overhead: *served
+  serving.generations.neuroncore-v2.matmul_efficiency: *served
+  serving.generations.neuroncore-v2.attention_efficiency: *served
+  serving.pads_cache:
+    basis: derived
+    source: In those batches the time per token follows prompt plus output, however they are split.
+  serving.max_batch_tokens:
+    basis: derived
+    source: Those batches are prefilled whole before any first token. This is twice the largest.

@@ -1,0 +1,1 @@
+"""Inference: requests, continuous batching, and the programs that serve them."""

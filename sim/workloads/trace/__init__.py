@@ -1,0 +1,1 @@
+"""Execution traces: graphs of operations, put in order and turned into programs."""

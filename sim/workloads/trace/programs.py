@@ -1,0 +1,179 @@
+"""A trace job as one program for each rank."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from itertools import groupby
+
+import numpy as np
+
+from sim.spec.cluster import Cluster
+from sim.spec.errors import ScenarioError
+from sim.spec.trace import Node, Recording, TraceJob, absent_ranks
+from sim.workloads.program import (
+    Block,
+    Collective,
+    Compute,
+    Findings,
+    Groups,
+    Launch,
+    Op,
+    Program,
+    Receive,
+    Send,
+    Wait,
+    Workload,
+)
+from sim.workloads.trace.matching import Call, Place, match
+from sim.workloads.trace.order import Issue, Walk, queues_behind
+
+
+def trace(job: TraceJob, cluster: Cluster, chips: int) -> Workload:
+    recording, ranks = Recording.unpack(job.recording), chips * cluster.ranks_per_chip
+    _check_ranks(job, recording, ranks, cluster.ranks_per_chip)
+    traces = [(*nodes, _closing(nodes)) for nodes in recording.ranks]
+    everyone = tuple(range(ranks))
+    groups = {
+        name: members if members and not job.replicate else everyone
+        for name, members in recording.groups.items()
+    }
+    try:
+        writer = _Writer(job, cluster, match(traces, groups))
+        orders = Walk(traces, writer.calls, writer.seconds).orders()
+    except ScenarioError as error:
+        raise error.under("path") from None
+    programs = tuple(
+        Program.repeating(_blocked(writer.ops(rank, nodes, order)), job.steps)
+        for rank, (nodes, order) in enumerate(zip(traces, orders, strict=True))
+    )
+    notes = [f'In the trace of job "{job.name}", {note}.' for note in _notes(job, recording)]
+    return Workload(
+        programs,
+        role=np.arange(ranks, dtype=np.int64) % len(programs),
+        unit=np.zeros(ranks, dtype=np.int64),
+        findings=lambda _: Findings(notes=notes),
+        steps=job.steps,
+        coupled=True,
+    )
+
+
+def _check_ranks(job: TraceJob, recording: Recording, ranks: int, per_chip: int) -> None:
+    files = len(recording.ranks)
+    sends = any(node.kind in ("send", "receive") for node in recording.ranks[0])
+    parts = any(0 < len(group) < recording.least_ranks for group in recording.groups.values())
+    can_stand_in = files == 1 and not sends and not parts
+    if job.replicate:
+        if not can_stand_in:
+            raise ScenarioError(
+                "`replicate` takes the trace of one rank, with no sends and only collectives of "
+                "all ranks. Leave it out, and give a trace for each rank.",
+                ("replicate",),
+            )
+        return
+    has = f"{job.path} has {'only rank 0' if files == 1 else f'ranks 0 to {files - 1:,}'}"
+    ways = ["Add their files"] + ["set `replicate: true` to play rank 0 on all"] * can_stand_in
+    if recording.least_ranks > files:
+        raise ScenarioError(
+            f"{has}, but speaks of {recording.least_ranks:,}: "
+            f"{absent_ranks(range(files), recording.least_ranks)} missing. {', or '.join(ways)}.",
+            ("path",),
+        )
+    fit = f"`chips: {files // per_chip}`" if files % per_chip == 0 else f"{files:,} ranks"
+    if ranks > files:
+        raise ScenarioError(
+            f'{has}, but job "{job.name}" has {ranks:,}: {absent_ranks(range(files), ranks)} '
+            f"missing. {', or '.join([*ways, f'give the job {fit}'])}.",
+            ("chips",) if job.chips else ("path",),
+        )
+    if ranks < files:
+        message = f'{has}, but job "{job.name}" has only {ranks:,}. Give it {fit}.'
+        raise ScenarioError(message, ("chips",))
+
+
+def _notes(job: TraceJob, recording: Recording) -> Iterator[str]:
+    yield from recording.notes
+    computes = [node for nodes in recording.ranks for node in nodes if node.kind == "compute"]
+    if any(node.seconds for node in computes) and job.speedup == 1:
+        yield "computes take as long as where they were recorded; `speedup` scales them"
+    if any(node.flops or node.size_bytes for node in computes):
+        yield "computes with no duration run at the chip's peak rates"
+    if len(recording.ranks) == 1 and recording.groups and not job.replicate:
+        yield "there is only rank 0, so collectives take no time; `replicate` adds the others"
+
+
+def _closing(nodes: Sequence[Node]) -> Node:
+    """A last node, which waits for all the others."""
+    followed = {place for node in nodes for place in node.after}
+    return Node(-1, "end", "compute", tuple(sorted(set(range(len(nodes))) - followed)))
+
+
+def _blocked(ops: Iterator[Op]) -> list[Op]:
+    """Computes in a row as one block, which the engine plays at once."""
+    runs = groupby(ops, lambda op: isinstance(op, Compute))
+    return [op for fused, run in runs for op in ([Block(tuple(run))] if fused else run)]
+
+
+class _Writer:
+    def __init__(self, job: TraceJob, cluster: Cluster, calls: Sequence[Call]) -> None:
+        self._job, self._cluster = job, cluster
+        self.calls: Mapping[Place, Call] = {at: call for call in calls for at in call.callers}
+        self._arriving = {call.receiver: call for call in calls if call.receiver}
+        self._groups = cache(self._new_groups)
+        self._collective = cache(self._new_collective)
+        self._issued = cache(self._new_issued)
+        self._rate = cache(self._new_rate)
+        chip, ranks = cluster.chip, cluster.ranks_per_chip
+        self._flops = chip.flops.get("bf16", next(iter(chip.flops.values()))) / ranks
+        self._bandwidth = chip.memory_bandwidth / ranks
+
+    def seconds(self, what: Node | Call) -> float:
+        """A node's time; of a call, only a guess."""
+        if isinstance(what, Call):
+            share = 1 if what.op in ("send", "broadcast") else 1 - 1 / len(what.ranks)
+            share *= 2 if what.op == "all_reduce" else 1
+            return share * what.size_bytes / self._rate(min(what.ranks), max(what.ranks))
+        if what.kind == "host":
+            return what.seconds
+        roofline = max(what.flops / self._flops, what.size_bytes / self._bandwidth)
+        return what.seconds / self._job.speedup + roofline
+
+    def ops(self, rank: int, nodes: Sequence[Node], order: Sequence[Issue]) -> Iterator[Op]:
+        """Each issue, after waits for whatever it needs that may still be under way."""
+        ended: set[int] = set()
+        for _, place, stall_s in order:
+            node = nodes[place]
+            needs = [x for x in node.after if not queues_behind(self.calls, rank, place, x)]
+            while needs:
+                if (other := needs.pop()) in ended:
+                    continue
+                ended.add(other)
+                if call := self.calls.get((rank, other)):
+                    yield Wait(self._issued(call) if call.op == "send" else call)
+                elif nodes[other].kind != "compute":
+                    needs += nodes[other].after
+                    if call := self._arriving.get((rank, other)):
+                        yield Receive(self._issued(call).collective, call)
+            if stall_s:
+                yield Compute(stall_s, "host")
+            elif node.kind != "compute":
+                yield self._issued(self.calls[rank, place])
+            elif seconds := self.seconds(node):
+                yield Compute(seconds, node.name)
+
+    def _new_issued(self, call: Call) -> Launch | Send:
+        groups = self._groups(call.ranks, call.stream, call.op == "send")
+        collective = self._collective(groups, call.op, call.size_bytes)
+        return Send(collective, call) if call.op == "send" else Launch(collective, call)
+
+    def _new_collective(self, groups: Groups, op: str, size_bytes: float) -> Collective:
+        return Collective(groups, op, size_bytes, "trace", algorithm=self._job.algorithm)
+
+    def _new_groups(self, ranks: tuple[int, ...], stream: str, sends: bool) -> Groups:
+        return Groups(np.array([ranks], dtype=np.int64), "pp" if sends else "dp", stream)
+
+    def _new_rate(self, low: int, high: int) -> float:
+        """A rank's bandwidth in a packed group that reaches from one rank to another."""
+        cluster, per_chip = self._cluster, self._cluster.ranks_per_chip
+        domain = cluster.domain_chips * per_chip
+        if cluster.nic and low // domain != high // domain:
+            return cluster.nic.count * cluster.nic.bandwidth / (cluster.node_chips * per_chip)
+        return min((x.bandwidth for x in cluster.dimensions), default=self._bandwidth)
