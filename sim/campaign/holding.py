@@ -93,7 +93,8 @@ class Holding:
         self._dissolved: list[int] = []
         self._dead: set[int] = set()
         self.reserve = Reserve(grain, pool.fabric.domain.chips)
-        self.reserve.add(spares)
+        if len(spares):
+            self.reserve.add(spares)
         self.at_work = len(chips)
         pool.place[chips] = np.arange(len(chips))
         moved(chips, 1)

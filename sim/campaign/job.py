@@ -89,9 +89,8 @@ class Run:
     def start(self, chips: Ints, spares: Ints) -> None:
         """Begin on these chips, or after a preemption begin again."""
         world, size = self.world, len(chips)
-        domains = world.fabric.domain_of(chips)
         grain = self.grain
-        if grain > 1 and np.ptp(domains.reshape(-1, grain), axis=1).any():
+        if grain > 1 and np.ptp(world.fabric.domain_of(chips).reshape(-1, grain), axis=1).any():
             grain = 1  # it was placed with no regard for its shape
         units, run = (
             (size, 1) if self.template is None else (self.template.units, self.template.unit_run)
@@ -115,7 +114,7 @@ class Run:
             self._restart()
         else:
             self.start_s = world.env.now
-            self.domains = int(np.count_nonzero(np.bincount(domains - domains.min())))
+            self.domains = world.pool.domains(chips)
             self._go()
 
     def set_pace(self, pace: float) -> None:
@@ -198,7 +197,7 @@ class Run:
     def _work(self) -> Script:
         env, length = self.world.env, self.submission.length
         while self.pace < math.inf or self.position == length:
-            goal = length if self._saving else min(self._next_checkpoint(), length)
+            goal = length if self._saving or self.position == length else self._next_checkpoint()
             if goal == math.inf:
                 return
             if goal > self.position:

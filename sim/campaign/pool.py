@@ -36,6 +36,12 @@ class Pool:
         self.owner[chips] = self.place[chips] = NOBODY
         self.free.add(self.working(chips))
 
+    def domains(self, chips: Ints) -> int:
+        """How many scale-up domains these chips are in."""
+        if len(chips) == 1 or self.fabric.domain.chips == 1:
+            return len(chips)
+        return int(np.count_nonzero(np.bincount(self.fabric.domain_of(chips))))
+
     def working(self, chips: Ints) -> Ints:
         """Those of the chips that are in service."""
         return chips[self.outages[chips] == 0] if self.down else chips

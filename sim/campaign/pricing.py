@@ -123,6 +123,8 @@ class Pricer:
                 affected += [run, *self._neighbours.move(run, self._seams(run))]
             elif run.at_work:
                 yield run, self._fixed_pace(run)
+        if not affected:
+            return
         for circle in list(self._neighbours.circles(run for run in affected if run.at_work)):
             yield from zip(circle, self._paces(circle), strict=True)
 

@@ -270,6 +270,8 @@ class World:
     def _end_deadlock(self) -> None:
         """End a job that waits for what nothing will bring, so that the others can go on."""
         line = self.line
+        if line.running and not self._stopped and not self._stalled:
+            return
         self._stalled = {run: None for run in self._stalled if run.at_work}
         for run in (*self._stalled, *(line.fronts() if line.waiting and not line.running else ())):
             self._gives_up(run)

@@ -32,8 +32,8 @@ class FreeChips:
         self.count = int(self._counts.sum())
         levels = [fabric.node_of(firsts)] if fabric.node_chips > self._cell else []
         levels += [fabric.group_of(tier, firsts) for tier in range(len(fabric.tier_starts))]
-        self._levels = [np.flatnonzero(np.diff(groups, prepend=-1)) for groups in levels]
-        """For each level above the cells, innermost first, the first cell of each group."""
+        self._levels = [np.flatnonzero(np.diff(x, prepend=-1, append=-1)) for x in levels]
+        """For each level above the cells, innermost first, the cells at which groups meet."""
 
     def add(self, chips: Ints) -> None:
         self._mark(chips, 1)
@@ -55,10 +55,10 @@ class FreeChips:
         """The share of the chips whose domain is not wholly free."""
         if not self.count or self._fabric.domain.chips == 1:
             return 0.0
-        whole = np.count_nonzero(self._counts == self._sizes) * self._cell
-        if self._counts[-1] == self._sizes[-1]:
-            whole -= self._cell - self._sizes[-1]
-        return float(1 - whole / self.count)
+        whole = int(np.count_nonzero(self._counts == self._cell)) * self._cell
+        if (last := self._fabric.chips % self._cell) and self._counts[-1] == last:
+            whole += last
+        return 1 - whole / self.count
 
     def pick(self, policy: str, count: int, rng: np.random.Generator, grain: int = 1) -> Ints:
         """`count` chips in rank order. They stay free. Only `packed` keeps to the grain."""
@@ -78,40 +78,45 @@ class FreeChips:
         if not count or (self.count == self._fabric.chips and self._cell % grain == 0):
             return np.arange(count)
         room = self._counts if grain == 1 else self._counts // grain * grain
+        if count <= self._cell and not len(near):
+            best = int((room - count).view(np.uint64).argmin())  # a shortfall wraps round
+            begun = self._counts[best] < self._sizes[best]
+            if room[best] >= count and (begun or (not self._levels and room[best] == self._cell)):
+                return self._inside(best, count)
         least, fuller = int(room.max()), NO_INTS
-        if np.count_nonzero(room == least) * least < count:
+        full = (room == least).nonzero()[0]
+        if len(full) * least < count:
             ranked = -np.sort(-room[room > 0])
-            least = int(ranked[np.searchsorted(np.cumsum(ranked), count)])
-            fuller = np.flatnonzero(room > least)
-        left = count - int(room[fuller].sum())
+            least = int(ranked[ranked.cumsum().searchsorted(count)])
+            full, fuller = (room == least).nonzero()[0], (room > least).nonzero()[0]
+        left = count - int(room[fuller].sum()) if len(fuller) else count
         cells = -(-left // least)
         rest = left - (cells - 1) * least
-        pull = self._sizes - self._counts
-        full = room == least
-        partial = (room >= rest) & (room < least) & (pull > 0)
-        pull[np.concatenate([fuller, near // self._cell])] += self._fabric.chips
-        search = _Search(self._levels, full, partial, pull)
-        chosen = search.gather(cells, 0, len(room), len(self._levels))
+        pull, partial = self._sizes - self._counts, NO_INTS
+        if rest < least:
+            partial = ((room >= rest) & (room < least) & (pull > 0)).nonzero()[0]
+        if len(fuller) or len(near):
+            pull[np.concatenate([fuller, near // self._cell])] += self._fabric.chips
+        chosen = _gather(self._levels, full, partial, pull, cells)
         whole = np.sort(np.concatenate([fuller, chosen[:-1]]))
-        taken = self.mask.reshape(-1, self._cell)[whole]
-        if grain > 1:
-            taken &= np.cumsum(taken, axis=1) <= room[whole, None]
-        rows = np.flatnonzero(taken)
-        shifts = (whole - np.arange(len(whole))) * self._cell
-        return np.concatenate(
-            [rows + np.repeat(shifts, room[whole]), self._inside(int(chosen[-1]), rest)]
-        )
+        chips = whole[:, None] * self._cell + np.arange(self._cell)
+        if least < self._cell:
+            taken = self.mask.reshape(-1, self._cell)[whole]
+            chips = chips[taken & (taken.cumsum(axis=1) <= room[whole, None])]
+        return np.concatenate([chips.ravel(), self._inside(int(chosen[-1]), rest)])
 
     def _inside(self, cell: int, count: int) -> Ints:
         """Chips of one cell, on the fewest nodes."""
         first, node_chips = cell * self._cell, self._fabric.node_chips
         free = self.mask[first : first + self._cell]
         if not 1 < node_chips < self._cell:
-            start, width = int(free.argmax()), 4 * count
-            while len(chips := np.flatnonzero(free[start : start + width])) < count:
+            start, width = int(free.argmax()), 4 * count + 1024
+            while len(chips := free[start : start + width].nonzero()[0]) < count:
                 width *= 4
-            return first + start + chips[:count]
-        chips = first + np.flatnonzero(free)
+            return chips[:count] + (first + start)
+        chips = first + free.nonzero()[0]
+        if len(chips) in (count, self._cell):
+            return chips[:count]
         nodes = chips // node_chips - first // node_chips
         beside = np.bincount(nodes)[nodes]
         # One node if any is enough, and then the tightest; otherwise the emptiest nodes first.
@@ -119,33 +124,27 @@ class FreeChips:
         return chips[np.argsort(rank, kind="stable")[:count]]
 
 
-class _Search:
-    """Chooses cells in the fewest groups. All must be `full`, bar the last: it may be `partial`."""
-
-    def __init__(self, levels: list[Ints], full: Bools, partial: Bools, pull: Ints) -> None:
-        self.levels, self.full, self.partial, self.pull = levels, full, partial, pull
-
-    def gather(self, need: int, low: int, high: int, depth: int) -> Ints:
-        """`need` cells from `low` up to `high`, minding the innermost `depth` levels."""
-        full, partial, pull = (x[low:high] for x in (self.full, self.partial, self.pull))
-        if not depth:
-            cells = np.flatnonzero(full)[:need]
-            if partial.any():
-                cells = np.append(cells[: need - 1], np.where(partial, pull, -1).argmax())
-            return low + cells
-        for level, firsts in enumerate(self.levels[:depth]):
-            inner = firsts[firsts.searchsorted(low, "right") : firsts.searchsorted(high)]
-            bounds = np.concatenate([[0], inner - low, [high - low]])
-            fulls = np.add.reduceat(full, bounds[:-1], dtype=np.int64)
-            fits = fulls + np.logical_or.reduceat(partial, bounds[:-1]) >= need
-            if fits.any():
-                best = np.where(fits, np.add.reduceat(pull, bounds[:-1]), -1).argmax()
-                return self.gather(need, low + bounds[best], low + bounds[best + 1], level)
-        # No group is enough: use up the largest, and look again for what is left.
-        order = np.argsort(-fulls, kind="stable")
-        used_up = np.zeros(len(order), np.bool_)
-        used_up[order[: np.searchsorted(np.cumsum(fulls[order]), need)]] = True
-        cells = np.flatnonzero(full & np.repeat(used_up, np.diff(bounds)))
-        full[cells] = False
+def _gather(levels: list[Ints], full: Ints, partial: Ints, pull: Ints, need: int) -> Ints:
+    """`need` cells in the fewest groups. All are of the `full`, but the last may be `partial`."""
+    if not levels:
+        if not len(partial):
+            return full[:need]
+        return np.append(full[: need - 1], partial[pull[partial].argmax()])
+    for depth, bounds in enumerate(levels):
+        at_full, at_partial = full.searchsorted(bounds), partial.searchsorted(bounds)
+        fulls = at_full[1:] - at_full[:-1]
+        fits = (fulls + (at_partial[1:] > at_partial[:-1]) >= need).nonzero()[0]
+        if len(fits):
+            best = fits[np.add.reduceat(pull, bounds[:-1])[fits].argmax() if len(fits) > 1 else 0]
+            full = full[at_full[best] : at_full[best + 1]]
+            partial = partial[at_partial[best] : at_partial[best + 1]]
+            return _gather(levels[:depth], full, partial, pull, need)
+    # No group is enough: use up the largest, and look again for what is left.
+    order = (-fulls).argsort(kind="stable")
+    used_up = np.zeros(len(order), np.bool_)
+    used_up[order[: fulls[order].cumsum().searchsorted(need)]] = True
+    taken = used_up.repeat(fulls)
+    cells = full[taken]
+    if len(partial):
         pull[cells] = pull.max() + 1
-        return np.concatenate([low + cells, self.gather(need - len(cells), low, high, depth)])
+    return np.concatenate([cells, _gather(levels, full[~taken], partial, pull, need - len(cells))])

@@ -1,0 +1,124 @@
+"""Seeded campaigns that mix everything, with the pool audited at the end of each instant."""
+
+import numpy as np
+import pytest
+from campaign.toys import checkpoint, cluster, fault, fixed, play, recovery, training
+
+from sim.campaign.incidents import touched
+from sim.campaign.world import World
+
+
+def audit(world):
+    pool, holders = world.pool, np.zeros(world.fabric.chips, int)
+    for run in world.line.running:
+        chips, layout = run.chips.chips(), run.chips.layout()
+        np.add.at(holders, chips, 1)
+        assert run.submission.submit_s <= world.env.now
+        assert (pool.owner[chips] == run.index).all()
+        assert (pool.owner == run.index).sum() <= run.submission.chips + run.submission.job.spares
+        assert len(layout) == run.chips.at_work
+        if run.at_work or run.phase == "restart":
+            assert len(layout) == run.submission.chips * run.chips.units // run.chips.full_units > 0
+        assert not np.ptp(world.fabric.domain_of(layout).reshape(-1, run.chips.grain), axis=1).any()
+        felt = {
+            x for x in world.hardware.slow if np.isin(touched(world.fabric, x.part), layout).any()
+        }
+        assert set(run.slowed) == felt
+    # Each chip is exactly one of: held by one job, free, or down.
+    assert (holders + pool.free.mask[: len(holders)] + (pool.outages > 0) == 1).all()
+    assert pool.free.count == pool.free.mask.sum()
+
+
+def random_campaign(seed, *, trains):
+    rng = np.random.default_rng(seed)
+
+    def one(*choices):
+        return choices[rng.integers(len(choices))]
+
+    def seconds(most):
+        """Often round or 0, so that things happen at the same instant."""
+        return one(0, 10 * int(rng.integers(most // 10 + 1)), rng.uniform(0, most))
+
+    chips, node, domain = one((16, 2, 4), (14, 2, 4), (12, 1, 1), (16, 4, 2), (16, 4, 8))
+    machines = cluster(
+        chips,
+        node,
+        domain,
+        tiers=one([], [{"name": "pod", "nodes": 2, "oversubscription": 8}]),
+        storage={"write_bandwidth": "1 GB/s"},
+    )
+    jobs = []
+    for index in range(rng.integers(1, 4 if trains else 9)):
+        name, size = f"j{index}", int(rng.integers(1, chips + 2))
+        job = fixed(name, size, seconds(200), seconds(200))
+        if trains and rng.random() < 0.8:
+            size = one(4, 8)
+            parallel = {"tp": one(1, 2), "pp": one(1, 2), "zero": one(0, 1)}
+            job = training(name, size, steps=int(rng.integers(1, 40_000)), parallel=parallel)
+        named = rng.permutation(chips)[:size].tolist() if size <= chips else "packed"
+        saves = checkpoint(1 + seconds(50), seconds(20), background=one(False, True))
+        shared = {"checkpoint": {"interval": one("auto", "20 s"), "save": "auto", "size": "3 GB"}}
+        policy, evict = one("restart", "elastic"), one(0, 0, 0.7)
+        jobs.append(
+            job
+            | one({}, saves, saves, shared)
+            | recovery(seconds(20), seconds(20), policy=policy, evict_below=evict)
+            | {"spares": one(0, 0, 1, 4), "priority": one(0, 1, 2), "user": one("x", "y")}
+            | {"placement": one("packed", "packed", "packed", "spread", "random", named)}
+        )
+    parts = [{"chip": 5}, {"chip": 1}, {"node": 0}, {"node": 2}, {"nic": 3}]
+    parts += [{"link": [0, 1]}] * (domain > 1)
+    parts += [{"uplink": ["pod", 0]}, {"group": ["pod", 1]}] * bool(machines["tiers"])
+    faults = [
+        fault(seconds(300), one(seconds(100) + 10, seconds(100) + 10, None), **one(*parts))
+        | {"factor": one(0, 0, 0.5, 1)}
+        for _ in range(rng.integers(6))
+    ]
+    kinds = [
+        {"component": "chip", "mtbf": "3000 s", "repair": "40 s", "repair_spread": 1},
+        {"component": "node", "mtbf": "3000 s", "repair": "30 s", "takes_out": "domain"},
+        {"component": "node", "mtbf": "3000 s"},
+        {"component": "chip", "mtbf": "5000 s", "repair": "20 s", "found_after": "30 s"},
+        {"component": "chip", "mtbf": "2000 s", "repair": "80 s", "factor": 0.5},
+        {"component": "nic", "mtbf": "5000 s", "repair": "3 s", "flaps": 3},
+        {"component": "software", "mtbf": "400 s", "found_after": one(0, "25 s")},
+    ]
+    return play(
+        machines,
+        jobs,
+        faults,
+        seed=seed,
+        top={"variation": one(0, 0, "5%")},
+        failures=[kind for kind in kinds if rng.random() < 0.35],
+        duration=one(None, "500 s"),
+        takes_out=one("node", "node", "chip", "nothing"),
+        scheduler={"policy": one("fifo", "backfill", "priority", "fair_share")},
+    ), jobs
+
+
+@pytest.fixture
+def audited(monkeypatch):
+    count_chips = World._count_chips
+
+    def count_and_audit(world, **keys):
+        count_chips(world, **keys)
+        if not keys:
+            audit(world)
+
+    monkeypatch.setattr(World, "_count_chips", count_and_audit)
+    monkeypatch.setattr("sim.campaign.world.MAX_SETBACKS", 40)
+    monkeypatch.setattr("sim.campaign.pricing.BUDGET_CHIPS", 512)
+
+
+@pytest.mark.usefixtures("audited")
+@pytest.mark.parametrize(("seed", "trains"), [(seed, seed % 10 == 0) for seed in range(40)])
+def test_every_chip_and_every_job_is_accounted_for(seed, trains):
+    result, jobs = random_campaign(seed, trains=trains)
+    found = result.jobs
+    assert found["name"].tolist() == [job["name"] for job in jobs]
+    if result.scenario.campaign.duration is None:
+        assert found["status"].isin(["finished", "failed", "rejected"]).all()
+    compute = result.breakdown.query("category == 'compute'").set_index("job")["chip_s"]
+    for job, status in zip(result.scenario.jobs, found["status"], strict=True):
+        if job.kind == "fixed" and status == "finished" and not result.scenario.variation:
+            assert compute.get(job.name, 0) == pytest.approx(job.chips * job.runtime)
