@@ -86,8 +86,11 @@ def calibrate(runs: Sequence[StepRun], progress: Progress | None = None) -> Prof
 
 
 def refit_catalog(progress: Progress | None = None) -> dict[Path, str]:
-    """The text of each shipped profile, with constants that owe nothing to its present ones."""
-    runs = shipped_runs(FITTED_TABLES)
+    return refit_profiles(shipped_runs(FITTED_TABLES), progress)
+
+
+def refit_profiles(runs: Sequence[StepRun], progress: Progress | None = None) -> dict[Path, str]:
+    """The text of the runs' shipped profiles, with constants that owe nothing to their last."""
     tick = ticker(progress, "Fitting software profiles", len(runs))
     texts = {}
     for group in by_profile(runs):

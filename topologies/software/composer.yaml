@@ -8,16 +8,16 @@ real_kernels: true
 
 # Fitted: `ultrasim calibrate --catalog` writes these.
 measured_on: {a100-40gb: 128, a100-80gb: 8, h100: 512}
-matmul_efficiency: 0.761
-attention_efficiency: 0.286
+matmul_efficiency: 0.774
+attention_efficiency: 0.285
 attention_backward: 3.52
-elementwise_passes: 0.815
-interference: 0.496
-step_overhead: 37.5 ms
+elementwise_passes: 0.844
+interference: 0.399
+step_overhead: 27.3 ms
 generations:
   ampere:
-    matmul_efficiency: 0.862
-    attention_efficiency: 0.465
+    matmul_efficiency: 0.865
+    attention_efficiency: 0.464
 
 narrow_efficiency: 0.85
 half_rate_side: 64

@@ -6,9 +6,9 @@ real_kernels: true
 
 # Fitted: `ultrasim calibrate --catalog` writes these.
 measured_on: {a100-80gb: 1536}
-matmul_efficiency: 0.87
-elementwise_passes: 0.66
-jitter: 0.00501
+matmul_efficiency: 0.915
+elementwise_passes: 0.702
+jitter: 0.00552
 
 attention_efficiency: 0.45
 attention_backward: 2.5

@@ -9,14 +9,14 @@ real_kernels: true
 
 # Fitted: `ultrasim calibrate --catalog` writes these.
 measured_on: {h100: 64}
-matmul_efficiency: 0.678
-elementwise_passes: 0.972
-host_time_per_layer: 4.1 ms
-host_time_per_peer: 2.56 ms
-step_overhead: 92.6 ms
-jitter: 0.00529
+matmul_efficiency: 0.697
+elementwise_passes: 1.03
+host_time_per_layer: 4.08 ms
+host_time_per_peer: 2.46 ms
+step_overhead: 83.6 ms
+jitter: 0.00531
 memory_overhead: 0.389
-thrashing: 1.7
+thrashing: 1.74
 
 attention_efficiency: 0.45
 attention_backward: 2.5

@@ -7,12 +7,12 @@ real_kernels: true
 
 # Fitted: `ultrasim calibrate --catalog` writes these.
 measured_on: {h100: 512}
-matmul_efficiency: 0.827
-attention_efficiency: 0.59
-narrow_efficiency: 0.825
-elementwise_passes: 0.596
-tp_overlap: 0.147
-jitter: 0.00663
+matmul_efficiency: 0.815
+attention_efficiency: 0.65
+narrow_efficiency: 0.821
+elementwise_passes: 0.693
+tp_overlap: 0.272
+jitter: 0.00578
 
 attention_backward: 2.5
 half_rate_side: 64
