@@ -5,17 +5,16 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sim.inputs.overrides import Override, apply, read_overrides
+from sim.inputs.overrides import Override, read_overrides
 from sim.inputs.resolving import Resolver
 from sim.inputs.text import read_text
-from sim.inputs.tree import Map, adopt, has, locate
+from sim.inputs.tree import Map, adopt, locate
 from sim.inputs.validation import placed, validate
 from sim.spec.cluster import Cluster
-from sim.spec.errors import Location, ScenarioError
+from sim.spec.errors import ScenarioError
 from sim.spec.names import quote
 from sim.spec.scenario import Scenario
 
@@ -56,7 +55,7 @@ def load_layered(source: Source, layers: Sequence[Overrides]) -> Scenario:
     origin = replace(origin, overrides=(*origin.overrides, *changes))
     resolver, written = origin.resolver, origin.written
     try:
-        written = apply(written, origin.overrides, partial(_inherited, resolver))
+        written = resolver.overridden(written, origin.overrides)
         resolved = resolver.scenario(resolver.extended(written))
     except ScenarioError as error:
         raise placed(error, written, origin.label) from None
@@ -123,7 +122,10 @@ def _open(source: Source) -> _Origin:
     resolver = Resolver()
     if isinstance(source, str | os.PathLike):
         reference = os.fsdecode(source)
-        return _Origin(reference, resolver.written(reference), resolver)
+        name, tree = resolver.written(reference)
+        if tree.get("name") is None:
+            tree["name"] = name
+        return _Origin(reference, tree, resolver)
     if not isinstance(source, Mapping | Scenario):
         raise ScenarioError(
             f"a scenario is a shipped name, a path, a dict or a Scenario, not {quote(source)}."
@@ -133,13 +135,3 @@ def _open(source: Source) -> _Origin:
         return _Origin("", resolver.extended(tree), resolver)
     except ScenarioError as error:
         raise placed(error, tree, "") from None
-
-
-def _inherited(resolver: Resolver, written: Map, at: Location) -> Any:
-    try:
-        node: Any = resolver.scenario(written)
-    except ScenarioError:
-        return None  # a later override may mend it; if none does, it is reported at the end
-    for key in at:
-        node = node[key] if has(node, key) else None
-    return node

@@ -1,7 +1,7 @@
 """Names and paths in a scenario become the data that they stand for."""
 
 import os
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import time
 from importlib import import_module
@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 from sim.inputs import catalog
 from sim.inputs.dates import read_moment
 from sim.inputs.documents import read_document
-from sim.inputs.tree import STARTS_FROM, Map, Place, Seq, merge, place_of, spelt_out
+from sim.inputs.overrides import Override, apply, read_overrides
+from sim.inputs.tree import STARTS_FROM, Map, Place, Seq, has, merge, place_of, spelt_out
 from sim.inputs.validation import validate
-from sim.spec.errors import ScenarioError
+from sim.spec.errors import Location, ScenarioError
 from sim.spec.failures import FailurePreset
 from sim.spec.names import plain, quote, suggest
 
@@ -58,20 +59,33 @@ class Resolver:
         self._read: dict[Hashable, Any] = {}
         self._open: list[Hashable] = []
 
-    def written(self, reference: Any, place: Place | None = None) -> Map:
-        """A scenario as it is written, laid over the one that it `extends`."""
+    def written(self, reference: Any, place: Place | None = None) -> tuple[str, Map]:
+        """The name of a scenario's file, and the scenario as `extended` gives it."""
         with self._opened("scenario", reference, place) as (name, document):
-            tree = self.extended(document)
-        tree.setdefault("name", name)
-        return tree
+            return name, self.extended(document)
 
     def extended(self, tree: Map) -> Map:
-        tree = _without(tree, "aliases", "$schema")
-        if tree.get("extends") is None:
-            tree.pop("extends", None)
-            return tree
-        with _blaming(place := place_of(tree, "extends"), "extends"):
-            return merge(self.written(tree.pop("extends"), place), tree)
+        """A scenario as it is written, laid over the one that it `extends`, after its `set`."""
+        own = _without(tree, "aliases", "$schema", "extends", "set")
+        if tree.get("extends") is not None:
+            with _blaming(place := place_of(tree, "extends"), "extends"):
+                own = merge(self.written(tree["extends"], place)[1], own)
+        if tree.get("set") is not None:
+            with _blaming(place_of(tree, "set"), "set"):
+                own = self.overridden(own, read_overrides(tree["set"]))
+        return own
+
+    def overridden(self, written: Map, overrides: Iterable[Override]) -> Map:
+        return apply(written, overrides, self._inherited)
+
+    def _inherited(self, written: Map, at: Location) -> Any:
+        try:
+            node: Any = self.scenario(written)
+        except ScenarioError:
+            return None  # a later override may mend it; if none does, it is reported at the end
+        for key in at:
+            node = node[key] if has(node, key) else None
+        return node
 
     def scenario(self, written: Map) -> Map:
         """A written scenario with every name and file resolved."""

@@ -13,6 +13,7 @@ def scenario_schema() -> dict[str, Any]:
     schema = Scenario.model_json_schema()
     definitions = schema["$defs"]
     schema["properties"]["extends"] = _name("scenario", "A scenario that this one overrides.")
+    schema["properties"]["set"] = {"type": "object", "description": "Overrides, by dotted path."}
     schema["properties"]["$schema"] = {"type": "string", "description": "Ignored; for editors."}
     for model, kind in _ENTRIES.items():
         start = STARTS_FROM.get(kind, "system")

@@ -101,7 +101,7 @@ def paths(node, prefix=""):
 
 
 FULL = paper.training(campaign={"failures": [{"component": "chip", "mtbf": "1 h"}]})
-PATHS = [*paths(sim.load(FULL).model_dump(mode="json")), "extends", "expect.summary.chips"]
+PATHS = [*paths(sim.load(FULL).model_dump(mode="json")), "extends", "set", "expect.summary.chips"]
 
 
 @settings(max_examples=400)

@@ -146,6 +146,16 @@ def test_paths_start_at_the_file_that_holds_them():
     assert sim.load(scenario.model_dump(mode="json")) == scenario
 
 
+def test_set_changes_one_key_of_a_job_that_a_file_extends():
+    Path("more.yaml").write_text("extends: job.yaml\nset:\n  jobs.pretrain.model.layers: 2")
+    scenario = sim.load("more.yaml")
+    job = scenario.jobs[0]
+    assert (scenario.name, job.model.layers, job.parallel.tp) == ("more", 2, 8)
+    assert sim.load("more.yaml", {"jobs.0.model.layers": 3}).jobs[0].model.layers == 3
+    Path("more.yaml").write_text("extends: job.yaml\nset:\n  jobs.other.seq_len: 2")
+    assert refusal("more.yaml").startswith('more.yaml:3: jobs has no item "other"')
+
+
 def test_mappings_merge_and_lists_are_replaced():
     stock = sim.load("job.yaml").cluster
     line = {"name": "x", "wiring": "ring", "size": 16, "bandwidth": "1 GB/s"}
