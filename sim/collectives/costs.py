@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.collectives.repeats import added_up
-from sim.collectives.traffic import Traffic, family_slices
+from sim.collectives.traffic import Traffic, busiest
 from sim.fabric.arrays import NO_LOADS, Floats, Ints, Loads
 from sim.fabric.network import Down, Fabric
 from sim.spec.library import HOPS, Library, Protocol
@@ -50,17 +50,6 @@ class Price(NamedTuple):
     latency_s: float
     hidden_s: float
     seconds_per_byte: float
-
-
-def busiest(fabric: Fabric, links: Ints, load: Floats) -> dict[int, float]:
-    """For each family, the seconds that its busiest link needs for this load."""
-    found = {}
-    for index, part in family_slices(fabric, links):
-        capacity = fabric.families[index].capacity
-        if isinstance(capacity, np.ndarray):
-            capacity = fabric.capacity(links[part])
-        found[index] = float(np.max(load[part] / capacity))
-    return found
 
 
 def demand_of(fabric: Fabric, traffic: Traffic) -> Demand:

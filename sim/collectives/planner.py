@@ -9,12 +9,12 @@ import numpy as np
 
 from sim.collectives import bounds
 from sim.collectives.algorithms import ALGORITHMS
-from sim.collectives.costs import Flow, Tariff, busiest
+from sim.collectives.costs import Flow, Tariff
 from sim.collectives.group import Group
 from sim.collectives.hierarchy import Batch, Stage
 from sim.collectives.schedule import Phase
 from sim.collectives.selection import Option, Selector, algorithm_named, known
-from sim.collectives.traffic import Router, Traffic, merged
+from sim.collectives.traffic import Router, Traffic, busiest, merged
 from sim.fabric.arrays import Ints
 from sim.fabric.network import Down, Fabric
 from sim.spec.errors import ScenarioError

@@ -6,9 +6,10 @@ pair of domains. The result is what `Fabric.route` gives.
 """
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,8 +21,7 @@ FEW_SENDS = 20_000
 """Up to so many, looking for repeats costs more than it saves."""
 _MOST_PATTERNS = 16
 
-Sends = tuple[Ints, Ints, Floats]
-"""Sources, targets and shares."""
+Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +48,22 @@ class Routed:
         return Routed(blocks, route.mean_latency_s, route.longest_latency_s)
 
 
+def totals(tallies: Iterable[Mapping[Key, float]]) -> dict[Key, float]:
+    total: dict[Key, float] = defaultdict(float)
+    for tally in tallies:
+        for key, amount in tally.items():
+            total[key] += amount
+    return dict(total)
+
+
 def added_up(blocks: Blocks) -> Loads:
-    parts = [(x.links, x.load * scale) for x, scale in blocks.items() if x.links.size]
-    parts.sort(key=lambda part: int(part[0][0]))
+    parts: list[Loads] = []
+    used = (block for block in blocks if block.links.size)
+    for block in sorted(used, key=lambda x: (int(x.links[0]), len(x.links))):
+        load = block.load * blocks[block]
+        if parts and np.array_equal(parts[-1][0], block.links):
+            load += parts.pop()[1]
+        parts.append((block.links, load))
     if len(parts) == 1:
         return parts[0]
     apart = all(parts[i - 1][0][-1] < parts[i][0][0] for i in range(1, len(parts)))
@@ -66,7 +79,7 @@ class Repeats:
         self.fabric, self.down = fabric, down
         self.dead = np.array(sorted(down), np.int64)
         self.stride = fabric.domain.chips * fabric.ranks_per_chip
-        self._nic_blocks: dict[Hashable, Block] = {}
+        self._blocks: dict[Hashable, Block] = {}
         domain = fabric.domain
         self.broken = domain.locate(self.dead[self.dead < domain.starts[-1]])[1] // domain.chips
         firsts = (int(np.gcd.reduce(starts)) * fabric.node_chips for starts in fabric.tier_starts)
@@ -83,7 +96,7 @@ class Repeats:
                 some = slice(None) if rows.all() else rows
                 parts += way(sources[some], targets[some], share[some])
         return Routed(
-            {block: scale for part, _ in parts for block, scale in part.blocks.items()},
+            totals(part.blocks for part, _ in parts),
             sum(part.mean_latency_s * weight for part, weight in parts) / float(share.sum()),
             max(part.longest_latency_s for part, _ in parts),
         )
@@ -121,8 +134,13 @@ class Repeats:
         links, load = added_up(blocks)
         copies = {}
         for family, rows in members(self.fabric.family(links)):
-            moved = shifts[:, None] * per_domain[family] + links[rows]
-            copies[Block(moved.ravel(), (times[:, None] * load[rows]).ravel())] = 1.0
+            scale = float(load[rows].max())
+            unit = load[rows] / scale
+            key = tuple(hash(x.tobytes()) for x in (shifts, times, links[rows], unit.round(13)))
+            if key not in self._blocks:
+                moved = shifts[:, None] * per_domain[family] + links[rows]
+                self._blocks[key] = Block(moved.ravel(), (times[:, None] * unit).ravel())
+            copies[self._blocks[key]] = scale
         return copies
 
     def period(self, cells: Ints) -> tuple[int, Ints] | None:
@@ -141,41 +159,43 @@ class Repeats:
         distinct = len(np.unique(rails[:, 0] // self.stride)) == len(rails)
         return distinct and bool(np.all(places == places[:, :1]))
 
-    def along_rails(self, rails: Ints, widths: Floats, key: Hashable, sends: Sends) -> Routed:
-        """Sends between rows of `rails`, made on every column at once in proportion to `widths`."""
-        sources, targets, share = sends
+    def along_rails(
+        self, rails: Ints, widths: Floats, key: Hashable, first: Route, ends_at: Sequence[Any]
+    ) -> Routed:
+        """Sends between rows of `rails`, made on every column at once in proportion to `widths`.
 
-        def nic_loads(total: Floats) -> Loads:
-            return self.fabric.chip_of(rails).ravel(), (total[:, None] * widths).ravel()
+        `first` is their route if all were on the first column. `ends_at` has each row's totals.
+        """
 
-        totals = [np.bincount(ends, share, len(rails)) for ends in (sources, targets)]
-        first = rails[sources, 0], rails[targets, 0], share * widths.sum()
-        return self._across(first, totals, key, nic_loads)
+        def by_chip(total: Floats) -> Loads:
+            rows = np.flatnonzero(total)
+            return summed([(self.fabric.chip_of(rails[rows]), total[rows, None] * widths)])
+
+        return self._across(first, ends_at, key, by_chip)
 
     def _between(self, sources: Ints, targets: Ints, share: Floats) -> list[tuple[Routed, float]]:
         here, there = sources // self.unit, targets // self.unit
         starts = np.flatnonzero(np.diff(here, prepend=-1) | np.diff(there, prepend=-1))
-        runs = sources[starts], targets[starts], np.add.reduceat(share, starts)
-        totals = [np.bincount(self.fabric.chip_of(ends), share) for ends in (sources, targets)]
-        routed = self._across(runs, totals, None, lambda x: (np.flatnonzero(x), x[x > 0]))
+        runs = self.fabric.route(sources[starts], targets[starts], np.add.reduceat(share, starts))
+        ends_at = [np.bincount(self.fabric.chip_of(ends), share) for ends in (sources, targets)]
+        routed = self._across(runs, ends_at, None, lambda x: (np.flatnonzero(x), x[x > 0]))
         return [(routed, float(share.sum()))]
 
     def _across(
         self,
-        sends: Sends,
-        totals: Sequence[Any],
+        route: Route,
+        ends_at: Sequence[Any],
         key: Hashable,
         by_chip: Callable[[Floats], Loads],
     ) -> Routed:
-        """The trunks' loads from `sends`, and the NICs' from the `totals` that leave and enter."""
+        """The trunks' loads from `route`, and the NICs' from the totals that leave and enter."""
         fabric = self.fabric
-        route = fabric.route(*sends)
         trunks = route.links >= (fabric.trunks[0].start if fabric.trunks else fabric.size)
-        scale = float(totals[0].max()) or 1.0
-        leaving, entering = (total / scale for total in totals)
+        scale = float(ends_at[0].max()) or 1.0
+        leaving, entering = (total / scale for total in ends_at)
         key = key, hash(leaving.round(13).tobytes()), hash(entering.round(13).tobytes())
-        if key not in self._nic_blocks:
+        if key not in self._blocks:
             loads = fabric.nic_loads(by_chip(leaving), by_chip(entering), self.dead)
-            self._nic_blocks[key] = Block(*loads)
-        blocks = {self._nic_blocks[key]: scale, Block(route.links[trunks], route.load[trunks]): 1.0}
+            self._blocks[key] = Block(*loads)
+        blocks = {self._blocks[key]: scale, Block(route.links[trunks], route.load[trunks]): 1.0}
         return Routed(blocks, route.mean_latency_s, route.longest_latency_s)

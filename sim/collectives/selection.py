@@ -13,7 +13,7 @@ from sim.collectives.costs import Demand, Price, Tariff, demand_of, pipelined
 from sim.collectives.group import Group
 from sim.collectives.hierarchy import Hierarchy, Level
 from sim.collectives.schedule import Unfit
-from sim.collectives.traffic import Router, merged
+from sim.collectives.traffic import HUGE, Router, merged
 from sim.spec.errors import ScenarioError
 from sim.spec.library import Algorithm, Library, Rule
 from sim.spec.names import choose
@@ -24,7 +24,6 @@ Span = tuple[int, ...]
 """Some of the levels that a group spans, in a row."""
 
 _TIE = 1 - 1e-9
-_HUGE = 1 << 16
 _TRIAL_DOMAINS = 16
 
 
@@ -83,7 +82,7 @@ class Selector:
     def _trial(self) -> "Selector | None":
         """The first few domains of a huge group, which show cheaply what is hopeless on it."""
         group, domains = self.group, self.group.cells[self.group.nic_level]
-        if group.size < _HUGE or len(domains) < 4 * _TRIAL_DOMAINS:
+        if group.size < HUGE or len(domains) < 4 * _TRIAL_DOMAINS:
             return None
         some = np.sort(group.order[: domains[_TRIAL_DOMAINS]])
         return Selector(Group(group.fabric, group.endpoints[some]), self.op, self.library)
@@ -95,7 +94,9 @@ class Selector:
             options = trial._expand(name, trial.group.spanned, size)
         except (Unfit, ScenarioError):
             return False
-        return trial._least_time(options, size) > 1.5 * to_beat
+        ring_s = min(sum(x.ring_waits[0] for x in trial.demands(option)) for option in options)
+        ring_s *= self.group.size / trial.group.size  # a ring's latency grows with its length
+        return max(ring_s, trial._least_time(options, size)) > 1.5 * to_beat
 
     def demands(self, option: Option, low: int = 0) -> list[Demand]:
         """The activities of an option, whatever their order."""

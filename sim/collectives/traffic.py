@@ -1,23 +1,23 @@
 """Stages routed onto the fabric: the load on each link, and the hops that are waited for."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from sim.collectives import repeats
 from sim.collectives.group import Group
 from sim.collectives.hierarchy import Batch, Stage
-from sim.collectives.repeats import Block, Blocks, Repeats, Routed
+from sim.collectives.repeats import Block, Blocks, Repeats, Routed, totals
 from sim.collectives.schedule import Phase
 from sim.fabric.arrays import Floats, Ints, members, summed
 from sim.fabric.network import Down, Fabric
 from sim.spec.library import HOPS
 
-Key = TypeVar("Key", bound=Hashable)
+HUGE = 1 << 16
+"""From so many ranks up, a group is worth some effort to keep its arrays few."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +42,8 @@ def merged(parts: Sequence[Traffic]) -> Traffic:
     if len(parts) == 1:
         return parts[0]
     return Traffic(
-        _totals(part.blocks for part in parts),
-        _totals(part.leads for part in parts),
+        totals(part.blocks for part in parts),
+        totals(part.leads for part in parts),
         np.sum([part.waits for part in parts], axis=0),
         np.sum([part.ring_waits for part in parts], axis=0),
         sum(part.messages for part in parts),
@@ -51,18 +51,21 @@ def merged(parts: Sequence[Traffic]) -> Traffic:
     )
 
 
-def _totals(tallies: Iterable[Mapping[Key, float]]) -> dict[Key, float]:
-    total: dict[Key, float] = defaultdict(float)
-    for tally in tallies:
-        for key, amount in tally.items():
-            total[key] += amount
-    return dict(total)
-
-
 def family_slices(fabric: Fabric, links: Ints) -> list[tuple[int, slice]]:
     """Each family that has some of these sorted links, and where they are."""
     bounds = np.searchsorted(links, [*(x.start for x in fabric.families), fabric.size]).tolist()
     return [(i, slice(low, high)) for i, (low, high) in enumerate(pairwise(bounds)) if high > low]
+
+
+def busiest(fabric: Fabric, links: Ints, load: Floats) -> dict[int, float]:
+    """For each family, the seconds that its busiest link needs for this load."""
+    found = {}
+    for index, part in family_slices(fabric, links):
+        capacity = fabric.families[index].capacity
+        if isinstance(capacity, np.ndarray):
+            capacity = fabric.capacity(links[part])
+        found[index] = float(np.max(load[part] / capacity))
+    return found
 
 
 class _Layout(NamedTuple):
@@ -81,6 +84,7 @@ class Router:
         self.group, self.fabric, self.down = group, group.fabric, down
         self._repeats = Repeats(group.fabric, down)
         self._routed: dict[Hashable, Traffic] = {}
+        self._busy: dict[Block, dict[int, float]] = {}
         self._layouts: dict[Hashable, _Layout] = {}
 
     def activities(self, stage: Stage, streamed: bool) -> list[Traffic]:
@@ -89,12 +93,39 @@ class Router:
         for index in range(max((len(phases) for _, phases in stage.work), default=0)):
             now = [(batch, phases[index]) for batch, phases in stage.work if index < len(phases)]
             traffic = _side_by_side([self._phase(stage.algorithm, *each) for each in now])
-            again = found and found[-1][-1].leads.keys() == traffic.leads.keys()
-            if found and (streamed or again or any(phase.joins for _, phase in now)):
+            joins = streamed or any(phase.joins for _, phase in now)
+            if found and (joins or self._adds_up(found[-1][-1], traffic)):
                 found[-1].append(traffic)
             else:
                 found.append([traffic])
         return [merged(parts) for parts in found]
+
+    def _adds_up(self, before: Traffic, after: Traffic) -> bool:
+        """Whether two phases in a row may be one activity, which takes as long as both.
+
+        They may if they make the same sends. In a huge group it is enough that the same links bind
+        them: each activity costs the engine an array over all of the group's links.
+        """
+        if before.leads.keys() == after.leads.keys():
+            return True
+        return self.group.size >= HUGE and self._binding(before) is self._binding(after)
+
+    def _binding(self, traffic: Traffic) -> object:
+        """The block that alone holds the busiest link; if none does, something unlike any other."""
+        busy = {block: self._busiest(block) for block in traffic.blocks}
+        times = [(s * traffic.blocks[x], x, family) for x in busy for family, s in busy[x].items()]
+        if not times:
+            return object()
+        longest, block, family = max(times, key=lambda time: time[0])
+        rest = totals({other: s} for s, x, other in times if (x, other) != (block, family))
+        return (
+            block if family not in rest and max(rest.values(), default=0) <= longest else object()
+        )
+
+    def _busiest(self, block: Block) -> dict[int, float]:
+        if block not in self._busy:
+            self._busy[block] = busiest(self.fabric, block.links, block.load)
+        return self._busy[block]
 
     def _phase(self, algorithm: str, batch: Batch, phase: Phase) -> Traffic:
         key = (batch.fingerprint, phase.fingerprint)
@@ -126,17 +157,11 @@ class Router:
         if batch.fingerprint not in self._layouts:
             self._layouts[batch.fingerprint] = self._laid_out(batch)
         endpoints, shifts, railed = self._layouts[batch.fingerprint]
-        if phase.sources is None:
+        if railed:
+            routed = self._along_rails(endpoints, batch, phase)
+            hops = np.array([0.0, 0.0, endpoints.shape[1] * (endpoints.shape[1] - 1)])
+        elif phase.sources is None:
             routed, hops = self._all_pairs(endpoints, batch.widths, phase)
-        elif railed:
-            sources, targets = (np.asarray(x, np.int64) for x in (phase.sources, phase.targets))
-            share = np.broadcast_to(np.asarray(phase.share, np.float64), sources.shape)
-            cells, n, _ = endpoints.shape
-            ends = ((np.arange(cells)[:, None] * n + x).ravel() for x in (sources, targets))
-            sends = (next(ends), next(ends), np.tile(share, cells))
-            rails = endpoints.reshape(cells * n, -1)
-            routed = self._repeats.along_rails(rails, batch.widths, batch.fingerprint, sends)
-            hops = np.array([0.0, 0.0, 1.0])
         else:
             routed, hops = self._listed(endpoints, batch.widths, phase)
         if shifts is not None:
@@ -152,6 +177,21 @@ class Router:
             return _Layout(endpoints[: period[0]].copy(), period[1], False)
         railed = stretches > 1 and self._repeats.railed(endpoints.reshape(cells * n, -1))
         return _Layout(endpoints, None, railed)
+
+    def _along_rails(self, endpoints: Ints, batch: Batch, phase: Phase) -> Routed:
+        cells, n, _ = endpoints.shape
+        rails, whole = endpoints.reshape(cells * n, -1), float(batch.widths.sum())
+        share = np.asarray(phase.share, np.float64)
+        if phase.sources is None:
+            first = self.fabric.route_all_pairs(endpoints[..., 0], float(share) * whole)
+            ends_at = [np.full(cells * n, share * (n - 1))] * 2
+        else:
+            ends = [np.asarray(x, np.int64) for x in (phase.sources, phase.targets)]
+            share = np.tile(np.broadcast_to(share, ends[0].shape), cells)
+            ends = [(np.arange(cells)[:, None] * n + x).ravel() for x in ends]
+            first = self.fabric.route(rails[ends[0], 0], rails[ends[1], 0], share * whole)
+            ends_at = [np.bincount(x, share, cells * n) for x in ends]
+        return self._repeats.along_rails(rails, batch.widths, batch.fingerprint, first, ends_at)
 
     def _listed(self, endpoints: Ints, widths: Floats, phase: Phase) -> tuple[Routed, Floats]:
         sources = endpoints[:, np.asarray(phase.sources, np.int64)]

@@ -9,7 +9,7 @@ from sim.spec.errors import ScenarioError
 from sim.spec.names import quote, suggest
 from sim.tables.record import Record
 from sim.views import formats as f
-from sim.views.summary import catalog_entries
+from sim.views.summary import catalog_entries, caveats
 
 _MOST_JOBS = 8
 _MOST_ROWS = 16
@@ -29,8 +29,8 @@ _LEDGER = {
 }
 _KEY = (
     "Latency and transfer are one call's, alone on healthy links; a ring's latency can hide behind "
-    "its transfer. `bound by` is the link that sets the transfer time, and `wires allow` is the "
-    "least that any algorithm could take on those links."
+    "its transfer. The links that bind a call set its transfer time. What the wires allow is the "
+    "least that any algorithm could take."
 )
 
 Row = dict[str, Any]
@@ -70,7 +70,8 @@ def explain(result: Record, job: str | None = None) -> str:
 
 def _job(result: Record, job: Row) -> Iterator[str]:
     def mine(table: pd.DataFrame) -> pd.DataFrame:
-        return table[table["job"] == job["name"]]
+        rows: pd.DataFrame = table[table["job"] == job["name"]]
+        return rows
 
     on = f" on {f.counted(job['chips'], 'chip')}" if job["chips"] else ""
     lines = [f.printable(f'Job "{job["name"]}": {job["kind"]}{on}, {job["status"]}')]
@@ -131,7 +132,9 @@ def _call(call: Row, staged: bool) -> Iterator[str]:
     levels = f" ({call['levels']})" if _said(call["levels"]) else ""
     yield f.wrap("    algorithm  ", f"{call['algorithm']}{levels}")
     terms = f"latency {f.duration(call['latency_s'])}, transfer {f.duration(call['transfer_s'])}"
-    bound = f", bound by {call['binding_link']}" if _said(call["binding_link"]) else ""
+    link = call["binding_link"]
+    links = "NICs" if link == "nic" else f"{link} links"
+    bound = f", bound by the {links}" if _said(link) else ""
     yield f.wrap("    one call   ", f"{f.duration(call['time_s'])}: {terms}{bound}")
     if (alone := call["latency_s"] + call["transfer_s"]) and call["time_s"] > _HELD_UP * alone:
         extra = f.duration(call["time_s"] - alone)
@@ -180,14 +183,11 @@ def _blame(blame: pd.DataFrame) -> str:
 
 
 def _assumptions(result: Record) -> Iterator[str]:
-    entries = catalog_entries(result.scenario)
-    notes = dict.fromkeys([*result.notes, *(entry.caveat for _, entry in entries if entry.caveat)])
-    if not result.summary["exact"] and not notes:
-        notes["This result is an estimate."] = None
+    notes = [note for note in caveats(result) if "`ultrasim explain`" not in note]
     if notes:
         yield "\n".join(["Keep in mind", *(f.wrap("  - ", note) for note in notes)])
     paths: dict[str, dict[str, None]] = {}
-    for prefix, entry in entries:
+    for prefix, entry in catalog_entries(result.scenario):
         for path, source in entry.sources.items():
             if source.basis == "assumed":
                 paths.setdefault(source.source, {})[prefix + path] = None
