@@ -1,0 +1,39 @@
+"""The few columns of a plan that fit a terminal."""
+
+import pandas as pd
+
+from sim.views import formats as f
+
+_SIZE = {"chips": "chips", "spares": "spares"}
+_LAYOUT = {key: key for key in ("tp", "pp", "dp", "cp", "ep", "zero")} | {
+    "virtual_stages": "virtual",
+    "micro_batch": "micro",
+    "recompute": "recompute",
+}
+_STEP = {"step_time_s": "step", "mfu": "MFU", "memory_bytes": "memory"}
+_SPEED = {"tokens_per_s": "tokens/s", "cost_per_million_tokens_usd": "per M tokens"}
+_WHOLE = {
+    "goodput": "goodput",
+    "end_s": "ends after",
+    "end_date": "on",
+    "cluster_power_w": "power",
+    "cluster_cost_usd": "cost",
+}
+
+
+def plan_table(table: pd.DataFrame, sized: bool) -> str:
+    """The rows, then the notes. `sized` says that the number of chips was searched."""
+    notes = [f.wrap("", note) for note in table.attrs["notes"]]
+    if table.empty:
+        return "\n".join(notes)
+    headers = _SIZE | _LAYOUT | _STEP | _WHOLE if sized else _LAYOUT | _STEP | _SPEED
+    if not sized and table["goodput"].notna().any():
+        headers |= {"goodput": "goodput"}
+    idle = {"cp": 1, "ep": 1, "virtual_stages": 1, "spares": 0}
+    shown = [x for x in headers if (table[x].notna() & (table[x] != idle.get(x, ""))).any()]
+    records = table.to_dict("records")
+    rows = [
+        [f.cell(x, row[x])[: 10 if x == "end_date" else None] for x in shown] for row in records
+    ]
+    text = f.text_table(rows, [headers[x] for x in shown], ">" * len(shown))
+    return "\n".join([text, "", *notes])
