@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sim.inputs import loading
 from sim.inputs.loading import Overrides, Source
@@ -22,6 +22,9 @@ from sim.tables.record import Record
 from sim.version import VERSION
 from sim.views import formats, summary
 
+if TYPE_CHECKING:
+    from sim.views.plots import Plots
+
 
 class Result(Record):
     """What came of a scenario: `summary` is a dict, and `jobs`, `steps`, ... are DataFrames.
@@ -35,6 +38,25 @@ class Result(Record):
         The folder must be new, empty or an earlier result. `sim.load_result` reads it back.
         """
         return storage.save(self, folder, csv)
+
+    @property
+    def plot(self) -> "Plots":
+        """Its plots: `result.plot.timeline()`, `.ledger()`, `.links()`, `.goodput()` and more."""
+        from sim.views.plots import Plots
+
+        return Plots(self)
+
+    def save_report(self, path: str | os.PathLike[str]) -> Path:
+        """Write one HTML file that works offline: the answer, the plots and the assumptions."""
+        from sim.views.report import page
+
+        return storage.write_text(path, page(self))
+
+    def save_trace(self, path: str | os.PathLike[str]) -> Path:
+        """Write the timeline, the steps and the events as a JSON trace that Perfetto opens."""
+        from sim.views.perfetto import trace
+
+        return storage.write_text(path, trace(self))
 
     def __repr__(self) -> str:
         return summary.as_text(self)

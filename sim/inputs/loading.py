@@ -118,7 +118,7 @@ def _origin_of(scenario: Scenario) -> _Origin | None:
 
 def _open(source: Source) -> _Origin:
     if isinstance(source, Scenario) and (origin := _origin_of(source)):
-        return origin
+        return replace(origin, resolver=origin.resolver.fork())
     resolver = Resolver()
     if isinstance(source, str | os.PathLike):
         reference = os.fsdecode(source)

@@ -1,7 +1,9 @@
 """Dotted paths, and setting the value at one."""
 
 import re
+import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from sim.inputs.tree import (
@@ -37,9 +39,11 @@ def read_overrides(overrides: Any) -> list[Override]:
             f"overrides map dotted paths to values, as in {{'cluster.chips': 64}}; "
             f"this is {quote(overrides)}."
         )
-    found = []
+    found, folder, now = [], Path.cwd(), time.time_ns()
     for path, value in overrides.items():
         place = place_of(overrides, path) or Place(f"override {str(path)[:200]}")
+        if place.line is None:
+            place = place._replace(folder=folder, given_ns=now)
         found.append(Override(str(path), adopt(value, place), place))
     return found
 

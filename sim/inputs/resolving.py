@@ -59,6 +59,12 @@ class Resolver:
         self._read: dict[Hashable, Any] = {}
         self._open: list[Hashable] = []
 
+    def fork(self) -> "Resolver":
+        """A resolver that knows what this one has read, and adds nothing to it."""
+        forked = Resolver()
+        forked.folder, forked._read = self.folder, dict(self._read)
+        return forked
+
     def written(self, reference: Any, place: Place | None = None) -> tuple[str, Map]:
         """The name of a scenario's file, and the scenario as `extended` gives it."""
         with self._opened("scenario", reference, place) as (name, document):
@@ -198,10 +204,10 @@ class Resolver:
         with _blaming(place := place_of(value, reader.path_key), reader.path_key):
             path = os.path.normpath(self._path(_reference("file", value[reader.path_key]), place))
             value[reader.path_key] = path
-            if (reader, path) in self._read:
-                value.setdefault(reader.data_key, self._read[reader, path])
+            if (key := (reader, path, place.given_ns if place else 0)) in self._read:
+                value.setdefault(reader.data_key, self._read[key])
             value.update(getattr(import_module(reader.module), reader.function)(dict(value)))
-        self._read[reader, path] = value.get(reader.data_key)
+        self._read[key] = value.get(reader.data_key)
         return value
 
     def _resolve_entry(self, parent: Map, key: str) -> None:
@@ -219,9 +225,10 @@ class Resolver:
         """The name and the content of a catalog entry or a file, which must not lead to itself."""
         reference = _reference(kind, reference)
         path = self._path(reference, place)
-        if (kind, path, reference) not in self._read:
-            self._read[kind, path, reference] = self._find(kind, reference, path, place)
-        identity, name, document = self._read[kind, path, reference]
+        key = (kind, path, reference, place.given_ns if place else 0)
+        if key not in self._read:
+            self._read[key] = self._find(kind, reference, path, place)
+        identity, name, document = self._read[key]
         if identity in self._open or len(self._open) > MAX_CHAIN:
             raise ScenarioError(
                 f"{quote(reference)} leads back to itself, or through more than {MAX_CHAIN} files. "
@@ -268,7 +275,7 @@ class Resolver:
 
     def _label(self, reference: str, place: Place | None) -> str:
         """A file as messages name it: the way there from where the user started."""
-        parent = os.path.dirname(place.label) if place and place.folder else ""
+        parent = os.path.dirname(place.label) if place and place.line else ""
         return os.path.normpath(os.path.join(parent, os.path.expanduser(reference)))
 
 
@@ -301,7 +308,7 @@ def _is_ours(model: dict[Any, Any]) -> bool:
 
 def _no_such_file(label: str, place: Place | None) -> str:
     advice = "Check the path."
-    if place and place.folder:
+    if place and place.line:
         advice = "A relative path starts at the file that holds it."
     return f"there is no file {label}. {advice}"
 

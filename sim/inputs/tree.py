@@ -25,6 +25,8 @@ class Place(NamedTuple):
     """Where relative paths start; by default, the working folder."""
     shipped: bool = False
     """Whether it is in a catalog entry, which the user did not write."""
+    given_ns: int = 0
+    """When a caller gave this override. A file that it names is read then, and not before."""
 
     def __str__(self) -> str:
         return f"{self.label}:{self.line}" if self.line else self.label

@@ -83,7 +83,7 @@ def sweep(
         if scheduler is not None:
             executor = stack.enter_context(sweep_workers.dask_client(scheduler))
         store = None if out is None else Store(out)
-        finished = _finish(tasks(), min(workers or _cores(), len(grid)), executor)
+        finished = _finish(tasks(), min(int(workers or _cores()), len(grid)), executor)
         for task, answer in stack.enter_context(closing(finished)):
             if store and answer:
                 store.put(key_of(task.scenario), answer)
@@ -165,7 +165,7 @@ def _check_paths(scenario: Scenario, grid: list[Point]) -> None:
 def _check_workers(workers: object, scheduler: object, executor: object) -> None:
     if sum(given is not None for given in (workers, scheduler, executor)) > 1:
         raise ScenarioError("give only one of workers, scheduler and executor.")
-    if workers is not None and not (isinstance(workers, int) and 1 <= workers <= MAX_WORKERS):
+    if workers is not None and workers not in range(1, MAX_WORKERS + 1):
         raise ScenarioError(f"workers must be from 1 to {MAX_WORKERS:,}, not {quote(workers)}.")
 
 

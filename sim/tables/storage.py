@@ -23,7 +23,7 @@ SCENARIO = "scenario.json"
 
 _FORMAT = "ultrasim result"
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
-_DERIVED = {"report.html"}
+_DERIVED = {"report.html", "trace.json"}
 """Files that other commands make from a result, and that a new result makes stale."""
 
 
@@ -104,6 +104,17 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     safe.to_csv(path, index=False)
 
 
+def write_text(path: str | os.PathLike[str], text: str) -> Path:
+    """Write a file whole, or leave it as it was."""
+    try:
+        with replacing(Path(path).expanduser()) as scratch:
+            scratch.write_text(text, encoding="utf-8")
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise ScenarioError(f"cannot write {path}: {cause}. Name a file in a folder.") from None
+    return Path(path)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A file to write, which takes the place of `path` once it is whole."""
@@ -114,13 +125,17 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def plain_data(value: Any) -> Any:
     """Values from tables as JSON holds them, with None for what is missing or infinite."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if value is None or isinstance(value, str):
+        return value
     if isinstance(value, Mapping):
         return {str(key): plain_data(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain_data(item) for item in value]
     if isinstance(value, np.generic):
-        value = value.item()
-    if value is pd.NaT or value is pd.NA or (isinstance(value, float) and not math.isfinite(value)):
+        return plain_data(value.item())
+    if value is pd.NaT or value is pd.NA:
         return None
     return value.isoformat() if isinstance(value, pd.Timestamp) else value
 

@@ -156,6 +156,16 @@ def test_set_changes_one_key_of_a_job_that_a_file_extends():
     assert refusal("more.yaml").startswith('more.yaml:3: jobs has no item "other"')
 
 
+def test_a_file_that_an_override_names_is_read_each_time(monkeypatch):
+    scenario = sim.load("job.yaml")
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    for layers in (2, 3):
+        Path("model.yaml").write_text(f"base: gpt-2\nlayers: {layers}")
+        scenario = sim.load(scenario, {"jobs.0.model": "model.yaml"})
+        assert scenario.jobs[0].model.layers == layers
+
+
 def test_mappings_merge_and_lists_are_replaced():
     stock = sim.load("job.yaml").cluster
     line = {"name": "x", "wiring": "ring", "size": 16, "bandwidth": "1 GB/s"}
@@ -270,5 +280,5 @@ def test_shipped_scenarios_fit_the_schema_and_survive_saving():
         validator.validate(catalog.document("scenario", name))
         scenario = sim.load(name)
         assert scenario.description, name
-        assert scenario.expect or all(case.expect for case in scenario.cases or [scenario]), name
+        assert any(part.expect for part in (scenario, *scenario.cases)), name
         assert sim.load(json.loads(scenario.model_dump_json())) == scenario

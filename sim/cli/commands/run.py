@@ -43,7 +43,9 @@ def command(
     finally:
         if as_json:
             answer = {"summary": result.summary, "jobs": result.jobs.to_dict("records")}
-            say(json.dumps(storage.plain_data(answer), indent=2))
+            # Indenting is slow, and nobody reads thousands of jobs.
+            indent = 2 if len(result.jobs) < 1000 else None
+            say(json.dumps(storage.plain_data(answer), indent=indent))
         else:
             say(str(result))
     if out is not None and not as_json:
