@@ -1,7 +1,7 @@
 """The chip and collective-engine processes, and the job that they belong to."""
 
 from collections import defaultdict, deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 import simpy
@@ -259,7 +259,7 @@ def _disagreement(one: Request, other: Request) -> ScenarioError:
     )
 
 
-def start(env: Clock, job: JobState) -> None:
+def start(env: Clock, job: JobState, grain: Mapping[Groups, int]) -> None:
     """Start a job's chips. Those whose groups meet alike share their cut of the program."""
     crews: dict[tuple[Chip, ...], int] = {}
     crew = {
@@ -277,5 +277,5 @@ def start(env: Clock, job: JobState) -> None:
         key = (chip.cohort.role, *numbers.items())
         if key not in cutters:
             launched = job.tenant.workload.programs[chip.cohort.role].step.launched
-            cutters[key] = Cutter(job.shelf, numbers, launched)
+            cutters[key] = Cutter(job.shelf, numbers, launched, grain)
         env.process(chip.run(cutters[key]))

@@ -1,9 +1,13 @@
 """What a replay will cost, known before it starts."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from sim.engine.quotient import Quotient
+from sim.engine.traffic import Tenant
 from sim.fabric.arrays import Floats, Ints, firsts
 from sim.spec.errors import ScenarioError
 from sim.spec.jobs import Job
@@ -14,6 +18,8 @@ PER_SECOND = 20_000
 """Roughly the effort that a laptop gets through in a second."""
 CHEAP = 5 * PER_SECOND
 """What `auto` will spend to stay exact."""
+CROWDED = 15 * PER_SECOND
+"""What it will spend on calls that cannot be fused because they share links."""
 MOST = 600 * PER_SECOND
 """A run beyond this is refused."""
 
@@ -69,3 +75,71 @@ def of_cohorts(workload: Workload, cohort: Ints) -> float:
     """The effort of replaying a job whose ranks are in these cohorts, counted from 0."""
     roles = workload.role[firsts(cohort)]
     return float(role_efforts(workload, len(roles) > len(workload.programs))[roles].sum())
+
+
+def of_bands(tenants: Sequence[Tenant], bands: int) -> float:
+    """The most that banding these jobs would cost."""
+    return sum(
+        float(role_efforts(x, x.coupled).sum()) * min(bands, int(x.unit.max()) + 1)
+        for x in (tenant.workload for tenant in tenants)
+    )
+
+
+@dataclass(frozen=True)
+class Crowd:
+    """A team whose blocking calls share links with those of others, and so miss the fast lane."""
+
+    groups: Groups
+    phases: float
+    """In all of its calls."""
+    fewest: float
+    """What is left of those if all the calls in a row are merged."""
+    size: int
+    """The most teams on one of its links."""
+
+    @property
+    def least(self) -> float:
+        """Its effort if the whole crowd is in lockstep, so that one solution serves all."""
+        return self.phases
+
+    def effort(self, grain: int = 1) -> float:
+        return max(self.phases / grain, self.fewest) * (min(self.size, 6) + 0.15 * self.size)
+
+
+def crowds(tenants: Sequence[Tenant], quotient: Quotient) -> list[Crowd]:
+    """Teams with the same cohorts call one after another, so they count as one."""
+    found = []
+    used: dict[tuple[Tenant, tuple[int, ...]], list[Ints]] = defaultdict(list)
+    for tenant, teams in zip(tenants, quotient.teams, strict=True):
+        workload = tenant.workload
+        split = workload.coupled and any(len(team.callers) > 1 for team in teams)
+        for team in teams:
+            traffic = team.traffic
+            step = workload.programs[workload.role[traffic.groups.ranks[0, 0]]].step
+            if traffic.groups in step.launched or not team.crossings:
+                continue
+            links = np.concatenate([classes for _, classes, _ in team.crossings])
+            links = links[quotient.binds(team, links)]
+            used[tenant, tuple(team.callers)].append(links)
+            plans = team.bundles[0].layout.plans
+            legs = [
+                sum(bool(x.links.size) for x in plans[p].flows) for p in traffic.pattern.values()
+            ]
+            phases = workload.steps * float(np.dot(legs, list(traffic.calls.values())))
+            passes = max(step.breaks / 2, 1) * workload.steps
+            found.append(
+                (
+                    traffic.groups,
+                    links,
+                    phases,
+                    phases if split else min(phases, passes * sum(legs)),
+                )
+            )
+    users = np.zeros(len(quotient.first), np.int64)
+    for parts in used.values():
+        users[np.concatenate(parts)] += 1
+    return [
+        Crowd(groups, phases, fewest, size)
+        for groups, links, phases, fewest in found
+        if (size := int(users[links].max(initial=0))) > 2
+    ]

@@ -1,18 +1,20 @@
 """Which ranks move together: the only thing that the method changes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from sim.engine import effort
 from sim.engine.banding import band
 from sim.engine.folding import fold
+from sim.engine.quotient import Quotient
 from sim.engine.traffic import Router, Tenant
 from sim.engine.wires import Wires
 from sim.fabric.arrays import Bools, Ints
 from sim.spec.errors import ScenarioError
 from sim.spec.scenario import Method
+from sim.workloads.program import Groups
 
 
 @dataclass(frozen=True)
@@ -22,38 +24,72 @@ class Partition:
     """For each job, each rank's cohort, counted from 0."""
     pacing: list[Bools]
     """For each job, the ranks whose chips and links set their cohort's pace."""
+    quotient: Quotient
+    grain: dict[Groups, int] = field(default_factory=dict)
+    """For groups that crowd each other, how many calls in a row are played as one."""
+    notes: tuple[str, ...] = ()
 
 
 def partition(
     tenants: Sequence[Tenant], wires: Wires, router: Router, method: Method, bands: int
 ) -> Partition:
     """Gather ranks into cohorts. `auto` folds while that is cheap, and bands otherwise."""
-    everyone = [np.ones(len(tenant.endpoints), np.bool_) for tenant in tenants]
-    if method == "unfolded":
-        return Partition(method, [np.arange(len(x.endpoints)) for x in tenants], everyone)
-    if method != "banded" and not any(tenant.sampled for tenant in tenants):
-        budget = (
-            effort.MOST if method == "folded" else max(effort.CHEAP, _banded_effort(tenants, bands))
+    if method == "banded" or any(tenant.sampled for tenant in tenants):
+        return _banded(tenants, wires, router, bands, may_drop=method == "auto")
+    cheap = min(max(effort.CHEAP, effort.of_bands(tenants, bands)), effort.MOST)
+    cohorts: list[Ints] | None = [np.arange(len(tenant.endpoints)) for tenant in tenants]
+    if method != "unfolded":
+        cohorts = fold(tenants, wires, cheap if method == "auto" else effort.MOST)
+    if cohorts is not None:
+        everyone = [np.ones(len(part), np.bool_) for part in cohorts]
+        quotient = Quotient(tenants, wires, cohorts, everyone)
+        crowds = effort.crowds(tenants, quotient)
+        if method != "auto":
+            effort.check(sum(crowd.least for crowd in crowds), method)
+        if method != "auto" or sum(crowd.effort() for crowd in crowds) <= effort.CROWDED:
+            return Partition("folded" if method == "auto" else method, cohorts, everyone, quotient)
+    if method == "folded":
+        raise ScenarioError(
+            "faults, variation or placement leave too little symmetry to fold: the exact replay "
+            f"would take more than {effort.MOST / effort.PER_SECOND / 60:.0f} minutes. Use "
+            "`method: auto` or `method: banded`.",
+            ("method",),
         )
-        if (cohorts := fold(tenants, wires, min(budget, effort.MOST))) is not None:
-            return Partition("folded", cohorts, everyone)
-        if method == "folded":
-            raise ScenarioError(
-                "faults, variation or placement leave too little symmetry to fold: the exact replay "
-                f"would take more than {effort.MOST / effort.PER_SECOND / 60:.0f} minutes. Use "
-                "`method: auto` or `method: banded`.",
-                ("method",),
-            )
-    cohorts, pacing = map(list, zip(*(band(x, wires, router, bands) for x in tenants), strict=True))
-    total = sum(
-        effort.of_cohorts(x.workload, part) for x, part in zip(tenants, cohorts, strict=True)
-    )
-    effort.check(total, "banded")
-    return Partition("banded", cohorts, pacing)
+    return _banded(tenants, wires, router, bands, may_drop=True)
 
 
-def _banded_effort(tenants: Sequence[Tenant], bands: int) -> float:
-    return sum(
-        float(effort.role_efforts(x, x.coupled).sum()) * min(bands, int(x.unit.max()) + 1)
-        for x in (tenant.workload for tenant in tenants)
-    )
+def _banded(
+    tenants: Sequence[Tenant], wires: Wires, router: Router, bands: int, may_drop: bool
+) -> Partition:
+    """Where a layer's calls crowd shared links, they are merged, and `auto` also drops bands."""
+    notes: list[str] = []
+    while True:
+        cohorts, pacing = map(
+            list, zip(*(band(x, wires, router, bands) for x in tenants), strict=True)
+        )
+        total = sum(
+            effort.of_cohorts(x.workload, part) for x, part in zip(tenants, cohorts, strict=True)
+        )
+        quotient = Quotient(tenants, wires, cohorts, pacing)
+        crowds = effort.crowds(tenants, quotient)
+        grains = (1 << power for power in range(11))
+        grain = next(
+            (x for x in grains if sum(c.effort(x) for c in crowds) <= effort.CROWDED), 1 << 10
+        )
+        crowding = sum(crowd.effort(grain) for crowd in crowds)
+        if bands == 1 or not may_drop or (crowding <= effort.CROWDED and total <= effort.MOST):
+            break
+        # Fewer bands make fewer activities, and each one cheaper to share out.
+        excess = max((crowding / effort.CROWDED) ** 0.6, total / effort.MOST, 2.0)
+        bands = max(int(bands / excess), 1)
+        notes = [f"To keep the replay short, each job has at most {bands} band{'s' * (bands > 1)}."]
+    effort.check(total + crowding, "banded")
+    if grain > 1:
+        notes.append(
+            f"Calls inside a layer crowd shared links, so up to {grain} in a row are played as one. "
+            "The timeline shows them so."
+        )
+    if any(tenant.sampled for tenant in tenants):
+        notes.append("Groups lie in too many ways to route each, so alike ones share a route.")
+    grains_of = {crowd.groups: grain for crowd in crowds}
+    return Partition("banded", cohorts, pacing, quotient, grains_of, tuple(notes))

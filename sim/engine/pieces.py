@@ -1,5 +1,6 @@
 """Programs, cut into the pieces that can be played at once."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -33,6 +34,8 @@ class Step:
     computes: tuple[Compute, ...] = ()
     before: Collective | None = None
     """The call that comes next, for which a fast rank waits."""
+    calls: int = 1
+    """How many such calls it stands for."""
 
     @cached_property
     def work(self) -> int:
@@ -41,7 +44,7 @@ class Step:
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """Steps that the same cohorts take together. The first and the last have a call."""
+    """Steps that the same cohorts take together. The first has a call."""
 
     first: Collective
     steps: tuple[Step, ...]
@@ -75,8 +78,9 @@ class Shelf:
         call: Collective | None,
         computes: tuple[Compute, ...],
         before: Collective | None = None,
+        calls: int = 1,
     ) -> Step:
-        key = (call, computes, before)
+        key = (call, computes, before, calls)
         return self._steps.get(key) or self._steps.setdefault(key, Step(*key))
 
     def piece(self, first: Collective, steps: tuple[Step, ...]) -> Piece:
@@ -99,9 +103,13 @@ class Cutter:
     """
 
     def __init__(
-        self, shelf: Shelf, crew: Mapping[Groups, int | None], launched: Iterable[Groups]
+        self,
+        shelf: Shelf,
+        crew: Mapping[Groups, int | None],
+        launched: Iterable[Groups],
+        grain: Mapping[Groups, int],
     ) -> None:
-        self._shelf, self._crew = shelf, crew
+        self._shelf, self._crew, self._grain = shelf, crew, grain
         self._busy_streams = {groups.stream for groups in launched}
         self._cut: WeakKeyDictionary[Block, tuple[Item, ...]] = WeakKeyDictionary()
 
@@ -148,7 +156,7 @@ class Cutter:
                     steps.append(shelf.step(None, tuple(computes), op.collective))
             else:
                 if first:
-                    yield shelf.piece(first, tuple(steps))
+                    yield shelf.piece(first, tuple(self._merged(steps)))
                 if computes:
                     yield shelf.step(None, tuple(computes))
                 first, steps = op.collective if isinstance(op, Communicate) else None, []
@@ -159,6 +167,21 @@ class Cutter:
                 yield from self._repeated(op)
             elif op is not None:
                 yield op
+
+    def _merged(self, steps: list[Step]) -> Iterator[Step]:
+        """With a grain, the like calls of each stretch become one, and so do its computes."""
+        grain = max(self._grain.get(step.call.groups, 1) for step in steps if step.call)
+        size = grain * len(set(steps)) if grain > 1 else 1
+        for start in range(0, len(steps), size):
+            stretch = steps[start : start + size]
+            if len(stretch) == 1:
+                yield stretch[0]
+                continue
+            for step, count in Counter(x for x in stretch if x.call).items():
+                yield self._shelf.step(step.call, step.computes * count, None, count)
+            if alone := [step for step in stretch if not step.call]:
+                computes = tuple(chain.from_iterable(step.computes for step in alone))
+                yield self._shelf.step(None, computes, alone[-1].before)
 
     def _joins(self, first: Groups, other: Groups) -> bool:
         crew = self._crew.get(first)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from sim.engine.partition import Partition
 from sim.engine.traffic import Bundle, Tenant, Traffic, classes
 from sim.engine.wires import Wires
 from sim.fabric.arrays import Bools, Ints, distinct, firsts, members, mixed
@@ -41,15 +40,15 @@ class Quotient:
     only on watched links: trunks, and the links of the units that do.
     """
 
-    def __init__(self, tenants: Sequence[Tenant], wires: Wires, partition: Partition) -> None:
-        self.wires = wires
+    def __init__(
+        self, tenants: Sequence[Tenant], wires: Wires, cohorts: list[Ints], pacers: list[Bools]
+    ) -> None:
+        self.wires, partly = wires, not all(pacing.all() for pacing in pacers)
         self.teams: list[list[Rows]] = [[] for _ in tenants]
         """By job."""
         colours, watched = wires.colours(), np.zeros(len(wires.ids), np.bool_)
         found: list[tuple[Traffic, Ints, list[Rows]]] = []
-        for tenant, cohort, pacing, teams in zip(
-            tenants, partition.cohorts, partition.pacing, self.teams, strict=True
-        ):
+        for tenant, cohort, pacing, teams in zip(tenants, cohorts, pacers, self.teams, strict=True):
             for traffic in tenant.traffic:
                 partial = not pacing.all() and traffic in tenant.inside_units
                 paced = pacing[traffic.groups.ranks[:, 0]] | (not partial)
@@ -61,14 +60,14 @@ class Quotient:
                 for bundle in traffic.bundles:
                     edges = team_colours[team[bundle.rows], None] * bundle.layout.link_colours
                     np.add.at(tint, bundle.links.ravel(), edges.ravel())
-                    if partition.method == "banded" and traffic in tenant.inside_units:
+                    if partly and traffic in tenant.inside_units:
                         watched[places[bundle.links[paced[bundle.rows]]]] = True
                     for index in np.unique(team[bundle.rows[paced[bundle.rows]]]).tolist():
                         mine[index].bundles.append(bundle)
                 colours[places] += tint
                 found.append((traffic, team, mine))
                 teams += mine
-        if partition.method == "banded":
+        if partly:
             watched |= np.isin(wires.zone, wires.zone[watched & (wires.zone >= 0)])
             watched |= wires.ids >= min((x.start for x in wires.fabric.trunks), default=np.inf)
             colours += mixed(watched)
@@ -76,11 +75,15 @@ class Quotient:
         """The class of each link of the wires."""
         self.first = firsts(self.of)
         """The link that stands for each class."""
-        self.watched: Bools = watched[self.first]
+        self._watched, self._slack = watched[self.first], wires.slack[self.first]
         stands_for = np.full(len(wires.ids), -1, np.int32)
         stands_for[self.first] = np.arange(len(self.first))
         for traffic, team, mine in found:
             self._cross(traffic, team, mine, stands_for, watched)
+
+    def binds(self, team: Rows, classes: Ints) -> Bools:
+        """Whether each of these classes of links can hold the team back."""
+        return ~self._slack[classes] & (self._watched[classes] | (not team.watched_only))
 
     def _cross(
         self, traffic: Traffic, team: Ints, teams: list[Rows], stands_for: Ints, watched: Bools

@@ -90,7 +90,13 @@ def replay(
         "allocation": share(sum(x.duration * len(x.job.tenant.chips) for x in accounts)),
     }
     return Outcome(
-        summary, tables, [*(note for x in accounts for note in x.findings.notes), *timeline.notes()]
+        summary,
+        tables,
+        [
+            *(note for x in accounts for note in x.findings.notes),
+            *simulation.partition.notes,
+            *timeline.notes(),
+        ],
     )
 
 

@@ -145,7 +145,7 @@ class Run:
         """None if there is no fast lane now."""
         speeds = (1,) if self.piece.plain else tuple([member.speed for member in self.members])
         if speeds not in self._current:
-            laps = {step: self._laps(step.call) for step in dict.fromkeys(self.piece.steps)}
+            laps = {step: self._laps(step) for step in dict.fromkeys(self.piece.steps)}
             blocked = any(
                 team.blocked(leg) for call, team in self._teams.items() for leg in team.legs(call)
             )
@@ -155,9 +155,15 @@ class Run:
                 self._current[speeds] = self._schedules[-1]
         return self._current[speeds]
 
-    def _laps(self, call: Collective | None) -> list[_Lap]:
-        laps = []
-        for leg in self._teams[call].legs(call) if call else ():
+    def _legs(self, step: Step) -> Sequence[Leg]:
+        legs = self._teams[step.call].legs(step.call) if step.call else ()
+        if step.calls == 1:
+            return legs
+        return [x._replace(lead=x.lead * step.calls, latency=x.latency * step.calls) for x in legs]
+
+    def _laps(self, step: Step) -> list[_Lap]:
+        laps, call = [], step.call
+        for leg in self._legs(step):
             work, rate = _work(call, leg), self._arbiter.alone(leg.load) if leg.load else 0
             lag, drain = 0 if leg.overlapped else leg.latency, ticks_for(work, rate)
             laps.append(_Lap(leg, work, rate, lag, drain, max(leg.latency, lag + drain)))
@@ -188,7 +194,7 @@ class Run:
         """Play a step that began at `start`; if that was in the fast lane, with these `laps`."""
         env, landed = self._env, start
         if step.call:
-            landed = yield from self._call(step.call, start, laps)
+            landed = yield from self._call(step, step.call, start, laps)
         ends = [start] * len(self.members)
         while step.work:
             ends = [x.finish(start, x.beside(step.work, start, landed)) for x in self.members]
@@ -208,11 +214,11 @@ class Run:
                 member.record(step.computes, start, end)
 
     def _call(
-        self, call: Collective, start: int, laps: Sequence[_Lap] | None
+        self, step: Step, call: Collective, start: int, laps: Sequence[_Lap] | None
     ) -> Generator[simpy.Event, Any, int]:
         """Returns when the call ended."""
         env, arbiter, team = self._env, self._arbiter, self._teams[call]
-        for index, leg in enumerate(team.legs(call)):
+        for index, leg in enumerate(self._legs(step)):
             work, waited = _work(call, leg), 0
             if laps:
                 lap, waited = laps[index], env.now - start
@@ -224,7 +230,7 @@ class Run:
                     start += lap.length
                     continue
                 work, laps = work - drained * lap.rate, None
-            while (lag := (leg := team.legs(call)[index]).latency - waited) > 0 or work > 0:
+            while (lag := (leg := self._legs(step)[index]).latency - waited) > 0 or work > 0:
                 began = env.now
                 if team.blocked(leg):
                     self.stuck = leg, self.stuck[1] if self.stuck else began
@@ -253,7 +259,7 @@ class Run:
     ) -> None:
         if call := step.call:
             account = member.calls[call]
-            account.count += count
+            account.count += count * step.calls
             account.flight += count * flight
             if not self.piece.plain:  # otherwise the engine knows whether the rank was waiting
                 account.exposed += count * exposed

@@ -11,7 +11,6 @@ from sim.engine.clock import Clock
 from sim.engine.cohorts import Cohort
 from sim.engine.conditions import Condition, Dials
 from sim.engine.partition import partition
-from sim.engine.quotient import Quotient
 from sim.engine.scripting import Script, ScriptHandle, follow
 from sim.engine.teams import Network, Team
 from sim.engine.traffic import Router, Tenant
@@ -39,7 +38,7 @@ class Simulation:
         self.router, self.health, self.env = router, health, Clock()
         self.wires = Wires(router.fabric, health, tenants)
         self.partition = partition(tenants, self.wires, router, method, bands)
-        quotient = Quotient(tenants, self.wires, self.partition)
+        quotient = self.partition.quotient
         self.network = Network(self.env, quotient, router, Dials())
         self.jobs = [JobState(tenant, self.network.arbiter, fuse) for tenant in tenants]
         for job, cohort, pacing, teams in zip(
@@ -79,7 +78,7 @@ class Simulation:
         if script:
             env.process(follow(script, ScriptHandle(env, self.health, self.network.dials)))
         for job in self.jobs:
-            agents.start(env, job)
+            agents.start(env, job, self.partition.grain)
         finished = env.all_of([job.finished for job in self.jobs])
         try:
             while not finished.triggered:

@@ -178,7 +178,7 @@ class Team:
         network = self._network
         used = payload > 1e-12 * payload.max()
         classes, slack = classes[used], network.slack[classes[used]]
-        binding = ~slack & (network.quotient.watched[classes] | (not self.rows.watched_only))
+        binding = network.quotient.binds(self.rows, classes)
         spans: list[tuple[int, int, int]] | None = [] if slack.any() else None
         load = Load(classes, payload[used], np.flatnonzero(binding), busy[used][binding], spans)
         network.loads.append(load)

@@ -1,8 +1,10 @@
 """The columns of the result tables: their order and their types."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from sim.tables import campaign_columns, workload_columns
@@ -55,6 +57,8 @@ COLUMNS: dict[str, dict[str, str]] = {
 def frame(table: str, data: Sequence[Mapping[str, Any]] | Mapping[str, Any] = ()) -> pd.DataFrame:
     """A table from rows or from whole columns. What they leave out is missing."""
     types = COLUMNS[table]
+    if not len(data):
+        return _empty(table).copy()
     if isinstance(data, Mapping):
         given = dict(data)
     else:
@@ -64,8 +68,16 @@ def frame(table: str, data: Sequence[Mapping[str, Any]] | Mapping[str, Any] = ()
         raise KeyError(f"{table} has no column {sorted(unknown)}")
     length = max(map(len, given.values()), default=0)
     return pd.DataFrame(
-        {
-            name: pd.Series(given[name] if name in given else [None] * length, dtype=dtype)
-            for name, dtype in types.items()
-        }
+        {name: _column(given.get(name), length, dtype) for name, dtype in types.items()}, copy=False
     )
+
+
+@cache
+def _empty(table: str) -> pd.DataFrame:
+    return frame(table, {name: [] for name in COLUMNS[table]})
+
+
+def _column(values: Any, length: int, dtype: str) -> Any:
+    if dtype == "float64":  # the commonest, and numpy makes it ten times faster
+        return np.full(length, np.nan) if values is None else np.array(values, np.float64)
+    return pd.Series([None] * length if values is None else values, dtype=dtype)
