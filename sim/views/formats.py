@@ -94,6 +94,8 @@ def percent(share: float) -> str:
 def money(usd: float) -> str:
     if is_missing(usd):
         return MISSING
+    if 0 < usd < 1e-4:
+        return "<$0.0001"
     if 0.1 <= usd < 100:
         return f"${usd:.2f}"
     return f"${count(usd)}"

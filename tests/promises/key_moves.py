@@ -26,7 +26,26 @@ def moves(scenario, prefix="", given=None, /, **changes):
         MOVES.append(Move(scenario, given or {}, path, value))
 
 
+def field(number, value):
+    """One field of a protobuf message; all here are short, so every length takes one byte."""
+    if isinstance(value, int):
+        return bytes([number << 3, value])
+    return bytes([number << 3 | 2, len(value)]) + value
+
+
+def chakra(microseconds):
+    """One rank's trace: a compute, then an all-reduce of 100 bytes."""
+    compute = field(1, 1) + field(2, b"work") + field(3, 4) + field(7, microseconds)
+    reduce = field(1, 2) + field(2, b"sum") + field(3, 7) + field(5, b"\x01")
+    for name, value in ((b"comm_type", 0), (b"comm_size", 100)):
+        reduce += field(10, field(1, name) + field(9, value))
+    return b"".join(bytes([len(part)]) + part for part in (field(1, b"0.0.4"), compute, reduce))
+
+
 FILES = {
+    **{f"trace/t.{rank}.et": chakra(50) for rank in range(4)},
+    **{f"slower/t.{rank}.et": chakra(100) for rank in range(4)},
+    "single/t.0.et": chakra(50),
     "jobs.csv": "name,submit,runtime,chips,gpus\na,0,36000,2,4\nb,60,7200,4,2\n",
     "other.csv": "name,submit,runtime,chips\nc,0,100,1\n",
     "faults.csv": "node,start,end\n0,3600,7200\n1,9000,9900\n",
@@ -79,6 +98,7 @@ moves(
     efficiency={"ring": {"nic": 0.5}},
 )
 moves(RING, "cluster.library", {"jobs.0.algorithm": "hierarchical"}, pipelined=True)
+moves(RING, "cluster.library", floor={"ring": "1 min"})
 moves(RING, "cluster.library", {"cluster.nic.latency": "1 ms"}, overlap=1)
 moves(RING, "cluster.library", {"jobs.0.algorithm": "halving_doubling"}, streamed=True)
 moves(RING, "cluster.library.protocols.a", step={"nic": "1 ms"}, gap="1 s", efficiency={"nic": 0.5})
@@ -287,6 +307,53 @@ moves(TRAIN, "cluster.chip", REAL, sustained={"bf16": 0.5})
 NEWER = {"cluster.chip.generation": "new", f"{SOFT}.generations.new.matmul_efficiency": 0.9}
 moves(TRAIN, "cluster.chip", NEWER, generation="old")
 moves(TRAIN, f"{SOFT}.generations.new", NEWER, matmul_efficiency=0.5, attention_efficiency=0.5)
+
+moves(TRAIN, SOFT, BUCKETED, bucket_size_per_rank="1 GB")
+
+# Inference and traces.
+
+REQUESTS = {"count": 4, "prompt_tokens": 64, "output_tokens": 8}
+SERVER = {"name": "s", "kind": "inference", "model": paper.MODEL, "chips": 4, "requests": REQUESTS}
+SERVE = {"cluster": CLUSTER, "jobs": [SERVER | {"parallel": {"tp": 4}, "max_batch": 4}]}
+moves(
+    SERVE,
+    "jobs.0",
+    model__layers=2,
+    parallel__tp=2,
+    weight_precision="fp8",
+    cache_precision="fp8",
+    max_batch=2,
+)
+moves(
+    SERVE,
+    "jobs.0",
+    max_batch_tokens=32,
+    cache_size="100 kB",
+    software="nemo",
+    algorithms={"tp": "tree"},
+)
+moves(SERVE, "jobs.0", {"cluster.chip.memory": 1, "jobs.0.check_memory": False}, check_memory=True)
+moves(SERVE, "jobs.0.requests", count=2, prompt_tokens=32, output_tokens=4, rate="1/s")
+moves(SERVE, "jobs.0.requests", {"jobs.0.requests.rate": "1/s"}, arrivals="even")
+SPREAD = {"jobs.0.requests.prompt_tokens": {"mean": 64, "deviation": 8}}
+moves(SERVE, "jobs.0.requests.prompt_tokens", SPREAD, mean=32, deviation=16, max=16)
+SERVING = f"{SOFT}.serving"
+moves(
+    SERVE,
+    SERVING,
+    max_batch_tokens=32,
+    pads_cache=True,
+    matmul_efficiency=0.5,
+    attention_efficiency=0.5,
+)
+moves(SERVE, SERVING, memory_efficiency=0.01, half_rate_side=64, kernel_launch="1 ms")
+moves(SERVE, SERVING, layer_overhead="1 ms", iteration_overhead="1 ms")
+moves(SERVE, SERVING, REAL, measured_on=["chip"])
+moves(SERVE, SERVING, {"cluster.chip.generation": "new"}, generations__new__matmul_efficiency=0.5)
+
+TRACE = {"cluster": CLUSTER, "jobs": [{"name": "t", "kind": "trace", "path": "trace", "chips": 4}]}
+moves(TRACE, "jobs.0", path="slower", steps=2, speedup=2, algorithm="tree")
+moves(TRACE, "jobs.0", {"jobs.0.path": "single", "jobs.0.replicate": True}, replicate=False)
 
 # Campaigns.
 

@@ -90,6 +90,7 @@ REFUSALS = {
     "cluster.chip.cores",
     "cluster.chip.memory",
     "jobs.0.check_memory",
+    "jobs.0.replicate",
     "jobs.0.parallel.dp",
 }
 """All that these do is to refuse what cannot be."""
