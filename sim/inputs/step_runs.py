@@ -44,6 +44,8 @@ _COLUMNS: dict[str, tuple[str, ...]] = {
     "chips": ("gpus", "accelerators"),
     "seq_len": ("sequence_length", "seq_length"),
     "global_batch": ("global_batch_size", "gbs"),
+    "tp": ("tensor_parallel", "tensor_parallel_size", "tensor_model_parallel_size"),
+    "pp": ("pipeline_parallel", "pipeline_parallel_size", "pipeline_model_parallel_size"),
     "micro_batch": ("micro_batch_size", "mbs"),
 }
 _FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "y", "on"), True) | dict.fromkeys(
@@ -85,6 +87,8 @@ def read_step_runs(
         raise ScenarioError(
             f"{path} has {len(table.rows):,} runs below its header. Give from 1 to {MAX_RUNS:,}."
         )
+    if table.units.get("peak_memory", "").endswith("b"):  # "Peak Memory Gb": never bits
+        table.units["peak_memory"] = table.units["peak_memory"][:-1] + "B"
     runs = [_run(table, row, Path(path), system, software) for row in table.rows]
     ignored = ", ".join(map(quote, table.others))
     return runs, [f"{path}: these columns were ignored: {ignored}."] if ignored else []
@@ -109,6 +113,11 @@ def _run(table: Table, row: Row, path: Path, system: str | None, software: str |
     if "chips" not in keys["cluster"]:
         raise table.bad(row, "chips", "a whole number")
     base = named("model")
+    if not (base or keys["model"]):
+        raise ScenarioError(
+            f"{where}: the run has no model. Give a catalog name or a config.json in a model "
+            "column, or the columns layers, hidden, heads, ffn and vocab."
+        )
     name = table.text(row, "id") or f"line {row.line}"
     job = keys["job"] | {
         "name": "run",

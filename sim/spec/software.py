@@ -53,6 +53,8 @@ class Software(Sourced):
     """The format in which gradients are summed and sent; by default that of the weights."""
     bucket_size: BucketSize = 256 * 2.0**20
     """The most gradient that one collective carries."""
+    bucket_size_per_rank: Bytes = 0.0
+    """Buckets grow to this much for each rank of their group, so that latency never dominates."""
     overlap_gradients: bool = True
     """Whether gradients are synchronised while the backward pass goes on."""
     prefetch: bool = False

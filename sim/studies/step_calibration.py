@@ -100,9 +100,9 @@ def refit_profiles(runs: Sequence[StepRun], progress: Progress | None = None) ->
         path = catalog.entries("software")[software.name]
         text = read_text(path)
         for key, value in constants.items():
-            text = _with_value(text, key, _written(key, value))
+            text = with_value(text, key, _written(key, value))
         sizes = ", ".join(f"{chip}: {n}" for chip, n in _largest_runs(group).items())
-        texts[path] = _with_value(text, "measured_on", f"{{{sizes}}}")
+        texts[path] = with_value(text, "measured_on", f"{{{sizes}}}")
     return texts
 
 
@@ -122,8 +122,11 @@ def _written(path: str, value: float) -> str | float:
     return f"{value * 1e3:.4g} ms" if value >= 1e-3 else f"{value * 1e6:.4g} us"
 
 
-def _with_value(text: str, path: str, value: object) -> str:
+def with_value(text: str, path: str, value: object) -> str:
     """Block-style YAML with one value replaced, and all else as it was written."""
     lines = (rf"^{'  ' * depth}{re.escape(key)}:" for depth, key in enumerate(path.split(".")))
     pattern = re.compile("(" + r"(?s:.*?)".join(lines) + ").*", re.MULTILINE)
     return pattern.sub(lambda found: f"{found[1]} {value}", text, count=1)
+
+
+_with_value = with_value

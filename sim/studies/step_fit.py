@@ -8,7 +8,7 @@ are then taken again at the new constants, and the loop is run once more.
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from sim.api import run as simulate
 from sim.collectives.planner import Planner
 from sim.fabric.network import Fabric
 from sim.inputs.step_runs import StepRun
+from sim.spec.base import Spec
 from sim.spec.errors import ScenarioError
 from sim.spec.software import Generation, Software
 from sim.workloads.memory import churned, needed
@@ -24,6 +25,7 @@ from sim.workloads.sizing import least_step_time, solo_price
 from sim.workloads.step import settle
 
 Floats = NDArray[np.float64]
+Tuned = TypeVar("Tuned", bound=Spec)
 Constants = dict[str, float]
 """By their dotted paths in a profile."""
 
@@ -75,15 +77,17 @@ def get_constant(software: Software, path: str) -> float:
     return float(getattr(holder, name) or getattr(software, name))
 
 
-def with_constants(software: Software, constants: Mapping[str, float]) -> Software:
-    update: dict[str, Any] = {"generations": dict(software.generations)}
+def with_constants(software: Tuned, constants: Mapping[str, float]) -> Tuned:
+    """A profile, or a part of one, with these constants."""
+    update: dict[str, Any] = {}
     for path, value in constants.items():
-        *parents, name = path.split(".")
-        if parents:
-            old = update["generations"].get(parents[1], Generation())
-            update["generations"][parents[1]] = old.model_copy(update={name: value})
+        key, *below = path.split(".")
+        if below:
+            generations = update.setdefault(key, dict(getattr(software, key)))
+            old = generations.get(below[0], Generation())
+            generations[below[0]] = old.model_copy(update={below[1]: value})
         else:
-            update[name] = value
+            update[key] = value
     return software.model_copy(update=update)
 
 

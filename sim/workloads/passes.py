@@ -117,11 +117,12 @@ class Passes:
 
     def buckets(self, stage: int, op: str) -> dict[Circle, tuple[Call, int]]:
         """The equal calls that move all of a stage's gradients or weights, and their number."""
-        step = self.step
-        limit = step.job.bucket_size or step.software.bucket_size
+        step, software = self.step, self.step.software
         found = {}
         for circle, count in step.stage_parameters[stage].items():
-            if count and step.layout.sizes[circle] > 1:
+            if count and (ranks := step.layout.sizes[circle]) > 1:
+                usual = max(software.bucket_size, software.bucket_size_per_rank * ranks)
+                limit = step.job.bucket_size or usual
                 number = math.ceil(min(count * step.gradient_bytes / limit, MAX_BUCKETS))
                 found[circle] = self._synchronising(circle, op, count / number), number
         return found

@@ -77,11 +77,13 @@ def test_collectives_and_steps_together_give_one_system(folder, cli):
 
 
 def test_a_table_is_read_as_a_spreadsheet_saves_it(folder):
-    text = "My runs\r\n\r\nModel;GPUs;Seq Len;Global batch;Flash attention;Step time (ms);Who\r\n"
-    text += "Llama-2-7B;8;4096;64;FALSE;1234,5;me\r\n"
+    text = "My runs\r\n\r\nModel;GPUs;Seq Len;Global batch;Flash attention;Step time (ms);"
+    text += "Peak Memory Gb;Who\r\n"
+    text += "Llama-2-7B;8;4096;64;FALSE;1234,5;40;me\r\n"
     (folder / "runs.csv").write_text(text, encoding="utf-16")
     (run,), notes = read_step_runs("runs.csv", system="P5")
     assert (run.step_time_s, run.job.flash_attention, run.job.model.layers) == (1.2345, False, 32)
+    assert run.memory_bytes == 40e9
     assert notes == ['runs.csv: these columns were ignored: "Who".']
 
 

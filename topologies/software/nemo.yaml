@@ -2,6 +2,7 @@ name: nemo
 description: NVIDIA NeMo with Transformer Engine
 
 prefetch: true
+bucket_size_per_rank: 2 MB  # a million parameters, as in Megatron Core
 fuses_accumulation: false
 real_kernels: true
 
