@@ -111,6 +111,16 @@ class TrainingJob(BaseJob):
         return 8 if self.stochastic_rounding or self.value_bytes == 4 else 12
 
     @model_validator(mode="after")
+    def _check_algorithms(self) -> Self:
+        if self.algorithms.get("pp", "auto") != "auto":
+            raise ScenarioError(
+                "a pipeline's sends go straight to the next stage, and take no algorithm. "
+                "Leave out `pp`.",
+                ("algorithms", "pp"),
+            )
+        return self
+
+    @model_validator(mode="after")
     def _check_lengths(self) -> Self:
         if self.global_batch is None and self.micro_batches is None:
             raise ScenarioError(

@@ -102,19 +102,16 @@ class Layout:
         )
         return self.ranks <= size or all(size % reach == 0 for reach in reaches)
 
-    def describe(self, ranks_per_chip: int, node_chips: int, domain_chips: int) -> str:
-        """The degrees, and what tensor parallelism comes to in chips when the job is packed."""
-        chips = -(-self.tp * min(self._stride("tp"), ranks_per_chip) // ranks_per_chip)
-        places = {"one chip": 1, "one node": node_chips, "one scale-up domain": domain_chips}
-        inside = [
-            f"inside {place}"
-            for place, size in places.items()
-            if size <= domain_chips and self.fits(size * ranks_per_chip, "tp")
-        ]
+    def describe(self, per_chip: int, node: int, domain: int, *, packed: bool = True) -> str:
+        """The degrees, what tensor parallelism comes to in chips, and where those lie if packed."""
         words = f"tp {self.tp}"
-        if self.tp > 1:
-            where = inside[0] if inside else "across the network"
-            words += f", {where}" if where == "inside one chip" else f" = {chips} chips, {where}"
+        if self.tp > 1 and self.fits(per_chip, "tp"):
+            words += ", inside one chip"
+        elif self.tp > 1:
+            words += f" = {len(set(self.groups('tp', 0, first=True)[0] // per_chip))} chips"
+            places = {"one node": min(node, domain), "one scale-up domain": domain}
+            inside = (f"inside {p}" for p, n in places.items() if self.fits(n * per_chip, "tp"))
+            words += f", {next(inside, 'across the network')}" * packed
         others = {"cp": self.cp, "pp": self.pp, "dp": self.dp, "ep": self.ep}
         shown = [f"{axis} {n:,}" for axis, n in others.items() if n > 1 or axis in ("pp", "dp")]
         return "; ".join([words, *shown])

@@ -1,6 +1,6 @@
 """The order in which a pipeline stage runs its passes."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal
@@ -13,7 +13,6 @@ Turn = tuple[Pass, int]
 """A pass of the next microbatch through one of the stage's chunks."""
 
 
-@lru_cache(maxsize=1024)
 def turns(
     schedule: Schedule, stage: int, stages: int, chunks: int, micro_batches: int
 ) -> tuple[Turn, ...]:
@@ -66,11 +65,11 @@ def in_flight(
         return frozenset({(micro_batches,) * chunks})
     enough = min(micro_batches, stages * (stages + 3) + micro_batches % stages)  # the rest repeat
     frees = "weights" if schedule == "zero_bubble" else "backward"
-    held: Counter[int] = Counter()
+    held = [0] * chunks
     peaks, rising = set(), False
     for kind, chunk in turns(schedule, stage, stages, chunks, enough):
         if kind == frees and rising:
-            peaks.add(tuple(held[index] for index in range(chunks)))
+            peaks.add(tuple(held))
         if kind in ("forward", frees):
             rising = kind == "forward"
             held[chunk] += 1 if rising else -1

@@ -15,7 +15,7 @@ from sim.spec.training import TrainingJob
 from sim.workloads.layout import Circle, Layout, check_heads, lay_out
 from sim.workloads.shapes import Cut, Layer, Stack, stack
 
-MAX_TURNS = 4_000_000
+MAX_TURNS = 1_000_000
 """The most passes of microbatches through chunks that one replica's step may have."""
 
 

@@ -64,7 +64,10 @@ def _findings(
         "flops_per_step": flops,
         "memory_bytes": max(sum(parts.values()) for parts in stages),
         "layout": step.layout.describe(
-            cluster.ranks_per_chip, cluster.node_chips, cluster.domain_chips
+            cluster.ranks_per_chip,
+            cluster.node_chips,
+            cluster.domain_chips,
+            packed=job.placement == "packed",
         ),
     }
     if step_s:
@@ -110,8 +113,7 @@ class _Sends:
             pairs = np.stack([self.step.layout.stage_ranks(end) for end in (source, target)], 1)
             self._groups[source, target, kind] = Groups(pairs, "pp", f"pp_{kind}")
         groups = self._groups[source, target, kind]
-        algorithm = self.step.job.algorithms.get("pp", "auto")
-        send = Collective(groups, "send", size, purpose, source, algorithm)
+        send = Collective(groups, "send", size, purpose, source)
         return self._sends.setdefault((groups, purpose), send)
 
 

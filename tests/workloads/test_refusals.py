@@ -44,6 +44,7 @@ JOB = {
         ({"precision": "mxfp8"}, "has no mxfp8. Use one of bf16, fp8"),
         ({"precision": "fp32", "sparsity": "4-of-16"}, "no 4-of-16 sparsity in fp32"),
         ({"model": {"vision": VISION}}, "make 1,088 tokens"),
+        ({"algorithms": {"pp": "ring"}}, "take no algorithm"),
         ({"algorithms": {"tp": "carrier_pigeon"}}, "carrier_pigeon"),
     ],
 )

@@ -154,3 +154,18 @@ def test_groups_of_one_kind_hold_each_rank_of_a_stage_once(circle):
     layout = lay_out(parallel, model, 48, "job")
     held = np.flatnonzero(layout.index("pp") == 1)
     assert sorted(layout.groups(circle, 1).ravel()) == held.tolist()
+
+
+@pytest.mark.parametrize(
+    ("tp", "packed", "words"),
+    [
+        (4, True, "tp 4, inside one chip; pp 1; dp 128"),
+        (32, True, "tp 32 = 8 chips, inside one node; pp 1; dp 16"),
+        (128, True, "tp 128 = 32 chips, inside one scale-up domain; pp 1; dp 4"),
+        (512, True, "tp 512 = 128 chips, across the network; pp 1; dp 1"),
+        (32, False, "tp 32 = 8 chips; pp 1; dp 16"),
+    ],
+)
+def test_degrees_are_spelt_out_in_chips(tp, packed, words):
+    model = Model(layers=1, hidden=512, heads=512, ffn=8, vocab=0)
+    assert lay_out(Parallel(tp=tp), model, 512, "job").describe(4, 16, 64, packed=packed) == words
