@@ -15,8 +15,9 @@ starts:
       dma:
         step: {on_chip: 1 us, scale_up: 1 us, nic: 2 us}
         gap: 1 us
-        ring_step: 3 us
         efficiency: {on_chip: 90%, scale_up: 75%, nic: 84%}
+  kangaring:
+    floor: {kangaring: 150 us}
   # Adding what arrives costs memory traffic that copying does not.
   reducing:
     efficiency: {reduce_scatter: {scale_up: 80%}, all_reduce: {scale_up: 89%}}
@@ -54,9 +55,9 @@ fits:
   # Every Neuron run has several ranks to a chip. Were the path between them fitted, it would take up
   # the links' losses, which would then vanish at one rank to a chip.
   - systems: [trn2]
-    start: [neuron, reducing]
+    start: [neuron, kangaring, reducing]
     keeps: &on_chip [protocols.dma.efficiency.on_chip, protocols.dma.step.on_chip]
-  - {systems: [trn3, trn3-ultraserver], start: [neuron], keeps: *on_chip}
+  - {systems: [trn3, trn3-ultraserver], start: [neuron, kangaring], keeps: *on_chip}
   # Trn1 was measured only across nodes. Two ranks there all-reduce in 44 µs, so the ring's far longer
   # latency is put down to the gap between its messages.
   - systems: [trn1, inf2]
@@ -67,7 +68,6 @@ fits:
       - protocols.dma.step.on_chip
       - protocols.dma.step.scale_up
       - protocols.dma.step.nic
-      - protocols.dma.ring_step
   - {systems: [dgx-a100], start: [nccl]}
   - {systems: [p4de], borrows: [dgx-a100], start: [nccl], keeps: [efficiency.tree.nic]}
   # Two H100 nodes are bound by NVLink, so they say nothing of the NICs' bandwidth.

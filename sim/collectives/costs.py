@@ -40,6 +40,7 @@ class Demand(NamedTuple):
     """For each kind of link, the seconds that its busiest needs per byte of size."""
     waits: tuple[float, ...]
     ring_waits: tuple[float, ...]
+    laps: int
     messages: float
     algorithms: frozenset[tuple[str, str]]
 
@@ -58,7 +59,7 @@ def demand_of(fabric: Fabric, traffic: Traffic) -> Demand:
         kind = fabric.families[index].kind
         busy[kind] = max(busy.get(kind, 0.0), seconds)
     waits, ring_waits = tuple(traffic.waits.tolist()), tuple(traffic.ring_waits.tolist())
-    return Demand(busy, waits, ring_waits, traffic.messages, traffic.algorithms)
+    return Demand(busy, waits, ring_waits, traffic.laps, traffic.messages, traffic.algorithms)
 
 
 def pipelined(levels: Sequence[Demand], shared: Iterable[bool]) -> Demand:
@@ -71,7 +72,8 @@ def pipelined(levels: Sequence[Demand], shared: Iterable[bool]) -> Demand:
     waits = tuple(map(sum, zip(*(level.waits for level in levels), strict=True)))
     ring_waits = tuple(map(sum, zip(*(level.ring_waits for level in levels), strict=True)))
     algorithms = frozenset().union(*(level.algorithms for level in levels))
-    return Demand(busy, waits, ring_waits, sum(level.messages for level in levels), algorithms)
+    laps, messages = sum(x.laps for x in levels), sum(x.messages for x in levels)
+    return Demand(busy, waits, ring_waits, laps, messages, algorithms)
 
 
 class Tariff:
@@ -83,7 +85,7 @@ class Tariff:
     def __init__(self, library: Library, protocol: str, op: str) -> None:
         self.library = library
         known = library.protocols.get(protocol) or Protocol()
-        self._gap, self._ring_step = known.gap, known.ring_step
+        self._gap = known.gap
         self._steps = (1.0, *(known.step.get(x, 0.0) + known.gap * (x == "nic") for x in HOPS))
         of_op = library.efficiency.get("send_recv" if op == "send" else op, {})
         self._efficiency: dict[str, float] = {
@@ -105,8 +107,8 @@ class Tariff:
         once = sum(n * cost for n, cost in zip(of.waits, self._steps, strict=True) if n)
         ringed = sum(n * cost for n, cost in zip(of.ring_waits, self._steps, strict=True) if n)
         shown = ringed * (1 - self.library.overlap)
-        gaps, steps = of.messages - of.waits[-1], sum(of.ring_waits[1:])
-        paced = np.maximum(self._gap * gaps, self._ring_step * steps)
+        floors = (of.laps * self.library.floor.get(name, 0.0) for _, name in of.algorithms)
+        paced = reduce(np.maximum, floors, self._gap * (of.messages - of.waits[-1]))
         return once + shown, np.maximum(ringed, paced) - shown
 
     def _price(self, demand: Demand) -> Price:

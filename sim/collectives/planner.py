@@ -150,7 +150,7 @@ class Planner:
     def _check_library(self) -> None:
         at: tuple[str | int, ...] = ()
         try:
-            for table, ops in (("efficiency", OPS), ("startup", ())):
+            for table, ops in (("efficiency", OPS), ("startup", ()), ("floor", ())):
                 for key in getattr(self.library, table):
                     at = (table, key)
                     if (name := known(key, (*ops, *ALGORITHMS), "name")) != key:

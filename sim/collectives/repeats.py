@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sim.collectives.group import kinds_of_run
-from sim.fabric.arrays import Bools, Floats, Ints, Loads, members, mixed, summed
+from sim.fabric.arrays import NO_LOADS, Bools, Floats, Ints, Loads, members, mixed, summed
 from sim.fabric.network import Down, Fabric, Route
 
 FEW_SENDS = 20_000
@@ -57,19 +57,21 @@ def totals(tallies: Iterable[Mapping[Key, float]]) -> dict[Key, float]:
 
 
 def added_up(blocks: Blocks) -> Loads:
-    parts: list[Loads] = []
-    used = (block for block in blocks if block.links.size)
+    """The sum of the blocks. Only those whose links interleave need sorting out together."""
+    runs: list[list[Loads]] = []
+    used, reach = (block for block in blocks if block.links.size), -1
     for block in sorted(used, key=lambda x: (int(x.links[0]), len(x.links))):
         load = block.load * blocks[block]
-        if parts and np.array_equal(parts[-1][0], block.links):
-            load += parts.pop()[1]
-        parts.append((block.links, load))
+        if block.links[0] > reach:
+            runs.append([])
+        elif np.array_equal(runs[-1][-1][0], block.links):
+            load += runs[-1].pop()[1]
+        runs[-1].append((block.links, load))
+        reach = max(reach, int(block.links[-1]))
+    parts = [run[0] if len(run) == 1 else summed(run) for run in runs] or [NO_LOADS]
     if len(parts) == 1:
         return parts[0]
-    apart = all(parts[i - 1][0][-1] < parts[i][0][0] for i in range(1, len(parts)))
-    if parts and apart:
-        return np.concatenate([x for x, _ in parts]), np.concatenate([x for _, x in parts])
-    return summed(parts)
+    return np.concatenate([x for x, _ in parts]), np.concatenate([x for _, x in parts])
 
 
 class Repeats:

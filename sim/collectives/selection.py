@@ -94,8 +94,10 @@ class Selector:
             options = trial._expand(name, trial.group.spanned, size)
         except (Unfit, ScenarioError):
             return False
-        ring_s = min(sum(x.ring_waits[0] for x in trial.demands(option)) for option in options)
-        ring_s *= self.group.size / trial.group.size  # a ring's latency grows with its length
+        # A ring's steps grow with its length, and none is shorter than the shortest hop.
+        steps = sum(sum(demand.ring_waits[1:]) for demand in trial.demands(options[0]))
+        hop_s = min((x.latency for x in self.group.fabric.families if x.kind != "trunk"), default=0)
+        ring_s = hop_s * steps * self.group.size / trial.group.size
         return max(ring_s, trial._least_time(options, size)) > 1.5 * to_beat
 
     def demands(self, option: Option, low: int = 0) -> list[Demand]:
@@ -272,7 +274,7 @@ class Selector:
 
 
 def _as_one(demands: list[Demand]) -> Demand:
-    return demands[0] if demands else Demand({}, (0.0,) * 4, (0.0,) * 4, 0.0, frozenset())
+    return demands[0] if demands else Demand({}, (0.0,) * 4, (0.0,) * 4, 0, 0.0, frozenset())
 
 
 def _shown(algorithm: Algorithm) -> str:

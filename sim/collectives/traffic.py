@@ -31,6 +31,8 @@ class Traffic:
     """The wires' latency, then the number of steps over each kind of hop in `HOPS`."""
     ring_waits: Floats
     """The same for phases of many steps, whose latency a library may hide."""
+    laps: int
+    """How many phases of many steps it has."""
     messages: float
     """How many messages a rank of a ring or a mesh sends through its NIC, one after another."""
     algorithms: frozenset[tuple[str, str]]
@@ -46,6 +48,7 @@ def merged(parts: Sequence[Traffic]) -> Traffic:
         totals(part.leads for part in parts),
         np.sum([part.waits for part in parts], axis=0),
         np.sum([part.ring_waits for part in parts], axis=0),
+        sum(part.laps for part in parts),
         sum(part.messages for part in parts),
         frozenset().union(*(part.algorithms for part in parts)),
     )
@@ -144,6 +147,7 @@ class Router:
                 {key: float(np.max(phase.share, initial=0) * batch.widths.max()) * phase.steps},
                 once,
                 ringed,
+                int(phase.steps > 1),
                 float(hops[-1]) / batch.members.shape[2] if meshed else messages,
                 frozenset(),
             )
@@ -240,5 +244,6 @@ def _side_by_side(parts: list[Traffic]) -> Traffic:
         leads={tuple(whole.leads): max(whole.leads.values())},
         waits=slowest.waits,
         ring_waits=slowest.ring_waits,
+        laps=max(part.laps for part in parts),
         messages=max(part.messages for part in parts),
     )

@@ -20,7 +20,7 @@ _UNEVEN_OPS = ("alltoallv", "allgv")
 _NOISE = re.compile(
     r"\[\d+,\d+\]<std(?:out|err)>:"  # mpirun's tag, which can fall inside a row
     r"|\x1b\[[\d;]*m"
-    r"|(?:\S+:\d+:\d+ \[\d+\] \S*? ?)?NCCL (?:INFO|WARN).*"
+    r"|(?:[A-Za-z][\w.-]*:\d+:\d+ \[\d+\] \S*? ?)?NCCL (?:INFO|WARN).*"
 )
 _HEADER = re.compile(r"\bsize(?:\(B\))?\s+count\b.*\b(?:cpu)?time\b.*", re.IGNORECASE)
 _ROW = re.compile(r"(?:^|[\s:\]])(\d+\s+\d+\s+(?:\d+\s+\d+\s+)?[A-Za-z]+\d*\w*(?:\s.*|$))")

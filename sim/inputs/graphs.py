@@ -27,7 +27,7 @@ def domain_from_graph(
             "nx.Graph(graph) makes one."
         )
     if not len(graph) or not nx.is_connected(graph):
-        apart = [quote(next(iter(part))) for part in nx.connected_components(graph)]
+        apart = [quote(min(part, key=str)) for part in nx.connected_components(graph)]
         why = f"disconnected: no path joins {apart[0]} and {apart[1]}" if apart else "empty"
         raise ScenarioError(f"the graph is {why}. Add edges until every chip can be reached.")
     if "switch" in nx.get_edge_attributes(graph, "wiring").values():

@@ -45,8 +45,6 @@ class Protocol(Spec):
     gap: Seconds = 0.0
     """What a rank spends on each message that it sends through a NIC. It adds to such a step, and
     no ring or mesh sends its messages faster."""
-    ring_step: Seconds = 0.0
-    """The least time that a step of a ring takes, however little it carries."""
     efficiency: dict[Hop, Efficiency] = Field(default_factory=dict)
     """The share of a link's bandwidth that carries payload, by the kind of link."""
 
@@ -71,6 +69,8 @@ class Library(Spec):
     """What every call costs before its first step."""
     startup: dict[Name, Seconds] = Field(default_factory=dict)
     """What a call costs on top of that if it uses some algorithm."""
+    floor: dict[Name, Seconds] = Field(default_factory=dict)
+    """The least time that some algorithm takes to go round its rings, however little they carry."""
     pipelined: bool = False
     """Whether the levels of a hierarchical collective run at once, as one activity."""
     streamed: bool = False

@@ -45,7 +45,7 @@ def constants_of(library: Library) -> Constants:
         else:
             yield path, value
 
-    fitted = ("launch", "startup", "overlap", "efficiency", "protocols")
+    fitted = ("launch", "startup", "floor", "overlap", "efficiency", "protocols")
     return dict(leaves((), {key: getattr(library, key) for key in fitted}))
 
 
@@ -66,7 +66,7 @@ def nested(constants: Mapping[Key, Any]) -> dict[str, Any]:
 
 def with_constants(library: Library, constants: Mapping[Key, Any]) -> Library:
     """The library with these in place of its own. They are not checked, and may be arrays."""
-    tree: dict[str, Any] = {"startup": {}, "efficiency": {}} | nested(constants)
+    tree: dict[str, Any] = {"startup": {}, "floor": {}, "efficiency": {}} | nested(constants)
     protocols = tree.get("protocols", {})
     tree["protocols"] = {name: Protocol.model_construct(**x) for name, x in protocols.items()}
     return library.model_copy(update=tree)

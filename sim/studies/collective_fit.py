@@ -79,6 +79,15 @@ def predict(runs: Sequence[CollectiveRun], cross_validated: bool = False) -> pd.
     return _frame(runs, times, algorithms)
 
 
+def extrapolated(runs: Sequence[CollectiveRun], system: str, chips: int) -> pd.DataFrame:
+    """A shipped system's runs on more than `chips`, predicted by a fit to those on no more."""
+    recipe = next(recipe for recipe in _recipes() if system in recipe.systems)
+    bench = Bench([run for run in runs if recipe.takes(run)])
+    small = np.array([run.chips <= chips for run in bench.runs])
+    constants = recipe.start | fitted(bench, recipe.start, small, recipe.keeps)
+    return _frame(bench.runs, *bench.predict(constants))[~small].reset_index(drop=True)
+
+
 def error_table(frame: pd.DataFrame, by: str = "source") -> pd.DataFrame:
     """The median error over all sizes, and the mean error from 64 MiB up."""
     error = frame["error"].abs()

@@ -76,7 +76,7 @@ def _job(result: Record, job: Row) -> Iterator[str]:
     on = f" on {f.counted(job['chips'], 'chip')}" if job["chips"] else ""
     lines = [f.printable(f'Job "{job["name"]}": {job["kind"]}{on}, {job["status"]}')]
     lines += [f.wrap("  ", job[key]) for key in ("layout", "reason") if _said(job.get(key))]
-    if not f.is_missing(job["step_time_s"]):
+    if job["kind"] == "training" and not f.is_missing(job["step_time_s"]):
         mfu = "" if f.is_missing(job["mfu"]) else f", at an MFU of {f.percent(job['mfu'])}"
         lines.append(f"  A step takes {f.duration(job['step_time_s'])}{mfu}.")
     yield "\n".join(lines)
@@ -123,11 +123,12 @@ def _collectives(calls: pd.DataFrame) -> str:
 
 
 def _call(call: Row, staged: bool) -> Iterator[str]:
-    about = [x for x in (call["axis"], call["purpose"]) if _said(x)]
+    alone_in_job = call["purpose"] in ("collective", "transfer")
+    about = [x for x in (call["axis"], call["purpose"]) if _said(x) and not alone_in_job]
     about += [f"stage {call['stage']}"] * staged
     yield f.printable(
         f"  {call['op']} of {f.size(call['size_bytes'])} on {f.counted(call['ranks'], 'rank')}"
-        f" ({', '.join(about)})"
+        + f" ({', '.join(about)})" * bool(about)
     )
     levels = f" ({call['levels']})" if _said(call["levels"]) else ""
     yield f.wrap("    algorithm  ", f"{call['algorithm']}{levels}")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import sim
 from sim.collectives.planner import Planner
 from sim.fabric.network import Fabric
 from sim.inputs.loading import load_cluster
@@ -52,3 +53,9 @@ def plan(cluster, op, size, algorithm="auto", endpoints=None):
 
 def seconds(*args, **keys):
     return plan(*args, **keys)[2].time_s
+
+
+def run(cluster, op, size, algorithm="auto", **keys):
+    """The result of one collective job, through the engine."""
+    job = {"name": "call", "kind": "collective", "op": op, "size": size, "algorithm": algorithm}
+    return sim.run({"cluster": cluster, "jobs": [job | keys]})

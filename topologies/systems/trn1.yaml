@@ -83,7 +83,6 @@ library:
         scale_up: 1 us  # not fitted
         nic: 2 us  # not fitted
       gap: 9.96 us
-      ring_step: 3 us  # not fitted
       efficiency:
         on_chip: 90%  # not fitted
         scale_up: 75%  # not fitted

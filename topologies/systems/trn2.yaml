@@ -68,7 +68,7 @@ library:
     - {max_size: 56 MB, use: [{on_chip: mesh, scale_up: halving_doubling}]}
     - {use: [kangaring]}
   # `ultrasim calibrate` writes the rest of this file.
-  launch: 4.56 us
+  launch: 4.55 us
   overlap: 50%  # not fitted
   efficiency:
     mesh:
@@ -88,8 +88,9 @@ library:
         scale_up: 3.33 us
         nic: 2 us  # not fitted
       gap: 1 us  # not fitted
-      ring_step: 12.2 us
       efficiency:
         on_chip: 90%  # not fitted
         scale_up: 72.3%
         nic: 84%  # not fitted
+  floor:
+    kangaring: 377 us

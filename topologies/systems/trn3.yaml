@@ -58,24 +58,25 @@ library:
       use: [{on_chip: mesh, scale_up: mesh}]
     - {use: [kangaring]}
   # `ultrasim calibrate` writes the rest of this file.
-  launch: 3.16 us
-  overlap: 20.5%
+  launch: 3.21 us
+  overlap: 24.6%
   efficiency:
     mesh:
-      on_chip: 25.2%
+      on_chip: 25.3%
       scale_up: 77.9%
     all_to_all:
-      scale_up: 35.2%
+      scale_up: 35.4%
       nic: 80%  # not fitted
   protocols:
     dma:
       step:
         on_chip: 1 us  # not fitted
-        scale_up: 4.28 us
+        scale_up: 4.23 us
         nic: 2 us  # not fitted
       gap: 1 us  # not fitted
-      ring_step: 3 us  # not fitted
       efficiency:
         on_chip: 90%  # not fitted
-        scale_up: 89%
-        nic: 82.4%
+        scale_up: 88.8%
+        nic: 82.5%
+  floor:
+    kangaring: 150 us  # not fitted

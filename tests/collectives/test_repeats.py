@@ -1,0 +1,62 @@
+"""The shortcuts for large groups must give what routing every send gives."""
+
+import numpy as np
+import pytest
+from collectives.benches import NIC, PORTED, everyone, planner_of, torus
+
+from sim.collectives import repeats, selection, traffic
+
+TIERS = [
+    {"name": "pod", "nodes": 4, "oversubscription": 2},
+    {"name": "site", "nodes": [12, 20, 48], "oversubscription": 8, "latency": "1 ms"},
+]
+ALGORITHMS = [
+    "multi_ring",
+    "halving_doubling",
+    "tree",
+    {"scale_up": "kangaring", "nic": "halving_doubling"},
+    {"on_chip": "mesh", "x": "mesh", "nic": "mesh", "site": "ring"},
+    {"nic": "tree"},
+]
+
+
+def planned(seed, algorithm, op="all_reduce"):
+    rng = np.random.default_rng(seed)
+    cluster = torus(4, 2) | {"chip": PORTED, "nic": NIC, "tiers": TIERS}
+    cluster |= {"chips": int(rng.choice([144, 157])), "ranks_per_chip": 1 + seed % 2}
+    # A node of two chips makes tier groups that cut through domains.
+    planner = planner_of(cluster | {"chips_per_node": int(rng.choice([2, 4, 8]))})
+    fabric, endpoints = planner.fabric, everyone(planner)
+    down = frozenset([int(rng.integers(40)), fabric.nics.start + 3] if seed % 3 == 0 else [])
+    choice = planner.choose(op, 1e8, algorithm, endpoints)
+    return planner, choice, planner.flows(choice, endpoints, down)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS, ids=str)
+@pytest.mark.parametrize("seed", range(6))
+def test_repeated_sends_load_the_links_as_listed_ones_do(monkeypatch, seed, algorithm):
+    _, _, listed = planned(seed, algorithm)
+    monkeypatch.setattr(repeats, "FEW_SENDS", 0)
+    _, _, repeated = planned(seed, algorithm)
+    for one, other in zip(listed, repeated, strict=True):
+        np.testing.assert_array_equal(one.links, other.links)
+        np.testing.assert_allclose(one.load, other.load, rtol=1e-9)
+        assert (one.latency_s, one.lead) == pytest.approx((other.latency_s, other.lead), rel=1e-9)
+        assert one.blocked == other.blocked
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "halving_doubling", ALGORITHMS[3]], ids=str)
+@pytest.mark.parametrize("seed", [1, 2, 4])
+def test_a_huge_group_has_fewer_flows_and_the_same_time(monkeypatch, seed, algorithm):
+    planner, choice, flows = planned(seed, algorithm)
+    for module, name, value in (
+        (repeats, "FEW_SENDS", 0),
+        (traffic, "HUGE", 0),
+        (selection, "HUGE", 0),
+        (selection, "_TRIAL_DOMAINS", 4),
+    ):
+        monkeypatch.setattr(module, name, value)
+    _, huge_choice, fewer = planned(seed, algorithm)
+    assert huge_choice == choice
+    assert len(fewer) <= len(flows)
+    assert planner.terms(fewer, 1e8)[:3] == pytest.approx(planner.terms(flows, 1e8)[:3], rel=1e-9)
