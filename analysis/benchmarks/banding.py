@@ -14,7 +14,9 @@ import sim
 Scenario = dict[str, Any]
 
 
-def _scenario(seed: int, chips: int, job: Scenario, oversubscription: int, faults: list[Scenario]) -> Scenario:
+def _scenario(
+    seed: int, chips: int, job: Scenario, oversubscription: int, faults: list[Scenario]
+) -> Scenario:
     tiers = [{"name": "pod", "nodes": 4, "oversubscription": oversubscription}]
     return {
         "seed": seed,
@@ -31,7 +33,9 @@ def _faults(rng: np.random.Generator, chips: int, count: int, step_s: float = 0)
     faults = []
     for chip in rng.integers(chips, size=count).tolist():
         target = [{"chip": chip}, {"nic": chip}, {"link": [chip, chip ^ 1]}][rng.integers(3)]
-        fault = target | {"factor": rng.uniform(0.5, 0.95) if "chip" in target else rng.uniform(0.2, 0.9)}
+        fault = target | {
+            "factor": rng.uniform(0.5, 0.95) if "chip" in target else rng.uniform(0.2, 0.9)
+        }
         if step_s:
             outage = rng.random() < 0.2
             fault["factor"] *= not outage
@@ -81,8 +85,13 @@ def main() -> None:
             true, banded = (sim.run(scenario, x) for x in (reference, {"method": "banded"}))
             errors.append(banded.jobs.step_time_s[0] / true.jobs.step_time_s[0] - 1)
             layout = scenario["jobs"][0]["parallel"]
-            print(f"  seed {seed}: {true.summary['chips']} chips, {layout}: {errors[-1]:+.2%}", flush=True)
-        print(f"{name}: mean size {np.abs(errors).mean():.2%}, from {min(errors):+.2%} to {max(errors):+.2%}")
+            print(
+                f"  seed {seed}: {true.summary['chips']} chips, {layout}: {errors[-1]:+.2%}",
+                flush=True,
+            )
+        print(
+            f"{name}: mean size {np.abs(errors).mean():.2%}, from {min(errors):+.2%} to {max(errors):+.2%}"
+        )
 
 
 if __name__ == "__main__":

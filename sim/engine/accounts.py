@@ -23,10 +23,7 @@ class Accounts:
 
     def __init__(self, simulation: Simulation, index: int) -> None:
         self.simulation, self.job = simulation, simulation.jobs[index]
-        self._cohort, self._pacing = (
-            simulation.partition.cohorts[index],
-            simulation.partition.pacing[index],
-        )
+        self._cohort, self._pacing, _ = simulation.partition.cohorts[index]
         self._cohorts = [chip.cohort for chip in self.job.chips]
         job = self.job
         self.steps = max(len(job.step_ends), 1)

@@ -2,10 +2,8 @@
 
 import heapq
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import reduce
-from operator import or_
 
 import numpy as np
 import simpy
@@ -45,7 +43,7 @@ class Load:
     fastest: int = 0
 
     def __post_init__(self) -> None:
-        self.path = self.links[self.binding]
+        self.path, self.path_payload = self.links[self.binding], self.payload[self.binding]
         self.mask = mask_of(self.path)
         self.alone = (-1, 0)
         """Its rate with no other traffic, after the arbiter's epoch that this holds for."""
@@ -228,9 +226,9 @@ class Arbiter:
         if len(loads) == 1:
             return [(loads[0], self.alone(loads[0]))]
         rates = max_min_rates([x.path for x in loads], self.capacity, [x.weights for x in loads])
-        payload = np.concatenate([x.payload for x in loads])
-        payload *= np.repeat(rates, [len(x.links) for x in loads])
-        carried = np.bincount(np.concatenate([x.links for x in loads]), payload, len(self.peak))
+        payload = np.concatenate([x.path_payload for x in loads])
+        payload *= np.repeat(rates, [len(x.path) for x in loads])
+        carried = np.bincount(np.concatenate([x.path for x in loads]), payload, len(self.peak))
         np.maximum(self.peak, carried, out=self.peak)
         return [(load, fixed(rate)) for load, rate in zip(loads, rates, strict=True)]
 
@@ -266,16 +264,18 @@ class Arbiter:
             self._arm()
 
 
-def _connected(loads: Iterable[Load]) -> list[tuple[int, list[Load]]]:
+def _connected(loads: Iterable[Load]) -> Iterator[tuple[int, list[Load]]]:
     """Split loads into parts that share no link."""
-    parts: list[tuple[int, list[Load]]] = []
-    for load in loads:
-        met = [part for part in parts if part[0] & load.mask]
-        if met:
-            parts = [part for part in parts if not part[0] & load.mask]
-        joined = met[0][1] if met else []
-        for _, others in met[1:]:
-            joined += others
-        joined.append(load)
-        parts.append((reduce(or_, (mask for mask, _ in met), load.mask), joined))
-    return parts
+    rest = list(loads)
+    while rest:
+        mask, part, size = rest[0].mask, list[Load](), -1
+        while rest and len(part) > size:
+            size, apart = len(part), []
+            for load in rest:
+                if load.mask & mask:
+                    mask |= load.mask
+                    part.append(load)
+                else:
+                    apart.append(load)
+            rest = apart
+        yield mask, part

@@ -5,26 +5,30 @@ from itertools import pairwise
 import numpy as np
 
 from sim.engine.estimate import DETOUR, STOPPED, Estimate
+from sim.engine.quotient import Cohorts
 from sim.engine.traffic import Router, Tenant
 from sim.engine.wires import Wires
-from sim.fabric.arrays import Bools, Floats, Ints, distinct
+from sim.fabric.arrays import NO_INTS, Bools, Floats, Ints, distinct
 
 _MAX_WINDOWS = 16
 
 
-def band(tenant: Tenant, wires: Wires, router: Router, bands: int) -> tuple[Ints, Bools]:
-    """Each rank's cohort, which is one role of one band, and whether the rank sets its pace."""
+def band(tenant: Tenant, wires: Wires, router: Router, bands: int) -> Cohorts:
+    """A cohort is one role of one band."""
     workload = tenant.workload
     units, roles = int(workload.unit.max()) + 1, len(workload.programs)
-    band_of, pacing = np.arange(units)[:, None], np.ones(units, np.bool_)
-    if units > bands:
+    band_of, pacing = np.arange(units)[:, None], np.ones((units, roles), np.bool_)
+    excused, lagging = NO_INTS, NO_INTS
+    if units > bands or wires.label.any():
         forecast = _Forecast(tenant, wires, router)
-        if workload.coupled:
-            band_of = _by_links(forecast, bands)
-        else:
-            band_of[:, 0], pacing = _by_slowness(forecast, bands)
-    cohort = (band_of * roles + np.arange(roles))[workload.unit, workload.role]
-    return distinct(cohort)[1], pacing[workload.unit]
+        excused, lagging = _slowest_rows(forecast)
+        if units > bands:
+            band_of, pacing = (_by_links if workload.coupled else _by_slowness)(forecast, bands)
+    cell = workload.unit, workload.role
+    cohort = 2 * (band_of * roles + np.arange(roles))[cell]
+    if workload.coupled and bands > 1:  # a lagging row matters in every layer, so let it lag
+        cohort[lagging] += 1
+    return Cohorts(distinct(cohort)[1], np.broadcast_to(pacing, (units, roles))[cell], excused)
 
 
 class _Forecast:
@@ -34,11 +38,11 @@ class _Forecast:
         self.estimate = estimate = Estimate(tenant, wires, wires.label > 0)
         self.steps, self.start, self._wires = tenant.workload.steps, tenant.job.start, wires
         chips = wires.fabric.chip_of(tenant.endpoints)
-        self._speeds, self._labels = wires.health.speeds(chips), wires.health.chips.of(chips)
+        self._speeds, self.labels = wires.health.speeds(chips), wires.health.chips.of(chips)
         self._faulty = np.flatnonzero(wires.label)
         self._floor = DETOUR * _has_way_round(tenant, wires, router)[self._faulty]
-        self._factors = np.ones(len(wires.ids))
-        stages, between = estimate.stages(self._speeds, self._factors)
+        self.factors = np.ones(len(wires.ids))
+        stages, between = estimate.stages(self._speeds, self.factors)
         self.length = self.steps * (float(estimate.pipeline(stages).max()) + between)
         for _ in range(8):
             stages, between = self.stages(0, self.length)
@@ -54,9 +58,9 @@ class _Forecast:
         health, begin = self._wires.health, self.start + begin
         end = max(self.start + end, float(np.nextafter(begin, np.inf)))
         mean, down = (x[self._wires.label[self._faulty]] for x in health.links.shares(begin, end))
-        self._factors[self._faulty] = np.maximum(mean + down * self._floor, STOPPED)
-        speeds = self._speeds * health.chips.shares(begin, end)[0][self._labels]
-        return self.estimate.stages(np.ones(len(speeds)) if links_only else speeds, self._factors)
+        self.factors[self._faulty] = np.maximum(mean + down * self._floor, STOPPED)
+        speeds = self._speeds * health.chips.shares(begin, end)[0][self.labels]
+        return self.estimate.stages(np.ones(len(speeds)) if links_only else speeds, self.factors)
 
 
 def _by_slowness(forecast: _Forecast, bands: int) -> tuple[Ints, Bools]:
@@ -73,23 +77,50 @@ def _by_slowness(forecast: _Forecast, bands: int) -> tuple[Ints, Bools]:
     alone = min(max(3 * bands // 4, np.count_nonzero(lead)), bands - 1)
     shared = np.arange(units - alone) * (bands - alone) // (units - alone)
     by_place = np.concatenate([np.arange(alone), alone + shared])
-    return by_place[place], (np.diff(by_place, prepend=-1) > 0)[place]
+    return by_place[place, None], (np.diff(by_place, prepend=-1) > 0)[place, None]
 
 
-def _by_links(forecast: _Forecast, bands: int) -> Ints:
-    """The band of each unit and role, for units that wait for each other in every layer.
+def _by_links(forecast: _Forecast, bands: int) -> tuple[Ints, Bools]:
+    """Bands for units that wait for each other in every layer, so each role is banded by itself.
 
-    Every chip and link then paces its band. That errs only by adding one unit's slow chip to
-    another's slow link, so the units with slow links are kept apart.
+    Those with healthy links share a band, which its slowest chip paces exactly. Of the others the
+    slowest have a band each. In the last, faults that come and go count wherever they are.
     """
+    estimate = forecast.estimate
+    tenant, wires = estimate.tenant, estimate.wires
     links, _ = forecast.stages(0, forecast.length, links_only=True)
-    extra = links - links.min(axis=0)
-    troubled = extra > 1e-9 * links
-    place = np.argsort(
-        np.argsort(-extra - troubled * forecast.whole, axis=0, kind="stable"), axis=0
-    )
-    band_of: Ints = np.where(troubled, np.minimum(place + 1, bands - 1), 0)
-    return band_of
+    troubled = links > links.min(axis=0) * (1 + 1e-9)
+    place = np.argsort(np.argsort(-forecast.whole * troubled, axis=0, kind="stable"), axis=0)
+    passing = np.zeros(links.size, np.bool_)
+    passing[estimate.cell[~wires.health.chips.steady(forecast.start)[forecast.labels]]] = True
+    unsteady = ~wires.health.links.steady(forecast.start)[wires.label]
+    for traffic in tenant.inside_units if unsteady.any() else ():
+        for bundle in traffic.bundles:
+            rows = bundle.rows[unsteady[wires.places[traffic]][bundle.links].any(axis=1)]
+            passing[estimate.cell[traffic.groups.ranks[rows, 0]]] = True
+    pacing = ~troubled | (place < max(bands - 1, 1)) | passing.reshape(links.shape)
+    return np.where(troubled, np.minimum(place + 1, bands - 1), 0), pacing
+
+
+def _slowest_rows(forecast: _Forecast) -> tuple[Ints, Ints]:
+    """The steadily slow links that traffic between units may ignore, and the ranks that lag.
+
+    Rows that move as one would be as slow as the worst of them in each phase, so only the slowest
+    row's links count. Its ranks lag if it has a slow one.
+    """
+    estimate = forecast.estimate
+    tenant, wires = estimate.tenant, estimate.wires
+    forecast.stages(0, forecast.length)
+    slow = (wires.label > 0) & wires.health.links.steady(forecast.start)[wires.label]
+    excused, lagging = slow.copy(), [NO_INTS]
+    for traffic in (x for x in tenant.traffic if x not in tenant.inside_units):
+        row = estimate.rows(traffic, forecast.factors).argmax()
+        bundle = next(x for x in traffic.bundles if row in x.rows)
+        links = wires.places[traffic][bundle.links[bundle.rows == row]]
+        excused[links] = False
+        if slow[links].any():
+            lagging.append(traffic.groups.ranks[row])
+    return np.flatnonzero(excused), np.unique(np.concatenate(lagging))
 
 
 def _has_way_round(tenant: Tenant, wires: Wires, router: Router) -> Bools:

@@ -78,6 +78,15 @@ class Estimate:
                         )
                         self._strains[traffic].append(strain)
 
+    def rows(self, traffic: Traffic, factors: Floats) -> Floats:
+        """The seconds a step of each row's calls."""
+        rows = self._healthy[traffic].copy()
+        for strain in self._strains[traffic]:
+            extra = np.zeros(len(rows))
+            np.maximum.at(extra, strain.rows, strain.extra(factors))
+            rows += extra
+        return rows
+
     def stages(self, speeds: Floats, factors: Floats) -> tuple[Floats, float]:
         """The seconds a step of each unit and role, and of the longest traffic between units.
 
@@ -86,12 +95,8 @@ class Estimate:
         slowest = np.full(self.units * self.roles, np.inf)
         np.minimum.at(slowest, self.cell, np.maximum(speeds, STOPPED))
         total, between = np.tile(self.compute, self.units) / slowest, 0.0
-        for traffic, healthy in self._healthy.items():
-            rows = healthy.copy()
-            for strain in self._strains[traffic]:
-                extra = np.zeros(len(rows))
-                np.maximum.at(extra, strain.rows, strain.extra(factors))
-                rows += extra
+        for traffic in self._healthy:
+            rows = self.rows(traffic, factors)
             if traffic in self.tenant.inside_units:
                 longest = np.zeros(len(total))
                 np.maximum.at(longest, self.cell[traffic.groups.ranks[:, 0]], rows)

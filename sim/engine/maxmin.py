@@ -5,19 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sim.fabric.arrays import Ints, distinct
+
 _TIE = 1 + 1e-13
 
 
 def max_min_rates(
-    paths: Sequence[ArrayLike], capacity: ArrayLike, weights: Sequence[ArrayLike] | None = None
+    paths: Sequence[Sequence[int] | Ints],
+    capacity: ArrayLike,
+    weights: Sequence[ArrayLike] | None = None,
 ) -> list[float]:
     """The rate of each activity, such that none can gain without a slower one losing.
 
     Activity a uses `rate[a] * weights[a][i]` of link `paths[a][i]`; weights default to 1. Every
     path must have a link.
     """
-    lengths = np.array([np.size(path) for path in paths])
-    used, link = np.unique(np.concatenate(paths), return_inverse=True)
+    lengths = np.array([len(path) for path in paths])
+    used, link = distinct(np.concatenate(paths))
     weight = np.ones(len(link)) if weights is None else np.concatenate(weights)
     left = np.asarray(capacity, np.float64)[used]
     rates = np.zeros(len(paths))
@@ -37,4 +41,4 @@ def max_min_rates(
         )
         left = np.maximum(left - taken, 0.0)
         link, weight, rising, lengths = link[~gone], weight[~gone], rising[~held], lengths[~held]
-    return [float(rate) for rate in rates]
+    return list(rates.tolist())

@@ -8,10 +8,10 @@ import numpy as np
 from sim.engine import effort
 from sim.engine.banding import band
 from sim.engine.folding import fold
-from sim.engine.quotient import Quotient
+from sim.engine.quotient import Cohorts, Quotient
 from sim.engine.traffic import Router, Tenant
 from sim.engine.wires import Wires
-from sim.fabric.arrays import Bools, Ints
+from sim.fabric.arrays import Ints
 from sim.spec.errors import ScenarioError
 from sim.spec.scenario import Method
 from sim.workloads.program import Groups
@@ -20,10 +20,8 @@ from sim.workloads.program import Groups
 @dataclass(frozen=True)
 class Partition:
     method: Method
-    cohorts: list[Ints]
-    """For each job, each rank's cohort, counted from 0."""
-    pacing: list[Bools]
-    """For each job, the ranks whose chips and links set their cohort's pace."""
+    cohorts: list[Cohorts]
+    """By job."""
     quotient: Quotient
     grain: dict[Groups, int] = field(default_factory=dict)
     """For groups that crowd each other, how many calls in a row are played as one."""
@@ -41,13 +39,13 @@ def partition(
     if method != "unfolded":
         cohorts = fold(tenants, wires, cheap if method == "auto" else effort.MOST)
     if cohorts is not None:
-        everyone = [np.ones(len(part), np.bool_) for part in cohorts]
-        quotient = Quotient(tenants, wires, cohorts, everyone)
+        exact = [Cohorts(part, np.ones(len(part), np.bool_)) for part in cohorts]
+        quotient = Quotient(tenants, wires, exact)
         crowds = effort.crowds(tenants, quotient)
         if method != "auto":
             effort.check(sum(crowd.least for crowd in crowds), method)
         if method != "auto" or sum(crowd.effort() for crowd in crowds) <= effort.CROWDED:
-            return Partition("folded" if method == "auto" else method, cohorts, everyone, quotient)
+            return Partition("folded" if method == "auto" else method, exact, quotient)
     if method == "folded":
         raise ScenarioError(
             "faults, variation or placement leave too little symmetry to fold: the exact replay "
@@ -64,13 +62,11 @@ def _banded(
     """Where a layer's calls crowd shared links, they are merged, and `auto` also drops bands."""
     notes: list[str] = []
     while True:
-        cohorts, pacing = map(
-            list, zip(*(band(x, wires, router, bands) for x in tenants), strict=True)
-        )
+        cohorts = [band(tenant, wires, router, bands) for tenant in tenants]
         total = sum(
-            effort.of_cohorts(x.workload, part) for x, part in zip(tenants, cohorts, strict=True)
+            effort.of_cohorts(x.workload, y.of) for x, y in zip(tenants, cohorts, strict=True)
         )
-        quotient = Quotient(tenants, wires, cohorts, pacing)
+        quotient = Quotient(tenants, wires, cohorts)
         crowds = effort.crowds(tenants, quotient)
         grains = (1 << power for power in range(11))
         grain = next(
@@ -92,4 +88,4 @@ def _banded(
     if any(tenant.sampled for tenant in tenants):
         notes.append("Groups lie in too many ways to route each, so alike ones share a route.")
     grains_of = {crowd.groups: grain for crowd in crowds}
-    return Partition("banded", cohorts, pacing, quotient, grains_of, tuple(notes))
+    return Partition("banded", cohorts, quotient, grains_of, tuple(notes))

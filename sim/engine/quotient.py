@@ -3,13 +3,27 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from sim.engine.traffic import Bundle, Tenant, Traffic, classes
 from sim.engine.wires import Wires
-from sim.fabric.arrays import Bools, Ints, distinct, firsts, members, mixed
+from sim.fabric.arrays import NO_INTS, Bools, Ints, distinct, firsts, members, mixed
+
+_ALL, _PACED, _BETWEEN = 1, 2, 4
+
+
+class Cohorts(NamedTuple):
+    """How one job's ranks are gathered."""
+
+    of: Ints
+    """Each rank's cohort, counted from 0."""
+    pacing: Bools
+    """Whether each rank's chip and links set its cohort's pace."""
+    excused: Ints = NO_INTS
+    """The links of the wires that do not hold back its traffic between units."""
 
 
 @dataclass(eq=False)
@@ -23,8 +37,8 @@ class Rows:
     """The cohorts that make the calls."""
     targets: list[int]
     """The cohorts that receive them, if they are sends."""
-    watched_only: bool
-    """Whether only watched links can hold it back."""
+    heeds: int
+    """The links that can hold it back have this bit set in `Quotient.heeded`."""
     bundles: list[Bundle] = field(default_factory=list)
     """Those that `rows` are in."""
     crossings: list[tuple[Bundle, Ints, Ints]] = field(default_factory=list)
@@ -36,62 +50,68 @@ class Rows:
 class Quotient:
     """Links of a class have one capacity, one history and the same load from every team.
 
-    In a band, the units that do not set the pace add their load everywhere, but hold the band back
-    only on watched links: trunks, and the links of the units that do.
+    Every row adds its load to all its links. In a band, though, a team is held back only by trunks
+    and by the links of the units that set the pace.
     """
 
     def __init__(
-        self, tenants: Sequence[Tenant], wires: Wires, cohorts: list[Ints], pacers: list[Bools]
+        self, tenants: Sequence[Tenant], wires: Wires, gathered: Sequence[Cohorts]
     ) -> None:
-        self.wires, partly = wires, not all(pacing.all() for pacing in pacers)
+        self.wires, partly = wires, not all(x.pacing.all() for x in gathered)
         self.teams: list[list[Rows]] = [[] for _ in tenants]
         """By job."""
-        colours, watched = wires.colours(), np.zeros(len(wires.ids), np.bool_)
+        colours, heeded = wires.colours(), np.full(len(wires.ids), _ALL | _BETWEEN, np.uint8)
         found: list[tuple[Traffic, Ints, list[Rows]]] = []
-        for tenant, cohort, pacing, teams in zip(tenants, cohorts, pacers, self.teams, strict=True):
+        for tenant, (cohort, pacing, excused), teams in zip(
+            tenants, gathered, self.teams, strict=True
+        ):
             for traffic in tenant.traffic:
-                partial = not pacing.all() and traffic in tenant.inside_units
-                paced = pacing[traffic.groups.ranks[:, 0]] | (not partial)
+                heeds = _ALL
+                if excused.size and traffic not in tenant.inside_units:
+                    heeds, places = _BETWEEN, wires.places[traffic]
+                    heeded[places[np.isin(places, excused)]] &= ~np.uint8(_BETWEEN)
+                elif not pacing.all() and traffic in tenant.inside_units:
+                    heeds = _PACED
+                paced = pacing[traffic.groups.ranks[:, 0]] | (heeds != _PACED)
                 seats = cohort[traffic.groups.ranks]
                 team = _meetings(2 * seats + np.arange(2) if traffic.sends else seats)
-                mine = list(_teams(traffic, team, cohort, paced, partial))
+                mine = list(_teams(traffic, team, cohort, paced, heeds))
                 places, tint = wires.places[traffic], np.zeros(len(traffic.links), np.uint64)
                 team_colours = mixed(np.arange(len(mine)), len(found)) | np.uint64(1)
                 for bundle in traffic.bundles:
                     edges = team_colours[team[bundle.rows], None] * bundle.layout.link_colours
                     np.add.at(tint, bundle.links.ravel(), edges.ravel())
                     if partly and traffic in tenant.inside_units:
-                        watched[places[bundle.links[paced[bundle.rows]]]] = True
+                        heeded[places[bundle.links[paced[bundle.rows]]]] |= _PACED
                     for index in np.unique(team[bundle.rows[paced[bundle.rows]]]).tolist():
                         mine[index].bundles.append(bundle)
                 colours[places] += tint
                 found.append((traffic, team, mine))
                 teams += mine
         if partly:
-            watched |= np.isin(wires.zone, wires.zone[watched & (wires.zone >= 0)])
-            watched |= wires.ids >= min((x.start for x in wires.fabric.trunks), default=np.inf)
-            colours += mixed(watched)
+            zones = wires.zone[(heeded & _PACED > 0) & (wires.zone >= 0)]
+            trunks = min((x.start for x in wires.fabric.trunks), default=np.inf)
+            heeded[np.isin(wires.zone, zones) | (wires.ids >= trunks)] |= _PACED
+        heeded[wires.slack] = 0
+        colours += heeded
         self.of: Ints = classes(colours)
         """The class of each link of the wires."""
         self.first = firsts(self.of)
         """The link that stands for each class."""
-        self._watched, self._slack = watched[self.first], wires.slack[self.first]
+        self.heeded = heeded[self.first]
         stands_for = np.full(len(wires.ids), -1, np.int32)
         stands_for[self.first] = np.arange(len(self.first))
         for traffic, team, mine in found:
-            self._cross(traffic, team, mine, stands_for, watched)
+            self._cross(traffic, team, mine, stands_for)
 
     def binds(self, team: Rows, classes: Ints) -> Bools:
         """Whether each of these classes of links can hold the team back."""
-        return ~self._slack[classes] & (self._watched[classes] | (not team.watched_only))
+        return self.heeded[classes] & team.heeds > 0
 
-    def _cross(
-        self, traffic: Traffic, team: Ints, teams: list[Rows], stands_for: Ints, watched: Bools
-    ) -> None:
+    def _cross(self, traffic: Traffic, team: Ints, teams: list[Rows], stands_for: Ints) -> None:
         places = self.wires.places[traffic]
         local, avoidable = stands_for[places], self.wires.avoidable[places]
-        if teams[0].watched_only:
-            avoidable &= watched[places]
+        avoidable[avoidable] = self.binds(teams[0], self.of[places[avoidable]])
         for bundle in traffic.bundles:
             crossed = local[bundle.links]
             row, column = np.nonzero(crossed >= 0)
@@ -115,9 +135,7 @@ def _meetings(cohorts: Ints) -> Ints:
         np.minimum.at(leader, cohorts.ravel(), np.repeat(lowest, cohorts.shape[1]))
 
 
-def _teams(
-    traffic: Traffic, team: Ints, cohort: Ints, paced: Bools, partial: bool
-) -> Iterator[Rows]:
+def _teams(traffic: Traffic, team: Ints, cohort: Ints, paced: Bools, heeds: int) -> Iterator[Rows]:
     def seated(ranks: Ints) -> dict[int, list[int]]:
         size, found = int(cohort.max()) + 1, defaultdict(list)
         for key in np.sort(pd.unique((team[:, None] * size + cohort[ranks]).ravel())).tolist():
@@ -129,4 +147,4 @@ def _teams(
         seated(traffic.groups.ranks[:, traffic.callers.shape[1] :]),
     )
     for index, rows in members(team):
-        yield Rows(traffic, rows[paced[rows]], callers[index], targets[index], partial)
+        yield Rows(traffic, rows[paced[rows]], callers[index], targets[index], heeds)

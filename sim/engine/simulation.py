@@ -41,8 +41,8 @@ class Simulation:
         quotient = self.partition.quotient
         self.network = Network(self.env, quotient, router, Dials())
         self.jobs = [JobState(tenant, self.network.arbiter, fuse) for tenant in tenants]
-        for job, cohort, pacing, teams in zip(
-            self.jobs, self.partition.cohorts, self.partition.pacing, quotient.teams, strict=True
+        for job, (cohort, pacing, _), teams in zip(
+            self.jobs, self.partition.cohorts, quotient.teams, strict=True
         ):
             job.chips = [Chip(job, x) for x in self._cohorts(job.tenant, cohort, pacing)]
             for rows in teams:

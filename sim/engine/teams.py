@@ -179,6 +179,7 @@ class Team:
         used = payload > 1e-12 * payload.max()
         classes, slack = classes[used], network.slack[classes[used]]
         binding = network.quotient.binds(self.rows, classes)
+        binding = binding if binding.any() else ~slack
         spans: list[tuple[int, int, int]] | None = [] if slack.any() else None
         load = Load(classes, payload[used], np.flatnonzero(binding), busy[used][binding], spans)
         network.loads.append(load)

@@ -21,11 +21,11 @@ class Timeline:
 
     def __init__(self, simulation: Simulation, ranks: Sequence[int] | None) -> None:
         self._followed: list[tuple[str, int, list[Span]]] = []
-        most = max(map(len, simulation.partition.cohorts))
+        most = max(len(job.tenant.endpoints) for job in simulation.jobs)
         if ranks and max(ranks) >= most:
             message = f"no job has a rank {max(ranks)}: the largest has ranks 0 to {most - 1}."
             raise ScenarioError(message, ("timeline_ranks",))
-        for job, cohorts in zip(simulation.jobs, simulation.partition.cohorts, strict=True):
+        for job, (cohorts, *_) in zip(simulation.jobs, simulation.partition.cohorts, strict=True):
             leads = firsts(job.tenant.workload.role)
             leads = leads[np.unique(np.linspace(0, len(leads) - 1, MAX_RANKS).round().astype(int))]
             for rank in dict.fromkeys(leads.tolist() if ranks is None else ranks):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.fabric.arrays import NO_INTS, Floats, Ints, members
+from sim.fabric.arrays import NO_INTS, Bools, Floats, Ints, members
 from sim.fabric.network import Fabric
 from sim.spec.errors import ScenarioError
 from sim.spec.faults import Component, Fault
@@ -75,6 +75,18 @@ class Timelines:
                 mean[label] += (b - a) / (end - start) * factor
                 down[label] += (b - a) / (end - start) * (not factor)
         return mean, down
+
+    def steady(self, start: float) -> Bools:
+        """For each label, whether it keeps one speed, and is up, from `start` on."""
+        return np.array(
+            [
+                all(
+                    x.start <= start and math.isinf(x.end) and x.factor and x.dial < 0
+                    for x in spells
+                )
+                for spells in self.timelines
+            ]
+        )
 
     @cached_property
     def may_stop(self) -> Ints:

@@ -16,7 +16,9 @@ def assert_same(one, other):
     for table, keys in {"jobs": "name", "chips": "chip", "steps": ["job", "step"]}.items():
         left, right = (x.tables[table].set_index(keys) for x in (one, other))
         pd.testing.assert_frame_equal(left, right, rtol=1e-9, atol=1e-9 * span)
-    left, right = (x.tables["breakdown"].set_index(["job", "category"]).chip_s for x in (one, other))
+    left, right = (
+        x.tables["breakdown"].set_index(["job", "category"]).chip_s for x in (one, other)
+    )
     assert left.sub(right, fill_value=0).abs().max() <= 1e-9 * left.sum()
     left, right = (
         (links.carried_bytes * links["count"]).groupby(links.name).sum()
@@ -41,7 +43,9 @@ def assert_lawful(outcome, chips):
 @pytest.mark.parametrize(("seed", "faults"), CASES)
 def test_folded_and_fused_equal_the_plain_run(seed, faults):
     scenario = random_scenario(seed, faults)
-    folded, unfolded, banded = (sim.load(scenario, {"method": x}) for x in ("folded", "unfolded", "banded"))
+    folded, unfolded, banded = (
+        sim.load(scenario, {"method": x}) for x in ("folded", "unfolded", "banded")
+    )
     plain = replay(unfolded, fuse=False)
     assert_lawful(plain, folded.cluster.chips)
     assert_same(plain, replay(unfolded))

@@ -92,7 +92,9 @@ def test_a_detour_shares_the_links_that_it_borrows():
 
 def test_traffic_goes_round_a_dead_chip():
     assert end(one_domain(4, "ring"), transfer("a", 0, 2)) == pytest.approx(0.005)
-    assert end(one_domain(4, "ring"), transfer("a", 0, 2), faults=[{"chip": 1}]) == pytest.approx(0.010)
+    assert end(one_domain(4, "ring"), transfer("a", 0, 2), faults=[{"chip": 1}]) == pytest.approx(
+        0.010
+    )
 
 
 def test_traffic_moves_to_the_nodes_other_nics_and_back():

@@ -66,7 +66,9 @@ def test_a_call_starts_when_its_last_rank_arrives(play):
     assert tables["timeline"].query("stream == 'dp'").start_s.tolist() == pytest.approx([0.004] * 2)
 
 
-@pytest.mark.parametrize("ops", [[Communicate(REDUCE, ms(20))], [Launch(REDUCE, 0), ms(20), Wait(0)]])
+@pytest.mark.parametrize(
+    "ops", [[Communicate(REDUCE, ms(20))], [Launch(REDUCE, 0), ms(20), Wait(0)]]
+)
 def test_a_call_in_flight_takes_its_share_of_the_compute(play, ops):
     # 10 ms at 80% leaves 12 ms of the work.
     assert play(ops, interference=0.2)["jobs"].end_s[0] == pytest.approx(0.022)
@@ -88,7 +90,9 @@ def test_other_traffic_opens_a_fused_block_in_mid_call(play):
 
 
 def test_a_rank_that_never_joins_is_named(play):
-    with pytest.raises(sim.ScenarioError, match=r"deadlock: rank 0 waits in all_reduce .* for rank 1"):
+    with pytest.raises(
+        sim.ScenarioError, match=r"deadlock: rank 0 waits in all_reduce .* for rank 1"
+    ):
         play([Communicate(REDUCE)], [ms(1)])
 
 
@@ -107,11 +111,19 @@ def test_ranks_that_make_different_calls_are_named(play):
     ("jobs", "keys", "message"),
     [
         ([training(steps=1_000_000)], {}, r"1,000,000 steps .* would take about .* `campaign`"),
-        ([training(steps=10_000, parallel={"pp": 2})], {"method": "unfolded"}, "Use `method: auto`"),
+        (
+            [training(steps=10_000, parallel={"pp": 2})],
+            {"method": "unfolded"},
+            "Use `method: auto`",
+        ),
         ([training("a"), training("b")], {}, "needs all 64 chips, as it gives no `chips`"),
         ([training(placement=[0, 64])], {}, "no chip 64"),
         ([training(placement=[1, 1])], {}, "lists chip 1 twice"),
-        ([training("a", placement=[0, 1]), training("b", placement=[1, 2])], {}, "both placed on chip 1"),
+        (
+            [training("a", placement=[0, 1]), training("b", placement=[1, 2])],
+            {},
+            "both placed on chip 1",
+        ),
         ([transfer("a", 0, 64)], {}, "no chip 64"),
         ([training()], {"timeline_ranks": [64]}, "no job has a rank 64"),
     ],

@@ -31,9 +31,14 @@ def test_every_activity_has_a_full_link_on_which_it_is_the_fastest(seed):
     weight = rng.integers(0, 3, (12, 8)) * (rng.random((12, 8)) < 0.4)
     weight[np.arange(12), rng.integers(8, size=12)] = 1
     capacity = rng.integers(1, 5, 8)
-    rates = np.array(max_min_rates([np.flatnonzero(x) for x in weight], capacity, [x[x > 0] for x in weight]))
+    rates = np.array(
+        max_min_rates([np.flatnonzero(x) for x in weight], capacity, [x[x > 0] for x in weight])
+    )
     assert np.all(rates @ weight <= capacity * (1 + 1e-12))
-    full, fastest = np.isclose(rates @ weight, capacity), (rates[:, None] * (weight > 0)).max(axis=0)
+    full, fastest = (
+        np.isclose(rates @ weight, capacity),
+        (rates[:, None] * (weight > 0)).max(axis=0),
+    )
     assert ((weight > 0) & full & np.isclose(rates[:, None], fastest)).any(axis=1).all()
 
 
@@ -51,7 +56,9 @@ def test_flows_end_when_simgrid_ends_them(case):
 
     sends = [env.process(send(flow)) for flow in case["flows"]]
     env.run()
-    assert [x.value for x in sends] == pytest.approx([x["finish_s"] for x in case["flows"]], rel=1e-9)
+    assert [x.value for x in sends] == pytest.approx(
+        [x["finish_s"] for x in case["flows"]], rel=1e-9
+    )
 
 
 def test_two_transfers_share_a_link_until_one_ends():
@@ -60,7 +67,9 @@ def test_two_transfers_share_a_link_until_one_ends():
     assert result.jobs.end_s.tolist() == pytest.approx([0.020, 0.030])
     assert result.jobs.slowdown.tolist() == pytest.approx([2, 1.5])
     busiest = result.links.iloc[0]
-    assert (busiest["count"], busiest.carried_bytes, busiest.utilisation) == pytest.approx((2, 3e9, 1))
+    assert (busiest["count"], busiest.carried_bytes, busiest.utilisation) == pytest.approx(
+        (2, 3e9, 1)
+    )
 
 
 @pytest.mark.parametrize(("start", "peak"), [("5 ms", 1.0), ("10 ms", 0.5)])

@@ -7,11 +7,21 @@ MODEL = {"layers": 4, "hidden": 1024, "heads": 8, "ffn": 4096, "vocab": 8192}
 
 
 def dimension(name, wiring, size, bandwidth="100 GB/s", latency=0):
-    return {"name": name, "wiring": wiring, "size": size, "bandwidth": bandwidth, "latency": latency}
+    return {
+        "name": name,
+        "wiring": wiring,
+        "size": size,
+        "bandwidth": bandwidth,
+        "latency": latency,
+    }
 
 
 def one_domain(chips, wiring="switch", latency=0):
-    return {"chips": chips, "chip": CHIP, "scale_up": [dimension("x", wiring, chips, latency=latency)]}
+    return {
+        "chips": chips,
+        "chip": CHIP,
+        "scale_up": [dimension("x", wiring, chips, latency=latency)],
+    }
 
 
 def lone_chips(chips, per_node=1, **keys):
@@ -21,11 +31,25 @@ def lone_chips(chips, per_node=1, **keys):
 
 
 def ring(size="1 GB", name="ring", **keys):
-    return {"name": name, "kind": "collective", "op": "all_reduce", "algorithm": "ring", "size": size, **keys}
+    return {
+        "name": name,
+        "kind": "collective",
+        "op": "all_reduce",
+        "algorithm": "ring",
+        "size": size,
+        **keys,
+    }
 
 
 def transfer(name, source, target, size="1 GB", **keys):
-    return {"name": name, "kind": "transfer", "source": source, "target": target, "size": size, **keys}
+    return {
+        "name": name,
+        "kind": "transfer",
+        "source": source,
+        "target": target,
+        "size": size,
+        **keys,
+    }
 
 
 def training(name="train", micro_batches=4, **keys):
@@ -48,15 +72,24 @@ def random_scenario(seed, faults=0):
         parallel["schedule"] = any_of("1f1b", "gpipe")
         if parallel["schedule"] == "1f1b" and pp == 2:
             parallel["virtual_stages"] = any_of(1, 2)
-        job = training(name, parallel=parallel, chips=tp * cp * pp * dp // ranks, steps=any_of(1, 2))
+        job = training(
+            name, parallel=parallel, chips=tp * cp * pp * dp // ranks, steps=any_of(1, 2)
+        )
         job |= {"placement": any_of("packed", "packed", "spread", "random"), "bucket_size": "8 MB"}
-        job["software"] = {"base": "ideal", "interference": any_of(0, 0.1), "tp_overlap": any_of(0, 0.5)}
+        job["software"] = {
+            "base": "ideal",
+            "interference": any_of(0, 0.1),
+            "tp_overlap": any_of(0, 0.5),
+        }
         jobs.append(job | {"overlap_gradients": True, "start": any_of(0, 0, "1 ms")})
         chips += job["chips"]
     chips = max(chips + any_of(0, 3, 8), 16)
     if any_of(False, True):
         jobs.append(transfer("noise", 0, chips - 1, "100 MB"))
-    x, y = any_of(("ring", 4), ("switch", 4), ("full_mesh", 4)), any_of(("ring", 1), ("ring", 2), ("ring", 3))
+    x, y = (
+        any_of(("ring", 4), ("switch", 4), ("full_mesh", 4)),
+        any_of(("ring", 1), ("ring", 2), ("ring", 3)),
+    )
     cluster = {
         "chips": chips,
         "ranks_per_chip": ranks,
@@ -83,7 +116,14 @@ def random_scenario(seed, faults=0):
             {"group": ["pod", node // 2]},
         )
         factor = any_of(0, 0.3, 0.8)
-        lasts = {"duration": f"{rng.uniform(0.1, 3)} ms"} if not factor or any_of(False, True) else {}
+        lasts = (
+            {"duration": f"{rng.uniform(0.1, 3)} ms"} if not factor or any_of(False, True) else {}
+        )
         return target | lasts | {"factor": factor, "start": any_of(0, f"{rng.uniform(0, 5)} ms")}
 
-    return {"seed": seed, "cluster": cluster, "jobs": jobs, "faults": [fault() for _ in range(faults)]}
+    return {
+        "seed": seed,
+        "cluster": cluster,
+        "jobs": jobs,
+        "faults": [fault() for _ in range(faults)],
+    }

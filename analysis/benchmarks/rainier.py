@@ -1,0 +1,103 @@
+"""Time and memory of replaying a step, from 64 to 4,194,304 chips, and with faults at Rainier's size.
+
+Each case is the whole `ultrasim run` command in a process of its own.
+
+    python analysis/benchmarks/rainier.py [cases|scaling] [--plot docs/images/scaling.png]
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+import sim
+
+BENCH = Path(__file__).with_name("rainier-bench.yaml")
+CHIPS = 524_288
+
+
+def measure(overrides: dict[str, Any]) -> tuple[float, float, dict[str, Any]]:
+    """The seconds, the peak GiB and the summary."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "case.json")
+        path.write_text(json.dumps({"extends": str(BENCH.resolve()), "set": overrides}))
+        start = time.perf_counter()
+        command = [sys.executable, "-m", "sim", "run", str(path), "--json"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+            output = process.stdout.read()
+            usage = os.wait4(process.pid, 0)[2]
+    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return time.perf_counter() - start, peak_bytes / 2**30, json.loads(output)["summary"]
+
+
+def sized(chips: int) -> dict[str, Any]:
+    """Up to 16 stages of 8 layers, each an UltraServer wide, and 32 microbatches a replica."""
+    stages = min(16, chips // 64)
+    job = {"model": {"layers": 8 * stages}, "parallel": {"pp": stages}, "check_memory": False}
+    return {"cluster.chips": chips, "jobs.pretrain": job | {"global_batch": chips // stages // 2}}
+
+
+def cases() -> None:
+    rng = np.random.default_rng(0)
+    slow = [
+        {("chip", "nic")[index % 2]: int(rng.integers(CHIPS)), "factor": rng.uniform(0.5, 0.95)}
+        for index in range(1000)
+    ]
+    for name, overrides in {
+        "healthy": {},
+        "487 replicas": sized(487 * 1024),
+        "one slow chip": {"faults": [{"chip": 17, "factor": 0.5}]},
+        "one dead NIC": {"faults": [{"nic": 17}]},
+        "one dead NeuronLink": {"faults": [{"link": [0, 1]}]},
+        "2% variation, 1,000 slow chips and NICs": {"variation": "2%", "faults": slow},
+        "random placement": {"jobs.pretrain.placement": "random"},
+    }.items():
+        seconds, gib, summary = measure(overrides)
+        print(
+            f"{name}: {seconds:.1f} s, {gib:.2f} GiB, {summary['method']}, {summary['agents']} cohorts",
+            flush=True,
+        )
+    runs = [sim.run("llama-70b").summary for _ in range(2)]
+    print(f"llama-70b on {runs[1]['chips']:,} chips, once imported: {runs[1]['wall_s']:.2f} s")
+
+
+def scaling(plot: Path | None) -> None:
+    sizes = [64 * 4**power for power in range(9)]
+    seconds, gib, _ = zip(*(measure(sized(chips)) for chips in sizes), strict=True)
+    for row in zip(sizes, seconds, gib, strict=True):
+        print("{:>9,} chips: {:5.1f} s, {:.2f} GiB".format(*row))
+    if plot:
+        figure, panels = plt.subplots(1, 2, figsize=(8, 3), layout="constrained")
+        for axes, values, label in zip(
+            panels, (seconds, gib), ("seconds", "peak memory, GiB"), strict=True
+        ):
+            axes.loglog(sizes, values, "o-", label="measured")
+            axes.loglog(
+                sizes[-3:],
+                np.multiply(sizes[-3:], values[-3] / sizes[-3]),
+                ":",
+                color="grey",
+                label="linear",
+            )
+            axes.set(xlabel="chips", ylabel=label)
+        panels[0].legend(frameon=False)
+        figure.savefig(plot, dpi=110)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=["cases", "scaling"])
+    parser.add_argument("--plot", type=Path)
+    arguments = parser.parse_args()
+    if arguments.part != "scaling":
+        cases()
+    if arguments.part != "cases":
+        scaling(arguments.plot)
