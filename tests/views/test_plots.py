@@ -1,0 +1,154 @@
+"""What each plot draws, read back from its axes."""
+
+import io
+
+import matplotlib
+import numpy as np
+import paper
+import pytest
+from matplotlib import pyplot
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+import sim
+from sim.views.plots import PLOTS
+
+matplotlib.use("agg")
+AWKWARD = "_$\\frac{$ <b>"
+"""Matplotlib hides a label that starts so, and cannot parse what lies between its dollar signs."""
+
+
+@pytest.fixture(autouse=True)
+def _no_figures_left():
+    yield
+    pyplot.close("all")
+
+
+@pytest.fixture(scope="module")
+def pipeline():
+    job = {"name": AWKWARD, "steps": 2, "parallel": {"tp": 2, "pp": 2}}
+    return sim.run(paper.training(), {"jobs.0": job, "cluster.scale_up.0.name": AWKWARD})
+
+
+@pytest.fixture(scope="module")
+def queue():
+    """One job loses an hour's work and waits an hour for its chip; the next waits for it."""
+    job = {"kind": "fixed", "runtime": "2 h"}
+    return sim.run(
+        {
+            "cluster": paper.cluster(),
+            "campaign": {"takes_out": "chip"},
+            "faults": [{"chip": 0, "start": "1 h", "duration": "1 h"}],
+            "jobs": [job | {"name": AWKWARD}, job | {"name": "next", "chips": 4}],
+        }
+    )
+
+
+def texts(ax):
+    return [text.get_text() for text in ax.findobj(Text)]
+
+
+@pytest.mark.parametrize("kind", PLOTS)
+def test_every_plot_draws_every_kind_of_result_and_leaves_names_as_text(kind, pipeline, queue):
+    settings = dict(matplotlib.rcParams)
+    for result in (pipeline, queue):
+        ax = result.plot(kind)
+        assert isinstance(ax, Axes)
+        ax.figure.savefig(io.BytesIO(), format="svg")
+    assert dict(matplotlib.rcParams) == settings
+
+
+def test_a_plot_with_no_data_says_what_would_give_it_some(pipeline, queue):
+    assert any("Add `campaign`" in text for text in texts(pipeline.plot.goodput()))
+    assert any("without `campaign`" in text for text in texts(queue.plot.timeline()))
+
+
+def test_a_plot_uses_the_axes_that_it_is_given(pipeline):
+    ax = Figure().add_subplot()
+    assert pipeline.plot.links(ax=ax) is ax
+    assert not pyplot.get_fignums()
+
+
+def test_the_ledger_shows_each_line_s_share(queue):
+    def shares(ax):
+        names = [label.get_text() for label in ax.get_yticklabels()]
+        return dict(zip(names, (bar.get_width() for bar in ax.patches), strict=True))
+
+    # Of 8 chips × 6 h: 16 + 8 chip-hours of work, 8 idle, 8 lost, 7 waiting and 1 down.
+    expected = {"compute": 24, "idle": 8, "lost_work": 8, "waiting": 7, "down": 1}
+    assert shares(queue.plot.ledger()) == pytest.approx({k: x / 48 for k, x in expected.items()})
+    assert shares(queue.plot.ledger("next")) == {"compute": 1}
+
+
+def test_goodput_falls_while_work_is_lost_and_ends_at_the_job_s(queue):
+    hours, goodput = queue.plot.goodput(AWKWARD).lines[0].get_data()
+    assert np.interp([1.5, 3, 4], hours, goodput) == pytest.approx([0, 1 / 3, 1 / 2])
+    assert f"{AWKWARD}: 50.0%" in texts(queue.plot.goodput())
+
+
+def test_occupancy_stacks_up_to_the_cluster(queue):
+    held, _, everything = (layer.get_data() for layer in queue.plot.occupancy().patches)
+    assert held.values @ np.diff(held.edges) == pytest.approx(48 - 8 - 1)
+    assert set(everything.values) == {8}
+
+
+def test_the_schedule_shows_the_wait_and_the_run(queue):
+    bars = [path.get_extents() for x in queue.plot.schedule().collections for path in x.get_paths()]
+    second = [(bar.x0, bar.x1) for bar in bars if bar.y0 > 0.5]
+    assert (second[0], second[-1]) == ((0, 4), (4, 6))
+
+
+def test_the_timeline_keeps_each_rank_s_busy_time(pipeline):
+    ax = pipeline.plot.timeline(step=1)
+    start, end = pipeline.steps[["start_s", "end_s"]].iloc[1]
+    unit_s = (end - start) / np.ptp(ax.get_xlim())
+    drawn = sum(
+        box.width * (colour[3] - 0.15) / 0.85
+        for bars in ax.collections
+        for path, colour in zip(bars.get_paths(), bars.get_facecolor(), strict=True)
+        if (box := path.get_extents()).y0 == -0.42
+    )
+    assert ax.get_xlim()[0] == pytest.approx(start / unit_s)
+    assert drawn * unit_s == pytest.approx(pipeline.chips["compute_s"][0] / 2)
+    assert pipeline.plot.timeline(between=("10 us", "50 us")).get_xlim() == pytest.approx((10, 50))
+
+
+def test_link_load_and_bus_bandwidth_of_a_ring():
+    result = sim.run(paper.ring(), {"cluster.scale_up.0.latency": "1 us"})
+    mean = result.plot.links().containers[-1][0].get_width()
+    assert mean == pytest.approx(17.5 / 17.514)
+    ax = result.plot.bus_bandwidth()
+    sizes, rates = map(np.array, ax.lines[0].get_data())
+    assert rates == pytest.approx(1.75 * sizes / (14e-6 + 1.75 * sizes / 100e9))
+    assert list(ax.collections[0].get_offsets()[0]) == pytest.approx([1e9, 1.75e9 / 17.514e-3])
+
+
+@pytest.mark.parametrize(
+    ("system", "chips", "drawn", "rate"),
+    [
+        ("rainier", 499_712, 64, "6.25 GB/s"),  # a 200 Gb/s NIC, at 4:1
+        ("trn2", 16, 16, "512 GB/s"),  # four links of 128 GB/s
+        ("p5", 16, 8, "50 GB/s"),  # 400 Gb/s a chip
+    ],
+)
+def test_the_topology_draws_a_domain_and_each_level_s_bandwidth(system, chips, drawn, rate):
+    job = {"name": "idle", "kind": "fixed", "runtime": "1 s", "chips": 1}
+    ax = sim.run({"cluster": {"system": system, "chips": chips}, "jobs": [job]}).plot.topology()
+    assert len(ax.lines[0].get_xdata()) == drawn
+    assert rate in texts(ax)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "message"),
+    [
+        ("ledgr", {}, 'Did you mean "ledger"'),
+        ("ledger", {"job": "other"}, "no job"),
+        ("timeline", {"step": 2}, "steps 0 to 1"),
+        ("timeline", {"between": (1, 2)}, "needs a unit"),
+        ("timeline", {"between": ("2 s", "1 s")}, "after the first"),
+    ],
+)
+def test_bad_arguments_are_refused(pipeline, kind, options, message):
+    with pytest.raises(sim.ScenarioError, match=message):
+        pipeline.plot(kind, **options)

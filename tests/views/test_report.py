@@ -1,0 +1,176 @@
+"""The HTML report in a real browser, and the trace for Perfetto."""
+
+import json
+import os
+import shutil
+import subprocess
+from collections import defaultdict
+from itertools import count, pairwise
+
+import paper
+import pytest
+
+import sim
+
+MARKUP = "</title></svg><script>console.error(1)</script><img src=x>$\\a$ 訓練"
+FLAGS = (
+    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync --remote-debugging-pipe"
+)
+
+
+class Browser:
+    """Chromium, spoken to in its DevTools protocol over a pair of pipes."""
+
+    def __init__(self, process):
+        self.process, self.events, self._ids, self._unread = process, [], count(1), b""
+        self._session = {}
+        target = self.call("Target.createTarget", url="about:blank")
+        self._session = self.call("Target.attachToTarget", flatten=True, **target)
+        for domain in ("Network", "Log", "Runtime", "Page"):
+            self.call(f"{domain}.enable")
+
+    def call(self, method, **params):
+        message = {"id": next(self._ids), "method": method, "params": params} | self._session
+        self.process.stdin.write(json.dumps(message).encode() + b"\0")
+        return self._until(lambda reply: reply.get("id") == message["id"])["result"]
+
+    def _until(self, wanted):
+        while True:
+            while b"\0" not in self._unread:
+                more = self.process.stdout.read(1 << 16)
+                assert more, "Chromium ended"
+                self._unread += more
+            text, self._unread = self._unread.split(b"\0", 1)
+            self.events.append(message := json.loads(text))
+            if wanted(message):
+                return message
+
+    def value(self, expression):
+        options = {"expression": expression, "returnByValue": True, "awaitPromise": True}
+        return self.call("Runtime.evaluate", **options)["result"]["value"]
+
+    def open(self, path):
+        """What a page requests besides itself, and what it logs."""
+
+        def heard(*methods):
+            return [event["params"] for event in self.events if event.get("method") in methods]
+
+        self.value("true")
+        self.events = []
+        self.call("Page.navigate", url=path.as_uri())
+        while not self.value("location.protocol == 'file:' && document.readyState == 'complete'"):
+            self.value("new Promise(done => setTimeout(done, 20, true))")
+        self.value("document.fonts.ready.then(() => true)")
+        urls = [event["request"]["url"] for event in heard("Network.requestWillBeSent")]
+        logged = heard("Log.entryAdded", "Runtime.exceptionThrown", "Runtime.consoleAPICalled")
+        return [url for url in urls if url != path.as_uri()], logged
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on the PATH")
+    flags = [*FLAGS.split(), f"--user-data-dir={tmp_path_factory.mktemp('profile')}"]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0)
+    # Chromium reads the protocol from descriptor 3, and writes it to 4.
+    command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh", chromium, *flags]
+    with subprocess.Popen(
+        command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as child:
+        try:
+            yield Browser(child)
+        finally:
+            child.terminate()
+
+
+def step(name="train"):
+    job = {"name": name, "parallel": {"tp": 2, "pp": 2}, "steps": 2}
+    return sim.run(paper.training(name=name, description=name), {"jobs.0": job})
+
+
+def weeks(name="train"):
+    jobs = [{"name": f"{name}{n}", "kind": "fixed", "runtime": "2 h", "chips": 4} for n in range(5)]
+    fault = {"chip": 0, "start": "1 h", "duration": "1 h"}
+    cluster = paper.cluster(sources={name: {"basis": "assumed", "source": name}}, caveat=name)
+    return sim.run(
+        {"name": name, "cluster": cluster, "campaign": {}, "jobs": jobs, "faults": [fault]}
+    )
+
+
+def test_the_browser_would_notice_a_request_or_an_error(browser, tmp_path):
+    (page := tmp_path / "bad.html").write_text("<img src=missing.png><script>oops()</script>")
+    requests, logged = browser.open(page)
+    assert requests == [(tmp_path / "missing.png").as_uri()]
+    assert "oops" in json.dumps(logged)
+
+
+@pytest.mark.parametrize(
+    ("simulate", "plots"),
+    [
+        (step, ["ledger", "timeline", "links", "bus_bandwidth", "topology"]),
+        (weeks, ["ledger", "goodput", "occupancy", "schedule", "topology"]),
+    ],
+)
+def test_a_report_makes_no_request_logs_nothing_and_shows_names_as_text(
+    browser, cli, tmp_path, simulate, plots
+):
+    simulate(MARKUP).save(tmp_path / "out")
+    assert cli("report", tmp_path / "out").status == 0
+    assert browser.open(tmp_path / "out" / "report.html") == ([], [])
+    assert browser.value("document.querySelector('h1').textContent") == MARKUP
+    assert browser.value("document.querySelectorAll('script, img').length") == 0
+    drawn = "[...document.querySelectorAll('figure')].filter(x => x.offsetHeight > 100)"
+    assert browser.value(f"{drawn}.map(x => x.id)") == plots
+
+
+def test_the_answer_comes_first_then_the_plots_then_the_assumptions(tmp_path):
+    expect = {"jobs.sum.time_s": {"max": "1 ms"}}
+    page = sim.run(paper.ring(expect=expect)).save_report(tmp_path / "a.html").read_text("utf-8")
+    marks = ("takes 17.5 ms", 'class="missed"', "<svg", "Assumptions")
+    assert [page.index(mark) for mark in marks] == sorted(page.index(mark) for mark in marks)
+    assert "://" not in page
+
+
+def test_a_run_in_which_nothing_ran_has_a_report_and_a_trace(tmp_path):
+    job = {"name": "huge", "kind": "fixed", "runtime": "1 h", "chips": 64}
+    result = sim.run({"cluster": paper.cluster(), "campaign": {}, "jobs": [job]})
+    assert "was rejected" in result.save_report(tmp_path / "a.html").read_text("utf-8")
+    assert "reject" in result.save_trace(tmp_path / "a.json").read_text()
+
+
+def test_a_wrong_folder_is_refused(cli, tmp_path):
+    status, _, err = cli("report", tmp_path)
+    assert (status, list(tmp_path.iterdir())) == (2, [])
+    assert "not a saved result" in err
+    for path in (tmp_path, tmp_path / "no" / "trace.json"):
+        with pytest.raises(sim.ScenarioError, match="cannot write"):
+            sim.run(paper.ring()).save_trace(path)
+
+
+def tracks(path):
+    """The slices of each named track, and all the events."""
+    events = json.loads(path.read_text())["traceEvents"]
+    names = {(x["pid"], x["tid"]): x["args"]["name"] for x in events if x["ph"] == "M"}
+    slices = defaultdict(list)
+    for x in (event for event in events if event["ph"] == "X"):
+        slices[names[x["pid"], 0], names[x["pid"], x["tid"]]].append((x["ts"], x["ts"] + x["dur"]))
+    return slices, events
+
+
+def test_a_trace_has_every_operation_in_microseconds_and_none_overlap(cli, tmp_path):
+    (result := step()).save(tmp_path / "out")
+    assert cli("report", tmp_path / "out", "--trace").status == 0
+    slices, _ = tracks(tmp_path / "out" / "trace.json")
+    assert sum(map(len, slices.values())) == len(result.timeline) + len(result.steps)
+    assert all(a[1] <= b[0] for track in slices.values() for a, b in pairwise(track))
+    computing = sum(end - start for start, end in slices["train, rank 0", "compute"])
+    assert computing == pytest.approx(1e6 * result.chips["compute_s"][0], rel=0.01)
+
+
+def test_a_campaign_s_trace_has_its_jobs_events_and_counters(tmp_path):
+    slices, events = tracks(weeks().save_trace(tmp_path / "trace.json"))
+    assert slices["cluster", "train0"][0] == pytest.approx((0, 3.6e9))
+    assert {x["ts"] for x in events if x["name"] == "interruption"} == {3.6e9}
+    down = [(x["ts"], x["args"]["count"]) for x in events if x["name"] == "down_chips"]
+    assert down == [(0, 0), (3.6e9, 8), (7.2e9, 0)]
