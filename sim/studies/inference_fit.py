@@ -19,7 +19,7 @@ from sim.spec.base import Progress
 from sim.spec.errors import ScenarioError
 from sim.spec.software import Generation, Software
 from sim.studies.step_accuracy import ticker
-from sim.studies.step_calibration import Profile, _with_value
+from sim.studies.step_calibration import Profile, with_value
 from sim.studies.step_fit import Constants, Floats, Range, with_constants
 from sim.workloads.inference.batching import Batch, Lane, Queue
 from sim.workloads.inference.costs import serving_profile, stages
@@ -111,9 +111,9 @@ def refit_catalog(progress: Progress | None = None) -> dict[Path, str]:
     for group in _by_profile(runs):
         path = catalog.entries("software")[group[0].software.name]
         constants, chips = _Fitter(group, tick).fit_afresh(), ", ".join(_chips(_telling(group)))
-        text = _with_value(read_text(path), "serving.measured_on", f"[{chips}]")
+        text = with_value(read_text(path), "serving.measured_on", f"[{chips}]")
         for name, value in constants.items():
-            text = _with_value(text, f"serving.{name}", _written(name, value))
+            text = with_value(text, f"serving.{name}", _written(name, value))
         texts[path] = text
     return texts
 
@@ -170,7 +170,7 @@ def _typical_computes(run: InferenceRun) -> Callable[[Software], tuple[float, fl
         lane.commit(batch)
         prefills.append(batch)
     halfway = demand.final[0] - (0 if deployment.footprint.padded else demand.output[0] / 2)
-    decode = Batch(count, count * deployment.footprint.of(halfway), 0, [], count, count, 1, [], [])
+    decode = Batch(count, count * deployment.footprint.of(halfway), 0, [], count, count)
 
     def compute(software: Software) -> tuple[float, float]:
         costs = stages(

@@ -127,6 +127,3 @@ def with_value(text: str, path: str, value: object) -> str:
     lines = (rf"^{'  ' * depth}{re.escape(key)}:" for depth, key in enumerate(path.split(".")))
     pattern = re.compile("(" + r"(?s:.*?)".join(lines) + ").*", re.MULTILINE)
     return pattern.sub(lambda found: f"{found[1]} {value}", text, count=1)
-
-
-_with_value = with_value

@@ -8,7 +8,7 @@ its part up, and later computes it again.
 import heapq
 import math
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sim.workloads.inference.demand import Demand
@@ -48,10 +48,10 @@ class Batch:
     tokens: int
     sampled: int
     """How many requests get a token."""
-    times: int
-    firsts: list[int]
+    times: int = 1
+    firsts: list[int] = field(default_factory=list)
     """The requests that get their first token."""
-    lasts: list[int]
+    lasts: list[int] = field(default_factory=list)
 
 
 class Queue:
@@ -104,7 +104,7 @@ class Lane:
             self._preempt()
             preempted = True
         decodes, context = len(self._running), self._held + self._growth
-        batch = Batch(decodes, context, self._growth, [], decodes, decodes, 1, [], [])
+        batch = Batch(decodes, context, self._growth, [], decodes, decodes)
         self._held = context
         self._iteration += 1
         self._prefill(batch, -math.inf if preempted else now_s)

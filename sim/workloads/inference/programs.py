@@ -54,12 +54,12 @@ def _totals(deployment: Deployment, ladder: Ladder, busy: int) -> list[Tally]:
     decodes = float(demand.output.sum()) / busy - count
     context = deployment.footprint.of(float(demand.final.mean()))
     most = max(min(limits.requests / deployment.lanes, limits.cache / context, count), 1)
-    alone_s = sum(stage.first_s(Batch(1, context, 0, [], 1, 1, 1, [], [])) for stage in stages)
+    alone_s = sum(stage.first_s(Batch(1, context, 0, [], 1, 1)) for stage in stages)
     span_s = float(demand.arrival_s[-1] - demand.arrival_s[0])
     iterations = min(max(decodes / most, span_s / alone_s * deployment.lanes), decodes)
     size = max(round(decodes / max(iterations, 1)), 1)
-    decode = Batch(size, size * context, 0, [], size, size, 1, [], [])
-    prefill = Batch(0, 0, 0, [(0, prompt)], prompt, 1, 1, [], [])
+    decode = Batch(size, size * context, 0, [], size, size)
+    prefill = Batch(0, 0, 0, [(0, prompt)], prompt, 1)
 
     chunks = float(demand.prompt.sum()) / busy / limits.tokens
     batches = chunks + (count + iterations if len(stages) > 1 else min(3 * count, count + decodes))

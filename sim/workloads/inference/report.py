@@ -81,7 +81,7 @@ def _rates(deployment: Deployment, shifts: Sequence[Shift], seconds: float) -> d
     return {
         "tokens_per_s": float(demand.output.sum()) / seconds,
         "requests_per_s": job.requests.count / seconds,
-        "step_time_s": sum(shift.busy_s for shift in shifts) / iterations,
+        "iteration_s": sum(shift.busy_s for shift in shifts) / iterations,
         "mean_batch": sum(shift.decodes for shift in shifts) / decoding if decoding else None,
         "mfu": _flops(deployment) / (seconds * chips * cluster.chip.flops[job.weight_precision]),
     }

@@ -65,9 +65,9 @@ class Shift:
             if batch := lane.propose(now_s):
                 return self._launch(lane, batch, now_s)
         if self._flying:
-            lane, tokens = self._flying.popleft()
+            lane, sampled = self._flying.popleft()
             self._ready.append(lane)
-            send = self._ladder.nearest(self._last, tokens).send
+            send = self._ladder.nearest(self._last, sampled).send
             assert send
             return _Entry(Receive(send))
         if self.queue.waiting:
@@ -81,7 +81,7 @@ class Shift:
         if self._pipelined:
             batch.times = 1
             self._ready.remove(lane)
-            self._flying.append((lane, tokens))
+            self._flying.append((lane, batch.sampled))
         elif batch.times > 1 and 0 < gap_s < math.inf and not lane.full:
             lag_s = self._lag_s.get(self._ladder.nearest(0, tokens).tokens, gap_s)
             batch.times = min(batch.times, _iterations_in(gap_s, first_s + lag_s, rise_s))
@@ -167,6 +167,7 @@ class Server:
             yield Repeat(rung.block, rung.repeats * batch.times)
         if stage == len(stages) - 1:
             shift.finish(entry, batch, rung, clock())
+            rung = self._ladder.nearest(stage, batch.sampled) if stage else rung
         if rung.send:
             yield Send(rung.send)
 
