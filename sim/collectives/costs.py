@@ -1,7 +1,7 @@
 """What traffic costs under a library: its launch, steps, protocols and efficiencies."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import NamedTuple
 
@@ -124,17 +124,22 @@ class Tariff:
         return [Price(self.launch(demands), 0.0, 0.0), *map(self._price, demands)]
 
     def flows(self, activities: Sequence[Traffic], down: Down = frozenset()) -> tuple[Flow, ...]:
-        found, waiting = [], self.launch(activities)
+        """A flow for each activity, and one more if only rings are there to carry the launch."""
+        found: list[Flow] = []
         loads: dict[int, Loads] = {}
+        unplaced = self.launch(activities) if activities else 0.0
         for traffic in activities:
             latency, hidden = map(float, self.latencies(traffic))
-            latency, waiting = latency + waiting, 0.0
-            if hidden and latency:
-                found.append(Flow(*NO_LOADS, 0.0, latency))
-            lead, shares = max(traffic.leads.values()), self.efficiency(traffic.algorithms)
+            unplaced += latency if hidden else 0.0
             if id(traffic.blocks) not in loads:  # a round and its mirror share their arrays
                 loads[id(traffic.blocks)] = added_up(traffic.blocks)
             links, load = loads[id(traffic.blocks)]
+            lead, shares = max(traffic.leads.values()), self.efficiency(traffic.algorithms)
             blocked = bool(down) and bool(np.isin(list(down), links).any())
             found.append(Flow(links, load, lead, hidden or latency, shares, hidden > 0, blocked))
-        return tuple(found)
+        # Latency that cannot hide goes with the first flow that hides none.
+        for index, flow in enumerate(found):
+            if not flow.overlapped:
+                found[index] = replace(flow, latency_s=flow.latency_s + unplaced)
+                return tuple(found)
+        return (Flow(*NO_LOADS, 0.0, unplaced), *found) if unplaced else tuple(found)

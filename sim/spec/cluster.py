@@ -13,6 +13,7 @@ from sim.spec.software import Software
 from sim.spec.units import Bandwidth, Count, Index, Name, Number, Seconds, Watts
 
 MAX_RANKS = 1 << 24
+MAX_NICS = 1 << 25
 
 
 class Dimension(Spec):
@@ -52,7 +53,7 @@ class Dimension(Spec):
 class Nic(Spec):
     """A node's network adapters."""
 
-    count: Count = 1
+    count: Annotated[Count, Field(le=1024)] = 1
     """How many each node has."""
     bandwidth: Bandwidth
     """Of each, in one direction."""
@@ -88,7 +89,7 @@ class Cluster(Sourced):
     system: str | None = None
     """The catalog name or the path that the other keys start from."""
     chips: Count
-    ranks_per_chip: Count = 1
+    ranks_per_chip: Annotated[Count, Field(le=256)] = 1
     chip: Chip
     chips_per_node: Count | None = None
     """By default, a node is one scale-up domain."""
@@ -162,6 +163,11 @@ class Cluster(Sourced):
                     message = f'the name "{name}" is taken by another level. Pick another.'
                     raise ScenarioError(message, (key, index, "name"))
                 taken.add(name)
+        if self.nic and self.nodes * self.nic.count > MAX_NICS:
+            raise ScenarioError(
+                f"a cluster may have at most {MAX_NICS:,} NICs. Use fewer and faster ones.",
+                ("nic", "count"),
+            )
         if self.tiers and self.nic is None:
             raise ScenarioError("tiers join NICs, but there are none. Add `nic`.", ("tiers",))
         if self.sliced and any(dimension.edges for dimension in self.scale_up):

@@ -35,6 +35,7 @@ _PULL = 0.1
 near 1 is far better known, and is held up to ten times as hard."""
 _STARTS, _ROUNDS, _TRIES = 6, 12, 48
 _STEP = 1e-6
+_LEAST_SHARE = 0.01
 
 
 def constants_of(library: Library) -> Constants:
@@ -174,7 +175,10 @@ class _Problem:
         self.weight = np.where(bench.sizes[rows] >= LARGE, 2.0, 1.0)
         shares = np.array([is_share(key) for key in start])
         self.pull = _PULL * (1 + 9 * shares * np.exp(3 * self.prior))
-        self.lowest, self.highest = self.prior - 12, np.where(shares, 0.0, self.prior + 12)
+        self.lowest = np.where(
+            shares, np.minimum(np.log(_LEAST_SHARE), self.prior - 0.1), self.prior - 12
+        )
+        self.highest = np.where(shares, 0.0, self.prior + 12)
 
     def settled(self, free: Bools) -> Constants:
         """The best values of those of the `free` constants that enough runs depend on."""

@@ -58,12 +58,12 @@ library:
     - {use: [multi_ring]}
   # `ultrasim calibrate` writes the rest of this file.
   launch: 8.38 us
-  overlap: 55.3%
+  overlap: 55.2%
   efficiency:
     tree:
       nic: 95%  # not fitted
     all_to_all:
-      scale_up: 88%
+      scale_up: 88.1%
       nic: 80%  # not fitted
     in_switch:
       scale_up: 74.9%
@@ -78,19 +78,19 @@ library:
         nic: 2.3%
     ll128:
       step:
-        scale_up: 2.69 us
+        scale_up: 2.68 us
         nic: 19 us
       gap: 1 us  # not fitted
       efficiency:
-        scale_up: 62.5%
+        scale_up: 62.6%
         nic: 34%
     simple:
       step:
-        scale_up: 14.5 us
-        nic: 77.6 us
+        scale_up: 14.4 us
+        nic: 77.3 us
       gap: 3 us  # not fitted
       efficiency:
-        scale_up: 78.1%
+        scale_up: 78%
         nic: 92%  # not fitted
   startup:
-    in_switch: 32.2 us
+    in_switch: 32.3 us

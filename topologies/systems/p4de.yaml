@@ -71,19 +71,19 @@ library:
     ll:
       step:
         scale_up: 0.133 us
-        nic: 70 us
+        nic: 55.3 us
       gap: 1 us  # not fitted
       efficiency:
         scale_up: 21.8%
-        nic: 25%  # not fitted
+        nic: 2.27%
     ll128:
       step:
         scale_up: 1.39 us
-        nic: 84.7 us
+        nic: 78 us
       gap: 1 us  # not fitted
       efficiency:
         scale_up: 44.5%
-        nic: 31.9%
+        nic: 29.6%
     simple:
       step:
         scale_up: 18 us

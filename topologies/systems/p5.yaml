@@ -64,12 +64,12 @@ library:
     - {use: [multi_ring]}
   # `ultrasim calibrate` writes the rest of this file.
   launch: 8.38 us
-  overlap: 55.3%
+  overlap: 55.2%
   efficiency:
     tree:
       nic: 95%  # not fitted
     all_to_all:
-      scale_up: 88%
+      scale_up: 88.1%
       nic: 80%  # not fitted
     in_switch:
       scale_up: 74.9%
@@ -77,26 +77,26 @@ library:
     ll:
       step:
         scale_up: 0.14 us
-        nic: 6.73 us
+        nic: 11 us
       gap: 1 us  # not fitted
       efficiency:
         scale_up: 27.7%
-        nic: 0.188%
+        nic: 1%
     ll128:
       step:
-        scale_up: 2.69 us
-        nic: 17 us
+        scale_up: 2.68 us
+        nic: 17.3 us
       gap: 1 us  # not fitted
       efficiency:
-        scale_up: 62.5%
-        nic: 21.7%
+        scale_up: 62.6%
+        nic: 21.8%
     simple:
       step:
-        scale_up: 14.5 us
+        scale_up: 14.4 us
         nic: 119 us
       gap: 3 us  # not fitted
       efficiency:
-        scale_up: 78.1%
+        scale_up: 78%
         nic: 92%  # not fitted
   startup:
-    in_switch: 32.2 us
+    in_switch: 32.3 us

@@ -48,7 +48,8 @@ library:
   overlap: 50%
   rules:
     - {ops: [all_to_all], use: [mesh]}
-    - {spans: [domain], use: [multi_ring, hierarchical]}
+    - {spans: [domain], max_size: 64 MiB, use: [multi_ring, hierarchical]}
+    - {spans: [domain], use: [multi_ring]}
     - {spans: [both], use: [hierarchical]}
   protocols:
     ici:

@@ -5,7 +5,8 @@ passes slices on by 1, 2, 4, ... places, as in Bruck's algorithm. So any group t
 rounds, and each member sends (n - 1)/n of the buffer.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -16,40 +17,41 @@ from sim.fabric.arrays import Ints
 
 def halving_doubling(op: str, group: Group) -> list[Phase] | None:
     n = group.size
-    distances = [1 << k for k in range((n - 1).bit_length())]
     if op == "all_to_all":
-        return [_bruck_round(n, distance) for distance in distances]
+        return [_bruck_round(n, 1 << k) for k in range((n - 1).bit_length())]
     if op not in ("reduce_scatter", "all_gather"):
         return None
+    halvings, doublings = group.remembered(_rounds)
+    return halvings if op == "reduce_scatter" else doublings
+
+
+def _rounds(group: Group) -> tuple[list[Phase], list[Phase]]:
+    """The phases of the reduce-scatter, and of the all-gather, which is the same backwards."""
     member = _cube_order(group)
-    rounds = [_round(member, distance, op == "reduce_scatter") for distance in distances]
-    return rounds if op == "reduce_scatter" else rounds[::-1]
+    pairs = [_round(member, 1 << k) for k in range((group.size - 1).bit_length())]
+    return [there for there, _ in pairs], [back for _, back in reversed(pairs)]
 
 
-def _round(member: Ints, distance: int, halves: bool) -> Phase:
-    """A round of the reduce-scatter, or the same backwards. `member` is by corner of the cube."""
+def _round(member: Ints, distance: int) -> tuple[Phase, Phase]:
+    """A round of halving, and its mirror. `member` is by corner of the cube."""
     n = len(member)
-    corner = np.arange(n)
     paired = n % (2 * distance) == 0
-    partner = corner ^ distance if paired else (corner + distance) % n
-    slices: Callable[[int], Ints]
-    if paired:
-        slices = lambda i: np.arange(partner[i] % (2 * distance), n, 2 * distance)  # noqa: E731
-    else:
-        slices = lambda i: np.arange(i + distance, i + n, 2 * distance) % n  # noqa: E731
-    sources, targets = member, member[partner]
-    if not halves:
-        sources, targets = targets, sources
+    partner = member[np.arange(n) ^ distance] if paired else np.roll(member, -distance)
 
-    def moves(_: int) -> Iterator[Move]:
+    def moves(sources: Ints, targets: Ints, _: int) -> Iterator[Move]:
         for i in range(n):
-            for index in member[slices(i)]:
-                yield sources[i], targets[i], *stretch(index, n)
+            first = (i ^ distance) % (2 * distance) if paired else i + distance
+            for corner in range(first, n if paired else i + n, 2 * distance):
+                yield sources[i], targets[i], *stretch(member[corner % n], n)
 
     share = len(range(distance, n, 2 * distance)) / n
-    if paired:  # the sends are the same both ways, and are routed once if they look it
-        return Phase(member, member[partner], share, adds=halves, moves=moves)
-    return Phase(sources, targets, share, adds=halves, moves=moves)
+    sources, targets = (
+        (member, partner) if paired else (partner, member)
+    )  # a swap is routed only once
+    return (
+        Phase(member, partner, share, adds=True, moves=partial(moves, member, partner)),
+        Phase(sources, targets, share, moves=partial(moves, partner, member)),
+    )
 
 
 def _cube_order(group: Group) -> Ints:

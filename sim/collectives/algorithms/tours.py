@@ -135,8 +135,11 @@ def _cycles(dimension: Dimension, places: tuple[int, ...], most: int) -> tuple[l
         return _graph_cycles(
             graph, min(most, 16, 2 * math.ceil(degree))
         ), degree * dimension.bandwidth
-    whole_ring = dimension.wiring == "ring" and n == dimension.size > 2
-    return [np.arange(n)], (1 + whole_ring) * dimension.bandwidth
+    if dimension.wiring != "ring" or dimension.size == 2:
+        return [np.arange(n)], dimension.bandwidth
+    # Chips that lie apart are taken to share the links between them with groups like their own.
+    gaps = np.diff(places, append=places[0] + dimension.size)
+    return [np.arange(n)], (1 + (gaps.min() == gaps.max())) * dimension.bandwidth / int(gaps.min())
 
 
 def _graph_cycles(graph: "nx.Graph[int]", count: int) -> list[Ints]:
