@@ -7,7 +7,8 @@ and when there is none left, a simulation. The search ends when the top cannot b
 import heapq
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -22,8 +23,11 @@ from sim.views.formats import records
 from sim.workloads.memory import check_fit, memory, needed, rank_capacity
 from sim.workloads.step import Step
 
-_HURRY = 0.6
-"""From this share of its time on, a search that is short of answers takes the nearest ones."""
+_HASTE = (0, 0, 0, 0, 0.02, 0.02, 0.05, 0.05, 0.1, 0.2, 100)
+"""For each tenth of its time, by how much a search expects each further test to raise a bound.
+That brings forward the layouts that are nearly through, so that it has answers when time is up."""
+_GRACE = 1.5
+"""How far a search for a layout that is fast enough may overrun while it has none."""
 _FITS = 4
 """The depth at which memory is checked."""
 _TIE = 1e-7
@@ -69,6 +73,10 @@ class Found:
     """Why the layout that came nearest to running could not. Its place is in the scenario."""
 
 
+class _OutOfTime(Exception):
+    pass
+
+
 class _Entry(NamedTuple):
     token_s: float
     cp: int
@@ -104,6 +112,7 @@ class _Search:
         self.job = space.job.model_copy(update={"steps": 1, "tokens": None})
         self.bounds = Bounds(scenario, index, self.job)
         self.found = Found()
+        self._progress: Callable[..., Any] | None = None
         self._nearest = (-1, 0.0)
         self._tests = (
             self._family,
@@ -116,7 +125,8 @@ class _Search:
 
     def run(self, top: int, share: float, slowest_s: float) -> Found:
         found, start = self.found, self.timer.used()
-        heap = [_Entry(0.0, x.cp, x, 0) for x in self.space.families(self.bounds.ranks)]
+        families = self.space.families(self.bounds.ranks)
+        heap, haste = [(0.0, _Entry(0.0, x.cp, x, 0)) for x in families], 0.0
         heapq.heapify(heap)
 
         def bar() -> float:
@@ -124,19 +134,27 @@ class _Search:
             beaten = [trial.token_s * (1 - _TIE) for trial in found.trials[top - 1 : top]]
             return min([slowest_s, *beaten])
 
-        while heap and heap[0].token_s <= bar():
-            used = (self.timer.used() - start) / share
-            if used >= 1 and (found.trials or slowest_s < math.inf):
-                break
-            if used >= _HURRY and len(found.trials) < top:
-                hopeful = (entry for entry in heap if entry.token_s <= slowest_s)
-                heap.remove(entry := min(hopeful, key=lambda entry: (-entry.depth, entry)))
-                heapq.heapify(heap)
-            else:
-                entry = heapq.heappop(heap)
-            for successor in self._advanced(entry):
-                heapq.heappush(heap, successor)
-        if heap and (least := min(heap).token_s) <= bar():
+        def queued(entry: _Entry) -> tuple[float, _Entry]:
+            return entry.token_s * (1 + haste) ** (len(self._tests) - 1 - entry.depth), entry
+
+        def used(*_: object) -> float:
+            """The share of its time that is gone. It may overrun only to find any layout at all."""
+            gone = (self.timer.used() - start) / share
+            if gone >= 1 and (found.trials or (slowest_s < math.inf and gone >= _GRACE)):
+                raise _OutOfTime
+            return gone
+
+        self._progress = used
+        with suppress(_OutOfTime):
+            while heap and (haste or heap[0][0] <= bar()):
+                if (due := _HASTE[min(int(used() * 10), 10)]) > haste:
+                    haste = due
+                    heap = sorted(queued(entry) for _, entry in heap)
+                successors = self._advanced(heap[0][1]) if heap[0][1].token_s <= bar() else []
+                heapq.heappop(heap)
+                for successor in successors:
+                    heapq.heappush(heap, queued(successor))
+        if heap and (least := min(entry.token_s for _, entry in heap)) <= bar():
             found.unexplored_s = least
         found.trials = [trial for trial in found.trials[:top] if trial.token_s <= slowest_s]
         return found
@@ -163,15 +181,14 @@ class _Search:
             yield family._replace(virtual_stages=chunks), seconds
 
     def _pipelined(self, layout: Candidate) -> _Bounded:
-        seconds = self.bounds.pipelined(layout)
-        for zero in self.space.zeros(layout):
-            yield layout._replace(zero=zero), seconds
+        zeros = self.space.zeros(layout)
+        if self._may_fit(self.bounds.step(layout._replace(zero=max(zeros)))):
+            seconds = self.bounds.pipelined(layout)
+            for zero in zeros:
+                yield layout._replace(zero=zero), seconds
 
     def _staged(self, layout: Candidate) -> _Bounded:
-        step = self.bounds.step(layout)
-        if (fill := sum(needed(step, 0).values()) / rank_capacity(step)) > 1:
-            self._overflows(step, fill)
-        else:
+        if self._may_fit(step := self.bounds.step(layout)):
             yield layout, self.bounds.staged(step)
 
     def _chained(self, layout: Candidate) -> _Bounded:
@@ -180,7 +197,8 @@ class _Search:
         yield layout, self.bounds.critical_path(step)
 
     def _simulated(self, layout: Candidate) -> _Bounded:
-        result = run(with_job(self.scenario, self.index, layout.applied(self.job)))
+        scenario = with_job(self.scenario, self.index, layout.applied(self.job))
+        result = run(scenario, progress=self._progress)
         self.found.simulated += 1
         row = records(result.jobs)[self.index]
         if row["status"] == "failed":
@@ -189,13 +207,17 @@ class _Search:
         self.found.trials.sort(key=lambda x: (_rounded(x.token_s), x.layout.cp, x.layout))
         yield from ()
 
-    def _overflows(self, step: Step, fill: float) -> None:
-        """Keep the message of the layout that overflows least."""
-        if (_FITS, -fill) > self._nearest:
+    def _may_fit(self, step: Step) -> bool:
+        """Judged by the first stage, without its buffers: all else shrinks as ZeRO rises."""
+        parts = needed(step, 0)
+        if (fill := (sum(parts.values()) - parts["buffers"]) / rank_capacity(step)) <= 1:
+            return True
+        if (_FITS, -fill) > self._nearest:  # keep the message of the one that overflows least
             try:
                 check_fit(step, memory(step))
             except ScenarioError as error:
                 self._refused(error, _FITS, -fill)
+        return False
 
     def _refused(self, error: ScenarioError, depth: int, nearness: float = -math.inf) -> None:
         if (depth, nearness) > self._nearest:

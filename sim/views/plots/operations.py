@@ -118,7 +118,9 @@ def timeline(
     ax.set_yticks(range(len(ranks)), [f"rank {rank:,}" for rank in ranks])
     ax.set(xlim=(start / unit_s, end / unit_s), ylim=(len(ranks) - 0.5, -0.5), xlabel=unit)
     present = [kind for kind in _COMPUTE if (shown["kind"] == kind).any()]
-    legend = [style.patch(colours[x], x if len(present) > 1 else "compute") for x in present]
+    legend = [
+        style.patch(colours[x], "compute" if present == ["other compute"] else x) for x in present
+    ]
     trains = (record.jobs["kind"][record.jobs["name"] == job] != "collective").all()
     legend += [style.patch(colours[x], _STREAMS[x][0] if trains else "collective") for x in streams]
     what = "What some ranks do" if between else f"Step {step}, {f.duration(end - start)}"

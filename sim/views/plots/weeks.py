@@ -99,7 +99,8 @@ def occupancy(record: Record, new: NewAxes) -> Axes:
         style.finish(queue, "")
         legend.append((Line2D([], [], color=style.ORANGE), "jobs waiting (right)"))
     held, down = (mean(x) @ np.diff(edges) / (end_s * chips) for x in ("busy_chips", "down_chips"))
-    about = f"On average {f.percent(held)} are held, spares included, and {f.percent(down)} down."
+    about = f"On average, jobs and their spares hold {f.percent(held)}"
+    about += f", and {f.percent(down)} are down." if down else "."
     about += " The axis does not start at 0." * (floor > 0)
     return style.finish(ax, "Cluster occupancy", about, legend=legend)
 

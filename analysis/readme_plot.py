@@ -1,0 +1,19 @@
+"""Draws docs/images/rainier-step.png: one step on Project Rainier, a rank of each stage."""
+
+import io
+from pathlib import Path
+
+from PIL import Image
+
+import sim
+
+if __name__ == "__main__":
+    ax, drawn = sim.run("rainier").plot.timeline(), io.BytesIO()
+    title = ax.get_title("left").replace('job "pretrain"', "16 pipeline stages on Project Rainier")
+    ax.set_title(title, loc="left", weight="bold", pad=20)
+    ax.set_yticks(ax.get_yticks(), [f"stage {row:.0f}" for row in ax.get_yticks()])
+    ax.figure.set_size_inches(9, 5.2)
+    ax.figure.savefig(drawn, dpi=110)
+    # A palette makes the file a third of the size.
+    image = Image.open(drawn).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE)
+    image.save(Path(__file__).parents[1] / "docs" / "images" / "rainier-step.png", optimize=True)
