@@ -89,9 +89,8 @@ def main() -> None:
                 f"  seed {seed}: {true.summary['chips']} chips, {layout}: {errors[-1]:+.2%}",
                 flush=True,
             )
-        print(
-            f"{name}: mean size {np.abs(errors).mean():.2%}, from {min(errors):+.2%} to {max(errors):+.2%}"
-        )
+        size = np.abs(errors).mean()
+        print(f"{name}: mean size {size:.2%}, from {min(errors):+.2%} to {max(errors):+.2%}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Time and memory of replaying a step, from 64 to 4,194,304 chips, and with faults at Rainier's size.
+"""Time and memory of replaying a step, from 64 to 4,194,304 chips, and with faults.
 
 Each case is the whole `ultrasim run` command in a process of its own.
 
@@ -62,7 +62,7 @@ def cases() -> None:
     }.items():
         seconds, gib, summary = measure(overrides)
         print(
-            f"{name}: {seconds:.1f} s, {gib:.2f} GiB, {summary['method']}, {summary['agents']} cohorts",
+            f"{name}: {seconds:.1f} s, {gib:.2f} GiB, {summary['agents']} {summary['method']}",
             flush=True,
         )
     runs = [sim.run("llama-70b").summary for _ in range(2)]

@@ -174,7 +174,7 @@ class Chip:
 
 
 class Engine:
-    """Takes one stream's calls in order. It meets its peers, and the last to arrive drives the call."""
+    """Takes one stream's calls in order. It meets its peers; the last to arrive drives the call."""
 
     def __init__(self, chip: Chip) -> None:
         self.chip, self.env = chip, chip.env

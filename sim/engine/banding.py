@@ -64,7 +64,7 @@ class _Forecast:
 
 
 def _by_slowness(forecast: _Forecast, bands: int) -> tuple[Ints, Bools]:
-    """The slowest units have a band each, and the others share the rest. A band's slowest paces it."""
+    """The slowest units have a band each; the others share the rest, paced by their slowest."""
     whole = forecast.estimate.pipeline(forecast.whole)
     units, lead = len(whole), np.zeros(len(whole))
     if forecast.steps > 1:  # each step waits for whichever unit is slowest then
@@ -74,7 +74,7 @@ def _by_slowness(forecast: _Forecast, bands: int) -> tuple[Ints, Bools]:
         )
         np.add.at(lead, times.argmax(axis=1), times.max(axis=1) - np.median(times, axis=1))
     place = np.argsort(np.lexsort((-whole, -lead)))
-    alone = min(max(3 * bands // 4, np.count_nonzero(lead)), bands - 1)
+    alone = min(max(3 * bands // 4, int(np.count_nonzero(lead))), bands - 1)
     shared = np.arange(units - alone) * (bands - alone) // (units - alone)
     by_place = np.concatenate([np.arange(alone), alone + shared])
     return by_place[place, None], (np.diff(by_place, prepend=-1) > 0)[place, None]

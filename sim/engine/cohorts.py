@@ -33,7 +33,7 @@ Span = tuple[int, int, Collective | tuple[Compute, ...]]
 
 
 class Cohort:
-    """It runs at the pace of its slowest chip: `pacers` holds a speed for each history of faults."""
+    """It keeps the pace of its slowest chip. `pacers` has a speed for each history of faults."""
 
     def __init__(
         self,
@@ -115,7 +115,7 @@ class Cohort:
         return sum(length for length, speed in self._stretches(start, end) if speed)
 
     def beside(self, work: int, start: int, end: int, speed: int | None = None) -> int:
-        """`work`, plus what it loses to a call in flight between two times, at its own or this speed."""
+        """`work`, plus what it loses to a call in flight, at the speeds it had or else this one."""
         if not self._interference or end == start:
             return work
         parts = self._stretches(start, end) if speed is None else [(end - start, speed)]

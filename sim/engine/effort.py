@@ -30,9 +30,8 @@ def role_efforts(workload: Workload, split: bool = False) -> Floats:
     If roles are `split` among cohorts, calls on different groups meet different cohorts, and so
     cannot be fused with each other.
     """
-    return np.array([_step_effort(x.step, split) for x in workload.programs]) * float(
-        workload.steps
-    )
+    steps = float(workload.steps)
+    return np.array([_step_effort(program.step, split) * steps for program in workload.programs])
 
 
 def _step_effort(step: Tally, split: bool) -> float:
@@ -48,9 +47,11 @@ def check_steps(workload: Workload, job: Job) -> None:
     if (total := float(role_efforts(workload).sum())) > MOST:
         key = next((key for key in ("tokens", "steps", "repeat") if getattr(job, key, None)), None)
         way_out = "Replay a few steps, or add `campaign` to simulate the whole run."
+        if workload.steps == 1:
+            way_out = "Make it smaller."
         raise ScenarioError(
             f'replaying {workload.steps:,} step{"s" * (workload.steps > 1)} of job "{job.name}" '
-            f"would take {_duration(total)}. {way_out if workload.steps > 1 else 'Make it smaller.'}",
+            f"would take {_duration(total)}. {way_out}",
             (key,) if key else (),
         )
 

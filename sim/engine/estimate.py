@@ -60,10 +60,8 @@ class Estimate:
                 need, crossings = np.zeros(len(places)), []
                 for bundle, phases in plans:
                     for phase in phases[index : index + 1]:
-                        links = bundle.links[:, phase.busy > 0]
-                        np.add.at(
-                            need, links.ravel(), np.tile(phase.busy[phase.busy > 0], len(links))
-                        )
+                        links = bundle.links[:, phase.columns]
+                        np.add.at(need, links.ravel(), np.tile(phase.busy, len(links)))
                         healthy[bundle.rows] += count * phase.flow.latency_s
                         crossings.append((bundle.rows, links))
                 need *= size / capacity
@@ -106,7 +104,7 @@ class Estimate:
         return total.reshape(self.units, self.roles), between
 
     def pipeline(self, stages: Floats) -> Floats:
-        """Each unit's step: one microbatch passes every stage, and the rest queue at the slowest."""
+        """Each unit's step: one microbatch passes every stage; the rest queue at the slowest."""
         share = 1 / self.tenant.workload.micro_batches
         step: Floats = share * stages.sum(axis=1) + (1 - share) * stages.max(axis=1)
         return step

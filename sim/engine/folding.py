@@ -28,8 +28,9 @@ def fold(tenants: Sequence[Tenant], wires: Wires, budget: float) -> list[Ints] |
         total = sum(of_cohorts(x.workload, part) for x, part in zip(tenants, cohorts, strict=True))
         return cohorts if total <= budget else None
 
-    if affordable(ranks) is None:
-        return None
+    cohorts = affordable(ranks)
+    if cohorts is None or sum(len(x.endpoints) for x in wires.places) < 2:
+        return cohorts
     graph, rows, links = _graph(tenants, wires)
     columns, count = np.concatenate([ranks, links]), -1
     for turn in itertools.count(1):

@@ -82,8 +82,8 @@ def _banded(
     effort.check(total + crowding, "banded")
     if grain > 1:
         notes.append(
-            f"Calls inside a layer crowd shared links, so up to {grain} in a row are played as one. "
-            "The timeline shows them so."
+            f"Calls inside a layer crowd shared links, so up to {grain} in a row are played "
+            "as one. The timeline shows them so."
         )
     if any(tenant.sampled for tenant in tenants):
         notes.append("Groups lie in too many ways to route each, so alike ones share a route.")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sim.engine.accounts import Accounts
-from sim.engine.simulation import Simulation
+from sim.engine.simulation import Simulation, sweeping_up
 from sim.engine.tenancy import settle
 from sim.engine.traffic import Router, Tenant
 from sim.fabric.arrays import NO_LOADS, Floats, Ints, summed
@@ -55,10 +55,15 @@ def step_costs(
         for job, chips in jobs
     ]
     health = Health(router.fabric, faults, speeds)
-    tenants = settle(router, health, placed, method)
-    simulation = Simulation(router, health, tenants, method, bands).run()
+    with sweeping_up(sum(len(chips) for _, chips in placed)):
+        return _costs(
+            Simulation(router, health, settle(router, health, placed, method), method, bands)
+        )
+
+
+def _costs(simulation: Simulation) -> list[StepCost]:
     costs = []
-    for index, tenant in enumerate(tenants):
+    for index, job in enumerate(simulation.run().jobs):
         accounts = Accounts(simulation, index)
         total = sum(accounts.ledger.values())
         costs.append(
@@ -67,7 +72,7 @@ def step_costs(
                 {category: time / total for category, time in accounts.ledger.items()},
                 accounts.row(),
                 accounts.findings.rows.get("memory", ()),
-                _trunks(router.fabric, tenant),
+                _trunks(simulation.router.fabric, job.tenant),
                 simulation.partition.method != "banded",
             )
         )

@@ -99,7 +99,7 @@ class Quotient:
         self.first = firsts(self.of)
         """The link that stands for each class."""
         self.heeded = heeded[self.first]
-        stands_for = np.full(len(wires.ids), -1, np.int32)
+        stands_for = np.full(len(wires.ids), -1)
         stands_for[self.first] = np.arange(len(self.first))
         for traffic, team, mine in found:
             self._cross(traffic, team, mine, stands_for)

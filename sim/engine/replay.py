@@ -12,14 +12,14 @@ from sim.engine.blame import blame
 from sim.engine.clock import seconds
 from sim.engine.meters import link_rows
 from sim.engine.scripting import Script
-from sim.engine.simulation import Simulation
+from sim.engine.simulation import Simulation, sweeping_up
 from sim.engine.tenancy import place, settle
 from sim.engine.timeline import Timeline
 from sim.engine.traffic import Router
 from sim.fabric.health import Health, chip_speeds
 from sim.fabric.network import Fabric
 from sim.spec.base import Progress
-from sim.spec.scenario import Scenario
+from sim.spec.scenario import Method, Scenario
 from sim.tables.columns import frame
 from sim.tables.outcome import Outcome
 
@@ -32,6 +32,13 @@ def replay(
     fuse: bool = True,
 ) -> Outcome:
     """With `fuse` off, every operation is played by itself: slower, and the same answer."""
+    with sweeping_up(scenario.cluster.chips):
+        return _replay(scenario, progress, script, fuse)
+
+
+def _replay(
+    scenario: Scenario, progress: Progress | None, script: Script | None, fuse: bool
+) -> Outcome:
     report = progress or (lambda *_: None)
     fabric = Fabric(scenario.cluster)
     speeds = (
@@ -108,7 +115,7 @@ def _alone(accounts: Accounts, scenario: Scenario) -> float | None:
     if len(simulation.jobs) == 1 and not (health.faults or health.declared or scenario.variation):
         return accounts.duration
     router, tenants = simulation.router, [accounts.job.tenant]
-    method = "auto" if simulation.partition.method == "banded" else "folded"
+    method: Method = "auto" if simulation.partition.method == "banded" else "folded"
     (job,) = Simulation(router, Health(router.fabric), tenants, method, scenario.bands).run().jobs
     return seconds(job.end - job.start)
 
@@ -168,11 +175,11 @@ def _events(simulation: Simulation) -> Iterator[dict[str, Any]]:
     for time, index, kind, factor in changes:
         if time <= end_s:
             held = set(holder[health.covered[index][0]]) - {None}
-            job = held.pop() if len(held) == 1 else None
+            owner = held.pop() if len(held) == 1 else None
             yield {
                 "time_s": time,
                 "kind": kind,
-                "job": job,
+                "job": owner,
                 "component": parts[index].label,
                 "factor": factor,
             }

@@ -230,18 +230,21 @@ class Run:
                     start += lap.length
                     continue
                 work, laps = work - drained * lap.rate, None
-            while (lag := (leg := self._legs(step)[index]).latency - waited) > 0 or work > 0:
+            first = not waited
+            while (
+                (lag := (leg := self._legs(step)[index]).latency - waited) > 0 or work > 0 or first
+            ):
                 began = env.now
                 if team.blocked(leg):
                     self.stuck = leg, self.stuck[1] if self.stuck else began
                     yield from self.alarm.on(env.event())
                     continue
-                self.stuck = None
+                self.stuck, first = None, False
                 if leg.load and work > 0 and (leg.overlapped or lag <= 0):
                     activity = arbiter.start(leg.load, work)
                     yield from self.alarm.on(activity.done)
                     work = arbiter.stop(activity)
-                else:
+                elif lag > 0:
                     yield from self.alarm.until(began + lag)
                 waited += env.now - began
             start = env.now

@@ -1,6 +1,8 @@
 """Builds the agents of a run from a partition, and runs them to the end."""
 
+import gc
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 from simpy.core import EmptySchedule
@@ -21,6 +23,14 @@ from sim.spec.base import Progress
 from sim.spec.scenario import Method
 
 _EVENTS_BETWEEN_REPORTS = 20_000
+
+
+@contextmanager
+def sweeping_up(chips: int) -> Iterator[None]:
+    """Free a large run's arrays at once. Its agents refer to each other, so they would linger."""
+    yield
+    if chips >= 1 << 16:
+        gc.collect()
 
 
 class Simulation:

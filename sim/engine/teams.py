@@ -53,7 +53,7 @@ class Network:
         self.loads: list[Load] = []
 
     def binding_link(self, legs: Sequence[Leg]) -> str | None:
-        """The dimension, tier or kind of link that sets most of a call's time, with no other traffic."""
+        """The name of the links that set most of a call's time when it runs alone."""
         time: dict[str, float] = defaultdict(float)
         wires = self.wires
         for leg in legs:
@@ -67,7 +67,7 @@ class Network:
 
 
 class Team:
-    """Rows of a `Groups` that make each call together. It tells its listeners of any fault on its way."""
+    """Rows of a `Groups` that make each call together. Listeners hear of faults on its way."""
 
     def __init__(self, rows: Rows, network: Network) -> None:
         self.rows, self._network = rows, network
@@ -122,7 +122,7 @@ class Team:
 
     def _lay(self, pattern: int) -> tuple[Leg, ...]:
         leader = self.leader(pattern)
-        shares = [_Share(bundle.layout.plans[pattern], *at) for bundle, *at in self.rows.crossings]
+        shares = [_Share(x.layout.plans[pattern], on, at) for x, on, at in self.rows.crossings]
         latency = [flow.latency_s for flow in leader.flows]
         for plan in self._reroute(pattern, shares):
             if _in_step(plan, leader):
@@ -137,7 +137,8 @@ class Team:
                 amounts = (
                     np.hstack([_amounts(share, leader, index) for share in shares]) / flow.lead
                 )
-                load = self._load(classes, *(np.bincount(places, x) for x in amounts))
+                payload, busy = (np.bincount(places, x).astype(np.float64) for x in amounts)
+                load = self._load(classes, payload, busy)
             legs.append(Leg(load, flow.lead, ticks(latency[index]), flow.overlapped))
         return tuple(legs)
 
@@ -196,7 +197,7 @@ def _outline(plan: Plan) -> Sequence[bool]:
 
 
 def _amounts(share: _Share, leader: Plan, index: int) -> Floats:
-    """A share's payload and busy bytes in one of the leader's phases. Other phases are spread out."""
+    """A share's payload and busy bytes in one phase. If its phases differ, they are spread out."""
     phases, part = share.plan.phases[index : index + 1], share.sign
     if not _in_step(share.plan, leader):
         phases = share.plan.phases
@@ -205,5 +206,5 @@ def _amounts(share: _Share, leader: Plan, index: int) -> Floats:
         )
     total = np.zeros((2, len(share.columns)))
     for phase in phases:
-        total += part * np.array([phase.payload[share.columns], phase.busy[share.columns]])
+        total += part * phase.amounts(share.columns)
     return total

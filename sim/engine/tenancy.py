@@ -34,7 +34,7 @@ def _blaming(index: int) -> Iterator[None]:
 
 def place(fabric: Fabric, jobs: Sequence[Job], seed: int) -> list[Ints]:
     """The chips of each job. Those that list theirs get them first, then the rest in order."""
-    holder = np.full(fabric.chips, -1, np.int32)
+    holder = np.full(fabric.chips, -1)
     held = [NO_INTS] * len(jobs)
     for index, job in enumerate(jobs):
         if isinstance(job.placement, tuple) and job.chips_held(fabric.chips):
@@ -45,21 +45,22 @@ def place(fabric: Fabric, jobs: Sequence[Job], seed: int) -> list[Ints]:
     for index, job in enumerate(jobs):
         if isinstance(job.placement, str) and (count := job.chips_held(fabric.chips)):
             if count > free.count:
-                asked = (
-                    f"{count:,} chips"
-                    if job.chips
-                    else f"all {count:,} chips, as it gives no `chips`"
-                )
-                left = f"other jobs leave {free.count:,} of {fabric.chips:,}"
-                raise ScenarioError(
-                    f'job "{job.name}" needs {asked}, but '
-                    f"{left if free.count < fabric.chips else f'the cluster has {free.count:,}'}. A replay "
-                    "runs jobs side by side on chips of their own; a `campaign` lets them queue.",
-                    ("jobs", index, "chips"),
-                )
+                raise _no_room(job, count, free.count, fabric.chips).under("jobs", index)
             held[index] = free.pick(job.placement, count, stream(seed, f"placement {job.name}"))
             free.remove(held[index])
     return held
+
+
+def _no_room(job: Job, count: int, free: int, chips: int) -> ScenarioError:
+    asked = f"{count:,} chips" if job.chips else f"all {count:,} chips, as it gives no `chips`"
+    if count > chips:
+        cause = f"the cluster has {chips:,}. Make the job smaller or the cluster larger."
+    else:
+        cause = (
+            f"other jobs leave {free:,} of {chips:,}. A replay runs jobs side by side on chips of "
+            "their own; a `campaign` lets them queue."
+        )
+    return ScenarioError(f'job "{job.name}" needs {asked}, but {cause}', ("chips",))
 
 
 def _listed(ids: tuple[int, ...], job: Job, jobs: Sequence[Job], holder: Ints) -> Ints:
@@ -125,7 +126,7 @@ def _endpoints(fabric: Fabric, job: Job, chips: Ints) -> Ints:
         return fabric.endpoints(chips)
     _check_chip(job.source, fabric.chips, "source")
     _check_chip(job.target, fabric.chips, "target")
-    return np.array([job.source, job.target]) * fabric.ranks_per_chip
+    return np.array([chip * fabric.ranks_per_chip for chip in (job.source, job.target)])
 
 
 def _calls(workload: Workload) -> dict[Groups, dict[Collective, int]]:

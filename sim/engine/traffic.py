@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sim.collectives.planner import Choice, Flow, Planner
-from sim.fabric.arrays import NO_INTS, Floats, Hashes, Ints, distinct, members, mixed
+from sim.fabric.arrays import Floats, Hashes, Ints, members, mixed, union
 from sim.fabric.network import Down, Fabric
 from sim.fabric.symmetry import translate
 from sim.spec.jobs import Job
@@ -23,9 +23,9 @@ def classes(hashes: Hashes) -> Ints:
 
 def rounded(values: Floats) -> Floats:
     """Drop the last bits, in which loads that are equal on paper can differ."""
-    mantissa, exponent = np.frexp(values)
-    result: Floats = np.ldexp(np.rint(mantissa * 2.0**46), exponent - 46)
-    return result
+    bits = values.view(np.int64) + 64
+    bits &= ~127
+    return bits.view(np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +33,20 @@ class Phase:
     """One flow, laid over a list of links. Amounts are for each byte of the call's size."""
 
     flow: Flow
+    columns: Ints
+    """Where its links are in the list."""
     payload: Floats
     busy: Floats
     """The capacity that the payload takes."""
     seconds_per_byte: float
     """On healthy links with no other traffic."""
+
+    def amounts(self, columns: Ints) -> Floats:
+        """The payload, and then the capacity that it takes, on these links of the list."""
+        if not self.columns.size:
+            return np.zeros((2, len(columns)))
+        at = self.columns.searchsorted(columns).clip(max=len(self.columns) - 1)
+        return np.where(self.columns[at] == columns, [self.payload[at], self.busy[at]], 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +73,7 @@ class Layout:
         colours = np.zeros(len(self.links), np.uint64)
         for pattern, plan in enumerate(self.plans):
             for index, phase in enumerate(plan.phases):
-                colours += mixed(phase.payload, pattern << 20 | index) * (phase.payload > 0)
+                colours[phase.columns] += mixed(phase.payload, pattern << 20 | index)
         return mixed(colours) | np.uint64(1)
 
     @cached_property
@@ -116,7 +125,7 @@ class Traffic:
             load = np.zeros(len(bundle.layout.links))
             for pattern, size in sizes.items():
                 for phase in bundle.layout.plans[pattern].phases:
-                    load += size * phase.payload
+                    load[phase.columns] += size * phase.payload
             np.add.at(total, bundle.links.ravel(), np.tile(load, len(bundle.rows)))
         return total
 
@@ -183,10 +192,9 @@ class Router:
             translate(self.fabric, layout.links, layout.model, endpoints[rows])
             for layout, (_, rows) in zip(layouts, alike, strict=True)
         ]
-        links, places = distinct(np.concatenate([x.ravel() for x in moved]))
-        parts = np.split(places.astype(np.int32), np.cumsum([x.size for x in moved])[:-1])
+        links, parts = union(moved)
         bundles = [
-            Bundle(rows, layout, part.reshape(len(rows), len(layout.links)))
+            Bundle(rows, layout, part)
             for (_, rows), layout, part in zip(alike, layouts, parts, strict=True)
         ]
         return Traffic(groups, endpoints, calls, pattern, bundles, links)
@@ -208,18 +216,21 @@ class Router:
     def layout(self, group: Ints, choices: tuple[Choice, ...], down: Down = frozenset()) -> Layout:
         """Route one group."""
         routed = [self.planner.flows(choice, group, down) for choice in choices]
-        links, _ = distinct(
-            np.concatenate([NO_INTS, *(x.links for flows in routed for x in flows)])
-        )
-        family, capacity = self.fabric.family(links), self.fabric.capacity(links)
+        links, places = union([flow.links for flows in routed for flow in flows])
+        columns = iter(places)
 
         def phase(flow: Flow) -> Phase:
-            payload = np.zeros(len(links))
-            at = slice(None) if len(flow.links) == len(links) else links.searchsorted(flow.links)
-            payload[at] = rounded(flow.load)
-            efficiency = np.array([flow.efficiency.get(x.kind, 1.0) for x in self.fabric.families])
-            busy = payload / efficiency[family]
-            return Phase(flow, payload, busy, float((busy / capacity).max(initial=0.0)))
+            at, payload = next(columns), rounded(np.asarray(flow.load, np.float64))
+            busy = payload.copy()
+            for index, part in self.fabric.runs(flow.links):
+                busy[part] /= flow.efficiency.get(self.fabric.families[index].kind, 1.0)
+            return Phase(
+                flow,
+                at,
+                payload,
+                busy,
+                float((busy / self.fabric.capacity(flow.links)).max(initial=0.0)),
+            )
 
         plans = (
             Plan(c, flows, tuple(map(phase, flows)))

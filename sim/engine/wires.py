@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from sim.engine.traffic import Tenant, Traffic
-from sim.fabric.arrays import NO_INTS, Bools, Hashes, Ints, distinct, mixed
+from sim.fabric.arrays import NO_INTS, Bools, Hashes, Ints, among, mixed, union
 from sim.fabric.health import Health
 from sim.fabric.network import Fabric
 from sim.spec.faults import Component
@@ -17,18 +17,16 @@ class Wires:
     def __init__(self, fabric: Fabric, health: Health, tenants: Sequence[Tenant]) -> None:
         self.fabric, self.health = fabric, health
         routed = [traffic for tenant in tenants for traffic in tenant.traffic]
-        used = [NO_INTS, *(traffic.links for traffic in routed)]
+        used = [traffic.links for traffic in routed]
         stopping = health.links.may_stop
-        zones = []
-        if stopping.size:
-            zones = list(self._zones(stopping[np.isin(stopping, np.concatenate(used))]))
-        self.ids, places = distinct(np.concatenate(used + zones))
-        parts = np.split(places, np.cumsum([len(x) for x in used + zones]))
-        self.places: dict[Traffic, Ints] = dict(zip(routed, parts[1:], strict=False))
+        met = [stopping[among(stopping, links)] for links in used if stopping.size]
+        zones = list(self._zones(np.concatenate([NO_INTS, *met])))
+        self.ids, parts = union(used + zones)
+        self.places: dict[Traffic, Ints] = dict(zip(routed, parts, strict=False))
         """Where each traffic's links are in `ids`."""
         self.zone = np.full(len(self.ids), -1, np.int32)
         """The domain or node whose traffic may have to go round a dead link, or -1."""
-        for zone, part in enumerate(parts[len(used) : -1]):
+        for zone, part in enumerate(parts[len(used) :]):
             self.zone[part] = zone
         self.capacity = fabric.capacity(self.ids)
         self.label = health.links.of(self.ids)

@@ -1,6 +1,6 @@
 """Sparse vectors and hashes over index arrays."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,17 +33,43 @@ def summed(parts: Iterable[Loads]) -> Loads:
 
 
 def distinct(index: Ints) -> tuple[Ints, Ints]:
-    """The sorted distinct values, and where each entry is among them. Linear if they lie close."""
-    low = int(index.min()) if index.size else 0
-    span = int(index.max(initial=low)) - low + 1
-    if span > 64 * index.size + 4096:
-        return np.unique(index, return_inverse=True)
+    """The sorted distinct values, and where each entry is among them."""
+    values, (places,) = union([index])
+    return values, places
+
+
+def union(parts: Sequence[Ints]) -> tuple[Ints, list[Ints]]:
+    """The sorted distinct values of several arrays, and where each array's entries are among them.
+
+    It takes linear time if the values lie close together.
+    """
+    filled = [part for part in parts if part.size]
+    if len(parts) == 1 and rising(parts[0].ravel()):
+        return parts[0].ravel(), [np.arange(parts[0].size).reshape(parts[0].shape)]
+    low = min((int(part.min()) for part in filled), default=0)
+    span = max((int(part.max()) for part in filled), default=0) - low + 1
+    if span > 64 * sum(part.size for part in filled) + 4096:
+        values = np.unique(np.concatenate([part.ravel() for part in filled]), return_counts=True)[0]
+        return values, [values.searchsorted(part) for part in parts]
     seen = np.zeros(span, np.bool_)
-    shifted = index - low
-    seen[shifted] = True
+    for part in filled:
+        seen[part - low] = True
     found, place = np.flatnonzero(seen), np.empty(span, np.int32)
     place[found] = np.arange(len(found), dtype=np.int32)
-    return found + low, place[shifted].astype(np.int64)
+    found += low
+    return found, [place[part - low].astype(np.int64) for part in parts]
+
+
+def rising(values: Ints) -> bool:
+    return bool((values[1:] > values[:-1]).all())
+
+
+def among(values: Ints, ordered: Ints) -> Bools:
+    """Whether each value is in a sorted array."""
+    if not ordered.size:
+        return np.zeros(values.shape, np.bool_)
+    found: Bools = ordered[ordered.searchsorted(values).clip(max=len(ordered) - 1)] == values
+    return found
 
 
 def members(labels: Ints) -> Iterator[tuple[int, Ints]]:

@@ -30,7 +30,7 @@ def all_pairs(fabric: "Fabric", groups: Ints, dead: Ints) -> tuple[Loads, float]
     def sharing(*labels: Ints) -> Floats:
         """For each endpoint, how many of its row have the same labels."""
         run = np.cumsum(run_starts(*labels)) - 1
-        return np.bincount(run).astype(np.float64)[run]
+        return np.asarray(np.bincount(run)[run], np.float64)
 
     def cross(start: int, owners: Ints, sends: Floats) -> None:
         parts.extend((start + 2 * owners + way, sends) for way in (0, 1))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.fabric.arrays import NO_INTS, Bools, Floats, Ints, members
+from sim.fabric.arrays import NO_INTS, Bools, Floats, Ints, among, members
 from sim.fabric.network import Fabric
 from sim.spec.errors import ScenarioError
 from sim.spec.faults import Component, Fault
@@ -60,13 +60,14 @@ class Timelines:
 
     def of(self, ids: Ints) -> Ints:
         """The label of each id."""
-        if not self.ids.size:
-            return np.zeros(ids.shape, np.int64)
-        places = np.searchsorted(self.ids, ids).clip(max=len(self.ids) - 1)
-        return np.where(self.ids[places] == ids, self.labels[places], 0)
+        labels = np.zeros(ids.shape, np.int64)
+        if self.ids.size:
+            known = among(ids, self.ids)
+            labels[known] = self.labels[self.ids.searchsorted(ids[known])]
+        return labels
 
     def shares(self, start: float, end: float) -> tuple[Floats, Floats]:
-        """For each label, its mean factor between two times, and the share of them that it is down."""
+        """For each label, its mean factor between two times, and the share that it is down."""
         mean, down = np.zeros((2, len(self.timelines)))
         for label, timeline in enumerate(self.timelines):
             times = sorted({start, end, *(t for x in timeline for t in x[:2] if start < t < end)})
@@ -92,7 +93,7 @@ class Timelines:
     def may_stop(self) -> Ints:
         """The ids that are down at some time, or that a script could take down."""
         stops = [any(not x.factor or x.dial >= 0 for x in timeline) for timeline in self.timelines]
-        return self.ids[np.array(stops)[self.labels]]
+        return self.ids[np.flatnonzero(np.array(stops)[self.labels])]
 
 
 class Health:

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from sim.fabric import cliques
-from sim.fabric.arrays import NO_INTS, Floats, Ints, Loads, members, summed
+from sim.fabric.arrays import NO_INTS, Floats, Ints, Loads, among, distinct, members, rising, summed
 from sim.fabric.domain import Domain
 from sim.fabric.paths import route_inside
 from sim.spec.cluster import Cluster
@@ -99,7 +99,6 @@ class Fabric:
                     self._add("trunk", tier.name, len(sizes), capacity, tier.latency)
                 )
         self._starts = np.array([family.start for family in self.families], np.int64)
-        self._rates: Floats = np.array([np.max(x.capacity) for x in self.families], np.float64)
 
     def _add(
         self, kind: str, name: str, owners: int, capacity: float | Floats, latency: float
@@ -139,10 +138,15 @@ class Fabric:
 
     def capacity(self, links: Ints) -> Floats:
         """Each link's healthy rate, in bytes a second."""
-        capacity = self._rates[self.family(links)]
-        for trunks in self.trunks:
-            mine = np.flatnonzero((links >= trunks.start) & (links < trunks.start + trunks.count))
-            capacity[mine] = np.asarray(trunks.capacity)[(links[mine] - trunks.start) // 2]
+        if not rising(links):
+            ordered, places = distinct(links)
+            return self.capacity(ordered)[places]
+        capacity = np.empty(len(links))
+        for index, part in self.runs(links):
+            family, rates = self.families[index], self.families[index].capacity
+            capacity[part] = (
+                rates if isinstance(rates, float) else rates[(links[part] - family.start) // 2]
+            )
         return capacity
 
     def runs(self, links: Ints) -> Iterator[tuple[int, slice]]:
@@ -190,7 +194,9 @@ class Fabric:
         links, load = summed(parts)
         weights = amount if amount.any() else None
         mean = float(np.average(latency, weights=weights)) if latency.size else 0.0
-        return Route(links, load, mean, float(latency.max(initial=0)), _crosses(links, dead))
+        return Route(
+            links, load, mean, float(latency.max(initial=0)), bool(among(dead, links).any())
+        )
 
     def route_all_pairs(self, groups: Ints, share: float = 1.0, down: Down = frozenset()) -> Route:
         """Route a send of `share` from every endpoint of each row to every other, by counting."""
@@ -201,7 +207,7 @@ class Fabric:
         delay = np.array([x.latency if x.name in direct else x.latency / 2 for x in self.families])
         sends = groups.size * (groups.shape[1] - 1)
         mean = float(load @ delay[self.family(links)]) / sends if links.size else 0.0
-        return Route(links, load * share, mean, longest, _crosses(links, dead))
+        return Route(links, load * share, mean, longest, bool(among(dead, links).any()))
 
     def nic_loads(self, leaving: Loads, entering: Loads, dead: Ints) -> Loads:
         """The load on NICs, from what leaves and enters each chip through them."""
@@ -215,18 +221,19 @@ class Fabric:
         width, length = self.node_nics, self.node_chips
         reach = np.arange(-(-(width + length - math.gcd(width, length)) // length))
         parts = []
-        for way, (chips, amount) in enumerate((leaving, entering)):
-            nics, start = self.nic_of(chips)[:, None] + reach, chips[:, None] * width
-            overlap = np.minimum((nics + 1) * length, start + width) - np.maximum(
-                nics * length, start
-            )
-            parts.append(
-                (self.nics.start + 2 * nics + way, amount[:, None] * overlap.clip(0) / width)
-            )
+        for way, ends in enumerate((leaving, entering)):
+            chips, amount = ends
+            nics, share = self.nic_of(chips)[:, None] + reach, np.array(1.0)
+            if len(reach) > 1:
+                start = chips[:, None] * width
+                overlap = np.minimum((nics + 1) * length, start + width) - np.maximum(
+                    nics * length, start
+                )
+                share = overlap.clip(0) / width
+            parts.append((2 * nics + (self.nics.start + way), amount[:, None] * share))
         links, load = summed(parts)
-        if not _crosses(links, dead):
+        if not (lost := links.searchsorted(dead[among(dead, links)])).size:
             return links, load
-        lost = np.flatnonzero(np.isin(links, dead))
         node, place = np.divmod(links[lost] - self.nics.start, 2 * width)
         parts = [(links, load)]
         for key, rows in members(2 * node + place % 2):
@@ -237,7 +244,7 @@ class Fabric:
         return summed(parts)
 
     def homes(self, links: Ints) -> tuple[Ints, Ints]:
-        """The domains of those links that are scale-up links, and the nodes of those that are NICs."""
+        """The domains of the scale-up links among these, and the nodes of the NICs."""
         chips = self.domain.locate(links[links < self.domain.starts[-1]])[1]
         nodes = NO_INTS
         if self.nics:
@@ -315,7 +322,3 @@ def _checked(noun: str, index: int, count: int, key: str = "") -> int:
         known = f"they are numbered 0 to {count - 1}" if count else "the cluster has none"
         raise ScenarioError(f"there is no {noun} {index}: {known}.", (key or noun,))
     return index
-
-
-def _crosses(links: Ints, dead: Ints) -> bool:
-    return bool(dead.size and np.isin(dead, links).any())

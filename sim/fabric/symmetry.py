@@ -1,4 +1,4 @@
-"""Groups that lie alike on the fabric, so that one is routed and the others follow by arithmetic."""
+"""Groups that lie alike on the fabric: one is routed, and the others follow by arithmetic."""
 
 import numpy as np
 

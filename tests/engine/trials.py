@@ -57,7 +57,7 @@ def training(name="train", micro_batches=4, **keys):
 
 
 def random_scenario(seed, faults=0):
-    """One or two training jobs and maybe a transfer, on a fabric with idle chips and thin trunks."""
+    """One or two training jobs and maybe a transfer, with idle chips and thin trunks."""
     rng = np.random.default_rng(seed)
 
     def any_of(*choices):
