@@ -53,11 +53,13 @@ class Price(NamedTuple):
     seconds_per_byte: float
 
 
-def demand_of(fabric: Fabric, traffic: Traffic) -> Demand:
+def demand_of(fabric: Fabric, traffic: Traffic, crowd: tuple[int, ...] = ()) -> Demand:
+    """`crowd` has, for each tier, how many groups like this one share a trunk."""
     busy: dict[str, float] = {}
+    sharing = {trunk.name: groups for trunk, groups in zip(fabric.trunks, crowd, strict=False)}
     for index, seconds in busiest(fabric, *added_up(traffic.blocks)).items():
-        kind = fabric.families[index].kind
-        busy[kind] = max(busy.get(kind, 0.0), seconds)
+        family = fabric.families[index]
+        busy[family.kind] = max(busy.get(family.kind, 0.0), seconds * sharing.get(family.name, 1))
     waits, ring_waits = tuple(traffic.waits.tolist()), tuple(traffic.ring_waits.tolist())
     return Demand(busy, waits, ring_waits, traffic.laps, traffic.messages, traffic.algorithms)
 

@@ -13,7 +13,7 @@ from sim.collectives.costs import Flow, Tariff
 from sim.collectives.group import Group
 from sim.collectives.hierarchy import Batch, Stage
 from sim.collectives.schedule import Phase
-from sim.collectives.selection import Option, Selector, algorithm_named, known
+from sim.collectives.selection import Crowd, Option, Selector, algorithm_named, known
 from sim.collectives.traffic import Router, Traffic, busiest, merged
 from sim.fabric.arrays import Ints
 from sim.fabric.network import Down, Fabric
@@ -57,7 +57,9 @@ class Planner:
         self._remembered = 0
         self._check_library()
 
-    def choose(self, op: str, size_bytes: float, algorithm: Algorithm, endpoints: Ints) -> Choice:
+    def choose(
+        self, op: str, size_bytes: float, algorithm: Algorithm, endpoints: Ints, crowd: Crowd = ()
+    ) -> Choice:
         """Settle the algorithm and the protocol. A `send` goes from the first to the second."""
         if op == "send":
             return self._choose_send(size_bytes, endpoints)
@@ -65,11 +67,23 @@ class Planner:
         if len(endpoints) < 2:
             plain = isinstance(algorithm, str) and names[0] != "auto"
             return Choice(op, (), "", names[0] if plain else "none")
-        selector = self.selector(op, endpoints)
+        selector = self.selector(op, endpoints).among(crowd)
         levels, protocol = selector.fastest(selector.options(algorithm, size_bytes), size_bytes)
         details = [f"{label}: {name}" for label, name in selector.labelled(levels) if levels[1:]]
         details += [f"protocol: {protocol}"] * (len(self.library.protocols) > 1)
         return Choice(op, levels, protocol, selector.name(levels), ", ".join(details))
+
+    def crowd(self, groups: Ints) -> Crowd:
+        """The most of these groups, a row of endpoints each, that cross one trunk of each tier."""
+        if len(groups) < 2:
+            return ()
+        found, chips = [], self.fabric.chip_of(groups)
+        for tier in range(len(self.fabric.trunks)):
+            owners = np.sort(self.fabric.group_of(tier, chips), axis=1)
+            crossing = owners[owners[:, 0] < owners[:, -1]]
+            each_once = crossing[np.diff(crossing, axis=1, prepend=-1) > 0]
+            found.append(int(np.bincount(each_once).max(initial=1)))
+        return tuple(found)
 
     def flows(self, choice: Choice, endpoints: Ints, down: Down = frozenset()) -> tuple[Flow, ...]:
         """The call's activities, one after another, routed round the links that are `down`."""

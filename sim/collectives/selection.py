@@ -22,6 +22,8 @@ Option = tuple[Level, ...]
 """One way to run a collective: its levels, innermost first."""
 Span = tuple[int, ...]
 """Some of the levels that a group spans, in a row."""
+Crowd = tuple[int, ...]
+"""For each tier, how many groups that make the same calls at once share one of its trunks."""
 
 _TIE = 1 - 1e-9
 _TRIAL_DOMAINS = 16
@@ -41,13 +43,23 @@ def algorithm_named(name: str) -> str:
 class Selector:
     """Finds and prices the ways to run one op on one group. Nothing is routed twice."""
 
-    def __init__(self, group: Group, op: str, library: Library) -> None:
-        self.group, self.op, self.library = group, op, library
+    def __init__(self, group: Group, op: str, library: Library, crowd: Crowd = ()) -> None:
+        self.group, self.op, self.library, self.crowd = group, op, library, crowd
+        self._crowded: dict[Crowd, Selector] = {}
         self.hierarchy = Hierarchy(group)
         self.router = Router(group)
         self.tariffs = {name: Tariff(library, name, op) for name in library.protocols or [""]}
         self._levels: dict[tuple[int, int, str], list[Demand] | Unfit | ScenarioError] = {}
         self._prices: dict[tuple[Option, str, int], list[Price]] = {}
+
+    def among(self, crowd: Crowd) -> "Selector":
+        """A selector for the same group when it shares its trunks. It reuses this one's routes."""
+        if max(crowd, default=1) == 1:
+            return self
+        if crowd not in self._crowded:
+            other = self._crowded[crowd] = Selector(self.group, self.op, self.library, crowd)
+            other.hierarchy, other.router = self.hierarchy, self.router
+        return self._crowded[crowd]
 
     def options(self, algorithm: Algorithm, size: float) -> list[Option]:
         """The ways that `algorithm` leaves open. If it leaves none, says what would serve."""
@@ -85,7 +97,9 @@ class Selector:
         if group.size < HUGE or len(domains) < 4 * _TRIAL_DOMAINS:
             return None
         some = np.sort(group.order[: domains[_TRIAL_DOMAINS]])
-        return Selector(Group(group.fabric, group.endpoints[some]), self.op, self.library)
+        return Selector(
+            Group(group.fabric, group.endpoints[some]), self.op, self.library, self.crowd
+        )
 
     def _hopeless(self, name: str, size: float, to_beat: float) -> bool:
         if (trial := self._trial) is None:
@@ -120,7 +134,9 @@ class Selector:
                 if self.library.pipelined and (len(cuts) > 1 or high <= self.group.spanned[-1]):
                     traffic = [merged(traffic)] if traffic else []
                 distinct = {id(x.blocks): x for x in traffic}  # a round and its mirror are alike
-                priced = {key: demand_of(self.group.fabric, x) for key, x in distinct.items()}
+                priced = {
+                    key: demand_of(self.group.fabric, x, self.crowd) for key, x in distinct.items()
+                }
                 self._levels[key] = [priced[id(x.blocks)] for x in traffic]
             except (Unfit, ScenarioError) as error:
                 self._levels[key] = copy(error)  # without the frames that it holds on to

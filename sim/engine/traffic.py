@@ -180,8 +180,11 @@ class Router:
         for shape, rows in alike:
             self._models.setdefault(shape, endpoints[rows[0]])
         patterns: dict[tuple[Choice, ...], int] = {}
+        crowd = self.planner.crowd(endpoints)
         pattern = {
-            call: patterns.setdefault(tuple(self._choice(call, x) for x, _ in alike), len(patterns))
+            call: patterns.setdefault(
+                tuple(self._choice(call, x, crowd) for x, _ in alike), len(patterns)
+            )
             for call in calls
         }
         layouts = [
@@ -199,12 +202,12 @@ class Router:
         ]
         return Traffic(groups, endpoints, calls, pattern, bundles, links)
 
-    def _choice(self, call: Collective, shape: int) -> Choice:
-        key = (shape, call.op, call.size_bytes, str(call.algorithm))
+    def _choice(self, call: Collective, shape: int, crowd: tuple[int, ...]) -> Choice:
+        key = (shape, call.op, call.size_bytes, str(call.algorithm), crowd)
         if key not in self._choices:
             model = self._models[shape]
             self._choices[key] = self.planner.choose(
-                call.op, call.size_bytes, call.algorithm, model
+                call.op, call.size_bytes, call.algorithm, model, crowd
             )
         return self._choices[key]
 

@@ -1,7 +1,6 @@
 """What nccl-tests and nccom-test print, with whatever launchers and debug lines add to it."""
 
 import json
-import math
 import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 from sim.spec.errors import ScenarioError
 from sim.spec.library import OPS
 from sim.spec.names import match, plain, quote
+from sim.spec.numerals import read_numeral
 
 _SHORT_OPS = {
     "allr": "all_reduce",
@@ -162,19 +162,22 @@ def _from_json(text: str, path: str) -> Log:
 
 
 def _add(log: Log, row: dict[str, Any], where: str) -> None:
-    def number(what: str, *names: str, default: float | None = None) -> float:
-        cell = next((row[name] for name in names if name in row), default)
-        try:
-            value = float(str(cell).replace(",", ".") if what != "size" else str(cell))
-        except ValueError:
-            value = math.nan
-        if not 0 <= value < 1e30:
-            raise ScenarioError(f"{where}: the {what} is {quote(cell)}, but must be a number.")
-        return value
+    def cell(*names: str) -> Any:
+        return next((row[name] for name in names if name in row), None)
 
-    size, time = number("size", "size(b)", "size"), number("mean or median time", *_TIME_COLUMNS)
-    rates = (number(name, name, f"{name}(gb/s)", default=0) for name in ("algbw", "busbw"))
+    cells = {"size": cell("size(b)", "size"), "mean or median time": cell(*_TIME_COLUMNS)}
+    size, time = map(_number, cells.values())
+    for (what, written), value in zip(cells.items(), (size, time), strict=True):
+        if value is None:
+            raise ScenarioError(f"{where}: the {what} is {quote(written)}, but must be a number.")
     if size and not time:
         raise ScenarioError(f"{where}: the time is 0. Take the row out.")
-    if size:
-        log.timings.append(Timing(where, size, time * 1e-6, *rates))
+    algbw, busbw = (_number(cell(name, f"{name}(gb/s)")) for name in ("algbw", "busbw"))
+    if size and time:
+        log.timings.append(Timing(where, size, time * 1e-6, algbw or 0, (algbw and busbw) or 0))
+
+
+def _number(cell: Any) -> float | None:
+    """The number from 0 up in a cell. Some locales print a decimal comma."""
+    number = read_numeral(str(cell))
+    return float(number) if number is not None and 0 <= number < 1e30 else None

@@ -185,6 +185,10 @@ class _Problem:
         solutions = np.array([self._solved(guess, free) for guess in self._guesses(free)])
         logs = solutions[np.argmin(self._costs(solutions))]
         felt = np.abs(self._slopes(logs)[: len(self.rows)]) >= _FELT * self.weight[:, None]
+        # A constant that rules a protocol out moves no run where it stands, but many if put back.
+        one_back = np.where(np.eye(len(logs), dtype=np.bool_), self.prior, logs)
+        errors = self.bench.log_errors(self.keys, np.vstack([logs, one_back]))[:, self.rows]
+        felt |= np.log(1.5) < np.abs(errors[1:] - errors[0]).T
         free = free & (felt.sum(axis=0) >= FEWEST_RUNS)
         values = np.exp(self._solved(logs, free))
         return {key: float(f"{values[i]:.3g}") for i, key in enumerate(self.keys) if free[i]}
@@ -206,6 +210,14 @@ class _Problem:
         """Places to start from. The fastest protocol hides the others, so there are many minima."""
         rng = np.random.default_rng(0)
         guesses = np.tile(self.prior, (_STARTS, 1))
+        # Links far slower than the system says are so under every protocol: no one move finds that.
+        largest = self.rows[np.argmax(self.bench.sizes[self.rows])]
+        if (error := self.bench.log_errors(self.keys, self.prior[None])[0, largest]) < -np.log(2):
+            hops = ("nic", "scale_up") if self.bench.networked[largest] else ("scale_up", "on_chip")
+            for guess, hop in zip(guesses, hops, strict=False):
+                rates = np.array([key[2:] == ("efficiency", hop) for key in self.keys])
+                guess += error * (rates & free)
+            guesses = guesses.clip(self.lowest)
         for _ in range(_ROUNDS):
             shape = (_STARTS, _TRIES, len(free))
             moves = rng.normal(size=shape) * (rng.random(shape) < 0.3) * free * _PULL / self.pull

@@ -96,3 +96,10 @@ def test_the_shipped_constants_are_the_fits(runs, tmp_path):
         assert list(again["predicted_s"]) == pytest.approx(
             list(study.predict(some)["predicted_s"]), rel=0.05
         )
+
+
+def test_a_network_far_slower_than_the_systems_is_fitted(runs):
+    slow = [replace(run, time_s=8 * run.time_s) for run in runs if run.series == "p4de-2n"]
+    (errors,) = study.error_table(study.fit("p4de", slow).after).itertuples()
+    assert errors.median_error < 0.25
+    assert errors.large_error < 0.15

@@ -197,3 +197,17 @@ def test_a_domain_goes_to_networkx_and_back():
 def test_a_graph_that_is_no_domain_is_refused(graph, message):
     with pytest.raises(sim.ScenarioError, match=message):
         sim.domain_from_graph(graph())
+
+
+def test_auto_foresees_that_its_like_share_a_trunk():
+    """Alone, one group would take the mesh across a thin trunk; sixteen at once must not."""
+    job = {"name": "train", "model": "llama-3.1-8b", "seq_len": 1024, "micro_batches": 1}
+    job["parallel"] = {"tp": 16, "zero": 1}
+    times = []
+    for ratio in (1, 2, 4, 8, 16, 32):
+        tiers = [{"name": "pod", "nodes": 8, "oversubscription": ratio}]
+        scenario = {"cluster": {"system": "trn2", "chips": 384, "tiers": tiers}, "jobs": [job]}
+        times.append(sim.run(scenario).jobs["all_reduce_time_s"][0])
+    ringed = sim.run(scenario, {"jobs.train.algorithms": {"dp": "ring"}})
+    assert times == sorted(times)
+    assert times[-1] <= ringed.jobs["all_reduce_time_s"][0] * (1 + 1e-9)
