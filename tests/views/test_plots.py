@@ -152,3 +152,12 @@ def test_the_topology_draws_a_domain_and_each_level_s_bandwidth(system, chips, d
 def test_bad_arguments_are_refused(pipeline, kind, options, message):
     with pytest.raises(sim.ScenarioError, match=message):
         pipeline.plot(kind, **options)
+
+
+def test_a_timeline_that_filled_up_is_not_drawn_as_waiting():
+    result = sim.run(paper.ring(), {"jobs.sum.repeat": 30_000})
+    recorded_s = result.timeline["end_s"].max()
+    ax = result.plot.timeline(between=("0 s", "1 h"))
+    assert recorded_s < result.summary["simulated_s"]
+    assert ax.get_xlim()[1] == pytest.approx(recorded_s / 60)
+    assert "as far as it was recorded" in ax.get_title("left")

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgba
 
+from sim.engine.timeline import MAX_SPANS
 from sim.fabric.arrays import Floats
 from sim.spec.errors import ScenarioError
 from sim.spec.names import quote
@@ -96,6 +97,15 @@ def timeline(
     job = str(table["job"].iloc[0])
     start, end = _window(record, job, step, between)
     mine = table[table["job"] == job]
+    recorded = mine.groupby("rank")["end_s"].agg(["size", "max"])
+    full = recorded["max"][recorded["size"] >= MAX_SPANS]
+    job_end = record.jobs["end_s"][record.jobs["name"] == job].iloc[0]
+    if cut := bool(len(full) and full.max() < min(0.99 * job_end, end)):
+        end = float(full.min())
+        if end <= start:
+            raise NothingToPlot(
+                f"The timeline is full after {f.duration(end)}. Pick an earlier time."
+            )
     ranks = list(mine["rank"].unique()[:_MOST_RANKS])
     shown = mine[mine["rank"].isin(ranks) & (mine["end_s"] > start) & (mine["start_s"] < end)]
     shown = shown.assign(kind=_kinds(shown))
@@ -124,6 +134,7 @@ def timeline(
     trains = (record.jobs["kind"][record.jobs["name"] == job] != "collective").all()
     legend += [style.patch(colours[x], _STREAMS[x][0] if trains else "collective") for x in streams]
     what = "What some ranks do" if between else f"Step {step}, {f.duration(end - start)}"
+    what = f"The first {f.duration(end - start)}, as far as it was recorded" if cut else what
     key = "Thick bars compute and thin bars communicate; pale is part busy, and white is waiting."
     return style.finish(ax, f'{what}: job "{style.short(job)}"', key, legend=legend)
 

@@ -21,7 +21,7 @@ from sim.views.plots.style import NewAxes
 
 _WIDE, _HIGH, _ROW = 100.0, 27.0, 4.4
 """The plot's own units: its width, the height of the domain, and of a level below it."""
-_MOST_ALONG, _MOST_PLANES, _MOST_IN_CIRCLE = 24, 4, 144
+_MOST_ALONG, _MOST_PLANES, _MOST_IN_CIRCLE = 32, 4, 144
 
 
 class _Level(NamedTuple):
@@ -35,7 +35,7 @@ def topology(record: Record, new: NewAxes) -> Axes:
     cluster = record.scenario.cluster
     dimensions = [x for x in cluster.dimensions if x.size > 1]
     levels = list(_levels(cluster, dimensions))
-    top, key = _HIGH + 4 if dimensions else 0.0, 2.6 * len(dimensions)
+    top, key = _HIGH + 4 if dimensions else 0.0, 1 + 2.6 * len(dimensions)
     bottom = -key - _ROW * (len(levels) + 1)
     ax = new((top - bottom) / _WIDE * style.WIDTH + 0.7)
     whole = True
@@ -60,7 +60,7 @@ def topology(record: Record, new: NewAxes) -> Axes:
     title = f"Topology of {style.short(cluster.system or 'the cluster', 48)}"
     style.finish(ax, title, about, legend=legend, columns=1)
     if box := ax.get_legend():
-        box.set_bbox_to_anchor((0, 2.5), ax.transData)
+        box.set_bbox_to_anchor((0, 0), ax.transData)
     return ax
 
 
@@ -118,9 +118,11 @@ def _planes(ax: Axes, dimensions: list[Dimension]) -> bool:
     first, second, *outer = dimensions
     across, down = min(first.size, _MOST_ALONG), min(second.size, _MOST_ALONG)
     planes = min(outer[0].size, _MOST_PLANES) if outer else 1
-    pitch = min((_HIGH - 4) / (down - 0.5), _WIDE / (planes * (across + 0.6)))
+    pitch = min((_HIGH - 5) / (down - 0.7), _WIDE / (planes * (across + 0.6)))
     stride = (across + 0.6) * pitch
-    origin = np.array([(_WIDE - planes * stride + 1.6 * pitch) / 2, _HIGH - 3])
+    origin = np.array(
+        [(_WIDE - planes * stride + 1.6 * pitch) / 2, (_HIGH + (down - 1) * pitch) / 2 - 1]
+    )
     index = np.moveaxis(np.indices((planes, down, across)), 0, -1)
     places = origin + index @ np.array([[stride, 0], [0, -pitch], [pitch, 0]])
     lines = [places.reshape(-1, across, 2), places.swapaxes(1, 2).reshape(-1, down, 2)]
