@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 
+import numpy as np
+
 from sim.fabric.arrays import Floats, Ints
 
 
@@ -79,5 +81,5 @@ class Account:
         earned = list(accumulate(reversed(credits), initial=0.0))
         for index, moved, change in self._moves:
             if earned[index]:
-                compute_s[moved] -= change * earned[index]
+                np.add.at(compute_s, moved, -change * earned[index])
         self._moves = []

@@ -51,8 +51,12 @@ class Estimator:
         """On fewer units, as if packed. Time is linear in the fullest replica's microbatches."""
         template = packed.template
         above = below = template.units
+        # Failures take whole nodes, and a size that splits one would get slower collectives.
+        node = self._fabric.node_chips
+        stride = node // math.gcd(node, template.unit_run)
         while below > units:
-            above, below = below, max(min(int(below * _SMALLER), below - 1), template.fewest_units)
+            smaller = min(int(below * _SMALLER), below - 1)
+            above, below = below, max(smaller // stride * stride or smaller, template.fewest_units)
         if below == units:
             return self._at_size(packed, units)
         total = template.step.micro_batches * template.units

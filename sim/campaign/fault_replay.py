@@ -87,6 +87,12 @@ def _notes(log: FaultLog, faults: tuple[LoggedFault, ...], nodes: int) -> list[s
     notes = []
     if endless := sum(fault.end_s is None for fault in faults):
         notes.append(f"Faults in the log that have no end, and so last for ever: {endless:,}.")
+    named = next((fault.target for fault in faults if not fault.target.isdecimal()), None)
+    if named and not log.nodes:
+        notes.append(
+            f"The log has names such as {quote(named)}, so its parts are numbered from 0 in the "
+            "order in which they first fail. With `nodes` they are dealt out at random."
+        )
     if log.nodes and log.nodes > nodes:
         notes.append(f"The cluster gets the faults of {nodes:,} of the log's {log.nodes:,} nodes.")
     if log.nodes and log.nodes < nodes:

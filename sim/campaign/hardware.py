@@ -193,5 +193,5 @@ class Hardware:
         if len(owners) and (owners == owners[0]).all():
             groups: Iterable[tuple[int, Ints]] = [(int(owners[0]), np.arange(len(owners)))]
         else:
-            groups = members(owners)
+            groups = members(owners.astype(np.int64))
         return [(self._world.runs[owner], chips[rows]) for owner, rows in groups if owner != NOBODY]

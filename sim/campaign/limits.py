@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from sim.campaign.incidents import Hazard
 from sim.campaign.job import Run
 from sim.spec.errors import ScenarioError
+from sim.spec.names import quote
 
 if TYPE_CHECKING:
     from sim.campaign.pricing import Pricer
@@ -20,7 +21,9 @@ def check_events(
     runs: Sequence[Run], hazards: Sequence[Hazard], pricer: "Pricer", duration: float | None
 ) -> None:
     """Refuse a campaign that is sure to pass `MAX_EVENTS`."""
-    span = duration or pricer.horizon_s
+    outage_s = max((x.failure.repair for x in hazards if x.stop_rate(1)), default=0.0)
+    outage_s += max((x.recovery.detect + x.routine.restart_s for x in runs), default=0.0)
+    span = duration or pricer.horizon_s + outage_s
     busy_s = 0.0
     for run in runs:
         if run.status == "rejected":
@@ -33,8 +36,8 @@ def check_events(
         )
         if length_s / cycle_s > MAX_EVENTS:
             raise ScenarioError(
-                f"job {run.name} would make about {length_s / cycle_s:,.0f} checkpoints; the limit "
-                f"is {MAX_EVENTS:,}. Lengthen the interval, or shorten the campaign.",
+                f"job {quote(run.name)} would make about {length_s / cycle_s:,.0f} checkpoints; "
+                f"the limit is {MAX_EVENTS:,}. Lengthen the interval, or shorten the campaign.",
                 (*run.submission.at, "checkpoint"),
             )
     for index, hazard in enumerate(hazards):
@@ -42,10 +45,17 @@ def check_events(
         if (count := hazard.rate * exposed_s * (hazard.failure.flaps or 1)) > MAX_EVENTS:
             raise ScenarioError(
                 f"there would be about {count:,.0f} of these failures; the limit is "
-                f"{MAX_EVENTS:,}. `mtbf` is that of one component: raise it, or shorten the "
-                "campaign.",
+                f"{MAX_EVENTS:,}. `mtbf` is that of one component: raise it, or give a "
+                "shorter `duration`.",
                 ("campaign", "failures", index, "mtbf"),
             )
+
+
+def hopeless(run: Run) -> bool:
+    """Whether a job makes no progress that lasts, or so little that it would pass `MAX_EVENTS`."""
+    needed = run.interruptions * run.submission.length
+    crawls = run.interruptions >= MAX_SETBACKS and needed > MAX_EVENTS * run.position
+    return crawls or run.setbacks >= MAX_SETBACKS
 
 
 def too_many_events(now: float) -> ScenarioError:

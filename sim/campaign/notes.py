@@ -47,7 +47,7 @@ def notes(world: World) -> Iterator[str]:
         yield f"Failure rates: {source}"
     if world.pricer.estimated:
         yield (
-            f"Step times were estimated from {world.pricer.simulated:,} simulated steps. "
+            f"Some step times are estimates, made from {world.pricer.simulated:,} simulated. "
             "`reprice: always` simulates each change."
         )
     if world.scenario.timeline_ranks:

@@ -19,8 +19,8 @@ class Pool:
         """Those that work and have no owner."""
         self.lasting = FreeChips(fabric, everything)
         """Those that have not gone for ever."""
-        self.owner = np.full(fabric.chips, NOBODY)
-        self.place = np.full(fabric.chips, NOBODY)
+        self.owner = np.full(fabric.chips, NOBODY, np.int32)
+        self.place = np.full(fabric.chips, NOBODY, np.int32)
         """Where each stands in its owner's rank order, if it is in use."""
         self.outages = np.zeros(fabric.chips, np.int32)
         """How many faults keep each out of service."""
@@ -40,7 +40,8 @@ class Pool:
         """How many scale-up domains these chips are in."""
         if len(chips) == 1 or self.fabric.domain.chips == 1:
             return len(chips)
-        return int(np.count_nonzero(np.bincount(self.fabric.domain_of(chips))))
+        domains = self.fabric.domain_of(chips)
+        return len(set(domains[1:][domains[1:] != domains[:-1]].tolist()) | {int(domains[0])})
 
     def working(self, chips: Ints) -> Ints:
         """Those of the chips that are in service."""

@@ -6,7 +6,7 @@ for each situation. That has a budget. All the rest is estimated from a few simu
 
 import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -34,7 +34,7 @@ FEW_JOBS = 32
 SMALL_CHIPS = 512
 """A lone job that is larger than this is estimated whenever it is not healthy."""
 BUDGET_CHIPS = 32_768
-"""How much is simulated as it stands, counting each situation as at least 128 chips."""
+"""How much is simulated as it stands, counting each situation as at least 64 chips."""
 
 
 @dataclass
@@ -49,7 +49,7 @@ class _Stay:
     """Whether its chips have changed since `seams` were found."""
     pristine: bool = True
     """Whether it still has the very chips that it was given."""
-    alone: tuple[Hashable, float, float] | None = field(default=None)
+    alone: tuple[Hashable, float, float] | None = None
     """Its health when last estimated, and how much its chips and its links slowed it then."""
 
 
@@ -73,7 +73,7 @@ class Pricer:
         self._budget = BUDGET_CHIPS
         self.simulated = self.estimated = 0
         """How many steps the engine has replayed, and how many paces were estimates."""
-        self.exact = True
+        self.banded = False
 
     @cached_property
     def horizon_s(self) -> float:
@@ -153,12 +153,11 @@ class Pricer:
             return [stay.sample.cost.step_s]
         if self._always:
             return self._as_they_stand(circle)
-        self.exact = False
         chips = sum(run.chips.at_work for run in circle)
         if self._few and chips <= max(SMALL_CHIPS, self._budget if len(circle) > 1 else 0):
             key = situation(self._fabric, circle, self._speeds)
             if key not in self._known and self._budget >= chips:
-                self._budget -= max(chips, 128)
+                self._budget -= max(chips, 64)
                 self._known[key] = self._as_they_stand(circle)
             if key in self._known:
                 return self._known[key]
@@ -198,7 +197,7 @@ class Pricer:
     def _alone(self, run: Run) -> tuple[float, float]:
         """How much a job's own chips slow it, and how much its own links."""
         stay = self._stays[run]
-        if stay.alone is None or stay.alone[0] != (tuple(run.slowed)):
+        if stay.alone is None or stay.alone[0] != tuple(run.slowed):
             packed = run.submission.job.placement == "packed"
             sample, felt = self._packed_sample(run) if packed else stay.sample, slowdowns(run)
             compute = self._estimator.slowed(sample, felt, stay.uneven)
@@ -234,7 +233,6 @@ class Pricer:
         else:
             orderly = placement == "packed" or bool((np.diff(chips) == 1).all())
             key = template, orderly or placement, rough_shape(self._fabric, self._tiers, chips)
-            self.exact = False
         if key not in self._samples:
             try:
                 (cost,) = self._simulate([(template.job, chips)], (), None)
@@ -263,5 +261,5 @@ class Pricer:
             bands=scenario.bands,
         )
         self.simulated += 1
-        self.exact &= all(cost.exact for cost in costs)
+        self.banded |= not all(cost.exact for cost in costs)
         return costs

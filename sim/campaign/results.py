@@ -44,11 +44,11 @@ def summary(world: World, found: dict[str, pd.DataFrame]) -> dict[str, Any]:
     jobs, ledger = found["jobs"], found["breakdown"]
     whole = world.fabric.chips * world.env.now or 1.0
     span = (jobs["end_s"].fillna(world.env.now) - jobs["start_s"]) * jobs["chips"]
-    waits = jobs["wait_s"].dropna()
+    waits, pricer, asked = jobs["wait_s"].dropna(), world.pricer, world.scenario.method
     return {
         "simulated_s": float(world.env.now),
-        "method": world.campaign.reprice,
-        "exact": world.pricer.exact,
+        "method": "banded" if pricer.banded else "folded" if asked == "auto" else asked,
+        "exact": not (pricer.banded or (pricer.simulated and world.campaign.reprice == "cached")),
         "agents": int(jobs["start_s"].count()),
         "utilisation": min(
             float(ledger["chip_s"][ledger["category"] == "compute"].sum() / whole), 1.0

@@ -38,7 +38,7 @@ def slowdowns(run: Run) -> list[Slowdown]:
     pool, found = run.world.pool, []
     for incident in run.slowed:
         chips = run.world.hardware.at_work(run, run.world.hardware.slow[incident])
-        found.append(Slowdown(incident, chips, pool.place[chips]))
+        found.append(Slowdown(incident, chips, pool.place[chips].astype(np.int64)))
     return found
 
 
@@ -94,11 +94,11 @@ def situation(fabric: Fabric, runs: Sequence[Run], speeds: Floats | None) -> Has
 def _health(fabric: Fabric, run: Run, layout: Ints, speeds: Floats | None) -> Hashable:
     template, felt = run.template, slowdowns(run)
     assert template is not None
-    place = run.world.pool.place
+    order = run.world.pool.place[layout].astype(np.int64)
     left = np.ones(len(layout)) if speeds is None else speeds[layout]
     _, places, factors = chip_factors(felt)
-    left[np.searchsorted(place[layout], places)] *= factors
-    stages = _rounded(stage_speeds(template, place[layout], left, math.inf))
+    left[np.searchsorted(order, places)] *= factors
+    stages = _rounded(stage_speeds(template, order, left, math.inf))
     # Units are alike, so it matters neither which are slow in some way, nor how many.
     compute = frozenset(map(bytes, stages))
     network = sorted(_on_network(fabric, template, x) for x in felt if x.slows_network)

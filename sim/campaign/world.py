@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from simpy import Environment, Event
 
+from sim.campaign import reasons
 from sim.campaign.checkpoints import Channel, routine
 from sim.campaign.clock import DISPATCH, STOP, at
 from sim.campaign.hardware import Hardware
 from sim.campaign.incidents import Hazard, Incident
 from sim.campaign.job import Run, Script
-from sim.campaign.limits import MAX_EVENTS, MAX_SETBACKS, check_events, too_many_events
+from sim.campaign.limits import MAX_EVENTS, check_events, hopeless, too_many_events
 from sim.campaign.line import Line, fits
 from sim.campaign.policies import Policy
 from sim.campaign.pool import NOBODY, Pool
@@ -85,7 +86,7 @@ class World:
         self.events: list[Entry] = []
         self.occupancy: list[Census] = []
         self.compute_s = np.zeros(fabric.chips)
-        self.last_job = np.full(fabric.chips, NOBODY)
+        self.last_job = np.full(fabric.chips, NOBODY, np.int32)
         self._progress, self._reported = progress, -1.0
         self._unfinished = self._unsubmitted = len(self.runs)
         self._counted = 0
@@ -94,13 +95,13 @@ class World:
         self._stalled: dict[Run, None] = {}
         """The jobs that wait for something that is down for ever."""
         self._repriced: dict[Run, None] = {}
-        self._touched = self._shrunk = False
+        self._called = self._touched = self._shrunk = False
         self._over = self.env.event()
 
     def play(self, scripts: Iterable[Iterable[Incident]]) -> None:
         """Run to the end, with these incidents as well as the random ones."""
         for run in self.runs:
-            if reason := self._misfit(run):
+            if reason := reasons.misfit(run, self.fabric.chips):
                 self._unsubmitted -= 1
                 self.finish(run, "rejected", reason)
         check_events(self.runs, self.hazards, self.pricer, self.campaign.duration)
@@ -117,7 +118,7 @@ class World:
         self._count_chips(last=True)
         for run in self.runs:
             if run.phase != "ended":
-                run.end(run.status, self._why_unfinished(run))
+                run.end(run.status, reasons.unfinished(run, self.env.now))
 
     def log(
         self,
@@ -132,16 +133,15 @@ class World:
         self.events.append(Entry(self.env.now, kind, name, component, factor, cause, chips))
 
     def touch(self, *, shrunk: bool = False) -> None:
-        """Have decisions taken at the end of this instant. `shrunk`: chips have gone for ever."""
+        """Chips or jobs have come or gone; if `shrunk`, some chips for ever."""
         self._shrunk |= shrunk
-        if not self._touched:
-            self._touched = True
-            at(self.env, self.env.now, DISPATCH).callbacks.append(self._dispatch)
+        self._touched = True
+        self._call_dispatch()
 
     def reprice(self, run: Run) -> None:
         """Something that a job's pace depends on has changed, or it has stopped or started."""
         self._repriced[run] = None
-        self.touch()
+        self._call_dispatch()
 
     def wait(self, run: Run) -> None:
         self._stopped[run] = None
@@ -170,6 +170,7 @@ class World:
         if status != "rejected":
             self.log("finish" if status == "finished" else "fail", run)
         self._unfinished -= 1
+        self.touch()
         if not self._unfinished and not self.campaign.duration:
             self._over.succeed()
 
@@ -185,7 +186,7 @@ class World:
         idle = self.line.fronts() if self.line.waiting and not self.line.running else []
         for run in (*self._stopped, *self._stalled, *idle):
             run.setbacks += 1
-            if run.setbacks >= MAX_SETBACKS and not self.campaign.duration:
+            if not self.campaign.duration and hopeless(run):
                 self.touch()
 
     def _stop_rate(self, submission: Submission, logged_rate: float) -> float:
@@ -194,20 +195,6 @@ class World:
             return 0.0
         nodes = -(-submission.chips // self.fabric.node_chips)
         return nodes * logged_rate + sum(x.stop_rate(submission.chips) for x in self.hazards)
-
-    def _misfit(self, run: Run) -> str:
-        """Why a job would not fit even on the empty, healthy cluster."""
-        chips, job, most = run.submission.chips, run.submission.job, self.fabric.chips
-        if chips > most:
-            return f"it needs {chips:,} chips, but the cluster has {most:,}"
-        if chips + job.spares > most:
-            return (
-                f"it needs {chips:,} chips and {job.spares:,} spares, but the cluster has "
-                f"{most:,} chips. Spares come on top of a job's `chips`"
-            )
-        if isinstance(job.placement, tuple) and max(job.placement) >= most:
-            return f"it names chip {max(job.placement)}, but the cluster's last is {most - 1}"
-        return ""
 
     def _submit(self) -> Script:
         for run in self.line.by_turn:
@@ -219,24 +206,31 @@ class World:
                 self._check_room([run])
                 self.touch()
 
+    def _call_dispatch(self) -> None:
+        if not self._called:
+            self._called = True
+            at(self.env, self.env.now, DISPATCH).callbacks.append(self._dispatch)
+
     def _dispatch(self, _: Event) -> None:
-        unfinished = self._unfinished
+        while self._touched:  # again if a job was ended, since that frees chips
+            self._touched = False
+            self._hand_out()
+            self._count_chips()
+        repriced, self._repriced, self._called = self._repriced, {}, False
+        for run, pace in self.pricer.paces(repriced):
+            self._set_pace(run, pace)
+        self._report()
+
+    def _hand_out(self) -> None:
         if self._shrunk:
             self._shrunk = False
             self._check_room(list(self.line.waiting))
         for run in list(self._stopped):
             self._recover(run)
-        if self.line.waiting:
+        if self.line.waiting and not self._touched:
             self._serve()
-        self._end_deadlock()
-        repriced, self._repriced = self._repriced, {}
-        self._touched = False
-        for run, pace in self.pricer.paces(repriced):
-            self._set_pace(run, pace)
-        if self._unfinished < unfinished:
-            self.touch()
-        self._count_chips()
-        self._report()
+        if not self._touched:
+            self._end_deadlock()
 
     def _recover(self, run: Run) -> None:
         if run.phase == "waiting" and not self._gives_up(run):
@@ -245,7 +239,7 @@ class World:
             elif (lasting := self.pool.lasting).count < self.fabric.chips:
                 needed = run.submission.chips // run.chips.full_units * run.fewest_units
                 if needed > lasting.usable(run.chips.grain):
-                    self.finish(run, "failed", self._too_few(needed))
+                    self.finish(run, "failed", reasons.too_few(needed, self.pool))
         if run.phase != "waiting":
             del self._stopped[run]
 
@@ -253,19 +247,14 @@ class World:
         if self.pool.lasting.count < self.fabric.chips:
             for run in runs:
                 if not fits(run, self.pool.lasting, 0):
-                    self.finish(run, "failed", self._too_few(run.submission.chips))
-
-    def _too_few(self, needed: int) -> str:
-        gone = self.fabric.chips - self.pool.lasting.count
-        return (
-            f"the {needed:,} chips that it needs can never be found: {gone:,} of the cluster's "
-            f"{self.fabric.chips:,} are down for ever"
-        )
+                    self.finish(run, "failed", reasons.too_few(run.submission.chips, self.pool))
 
     def _gives_up(self, run: Run) -> bool:
-        if hopeless := run.setbacks >= MAX_SETBACKS and not self.campaign.duration:
-            self.finish(run, "failed", _no_progress(run))
-        return hopeless
+        if self.campaign.duration or not hopeless(run):
+            return False
+        reason = reasons.stalled if run in self._stalled else reasons.no_progress
+        self.finish(run, "failed", reason(run))
+        return True
 
     def _end_deadlock(self) -> None:
         """End a job that waits for what nothing will bring, so that the others can go on."""
@@ -278,11 +267,10 @@ class World:
         if self.hardware.repairs_due:
             return
         if self._stopped and all(run.phase == "waiting" for run in line.running):
-            reason = "it waits for chips that are down for ever, or held by jobs that wait too"
-            self.finish(max(line.running, key=line.turn.__getitem__), "failed", reason)
-        elif not line.running and not self._unsubmitted and not self._shrunk:
+            self.finish(max(line.running, key=line.turn.__getitem__), "failed", reasons.DEADLOCKED)
+        elif not line.running and not self._unsubmitted:
             for run in list(line.waiting):
-                self.finish(run, "failed", "the policy left it waiting on an idle cluster")
+                self.finish(run, "failed", reasons.PASSED_OVER)
 
     def _set_pace(self, run: Run, pace: float) -> None:
         run.set_pace(pace)
@@ -291,23 +279,14 @@ class World:
             if run.recovery.evict_below:
                 self._stalled[run] = None
             else:
-                self.finish(run, "failed", _stalled(run))
+                self.finish(run, "failed", reasons.stalled(run))
         self.hardware.watch(run)
 
     def _give_up_all(self) -> None:
         """Nothing more will ever happen."""
         for run in self.runs:
             if run.phase != "ended":
-                self.finish(run, "failed", _stalled(run))
-
-    def _why_unfinished(self, run: Run) -> str:
-        if run.submission.submit_s >= self.env.now:
-            return "it is submitted after the campaign's end"
-        if run.phase == "waiting":
-            return "it waits for chips to be repaired"
-        if run.setbacks and not run.saved and not (run.elastic and run.position) and run.holding:
-            return _no_progress(run)
-        return ""
+                self.finish(run, "failed", reasons.stalled(run))
 
     def _count_chips(self, *, last: bool = False) -> None:
         pool, rows = self.pool, self.occupancy
@@ -334,18 +313,3 @@ class World:
             if share > self._reported + 0.002:
                 self._reported = share
                 self._progress("simulating the campaign", share)
-
-
-def _no_progress(run: Run) -> str:
-    if not run.interruptions:
-        return f"through {run.setbacks:,} faults there were never enough working chips for it"
-    advice = "Checkpoint more often" if run.submission.job.checkpoint else "Add a `checkpoint`"
-    return (
-        f"it makes no progress that lasts: failures stopped it {run.interruptions:,} times, too "
-        f"soon to keep its work. {advice}, restart faster, add `spares`, or use `elastic`"
-    )
-
-
-def _stalled(run: Run) -> str:
-    down = ", ".join(x.part.label for x in run.slowed if not x.factor)
-    return f"it waits for {down or 'something'}, which is down for ever"

@@ -24,11 +24,11 @@ class FreeChips:
         if self._cell == 1 and not fabric.tier_starts:
             self._cell = fabric.chips
         firsts = np.arange(0, fabric.chips, self._cell)
-        self._sizes = np.minimum(fabric.chips - firsts, self._cell)
+        self._sizes = np.minimum(fabric.chips - firsts, self._cell).astype(np.int32)
         self.mask: Bools = np.zeros(len(firsts) * self._cell, np.bool_)
         """Whether each chip is free, padded to whole cells."""
         self.mask[: fabric.chips] = free[: fabric.chips]
-        self._counts: Ints = self.mask.reshape(-1, self._cell).sum(axis=1)
+        self._counts = self.mask.reshape(-1, self._cell).sum(axis=1, dtype=np.int32)
         self.count = int(self._counts.sum())
         levels = [fabric.node_of(firsts)] if fabric.node_chips > self._cell else []
         levels += [fabric.group_of(tier, firsts) for tier in range(len(fabric.tier_starts))]
@@ -43,7 +43,10 @@ class FreeChips:
 
     def _mark(self, chips: Ints, change: int) -> None:
         self.mask[chips] = change > 0
-        np.add.at(self._counts, chips // self._cell, change)
+        if len(self._counts) > 1:
+            np.add.at(self._counts, chips // self._cell, np.int32(change))
+        else:
+            self._counts += change * len(chips)
         self.count += change * len(chips)
 
     def usable(self, grain: int) -> int:
@@ -79,7 +82,7 @@ class FreeChips:
             return np.arange(count)
         room = self._counts if grain == 1 else self._counts // grain * grain
         if count <= self._cell and not len(near):
-            best = int((room - count).view(np.uint64).argmin())  # a shortfall wraps round
+            best = int((room - count).view(np.uint32).argmin())  # a shortfall wraps round
             begun = self._counts[best] < self._sizes[best]
             if room[best] >= count and (begun or (not self._levels and room[best] == self._cell)):
                 return self._inside(best, count)
@@ -92,12 +95,11 @@ class FreeChips:
         left = count - int(room[fuller].sum()) if len(fuller) else count
         cells = -(-left // least)
         rest = left - (cells - 1) * least
-        pull, partial = self._sizes - self._counts, NO_INTS
+        used, partial = self._sizes - self._counts, NO_INTS
         if rest < least:
-            partial = ((room >= rest) & (room < least) & (pull > 0)).nonzero()[0]
-        if len(fuller) or len(near):
-            pull[np.concatenate([fuller, near // self._cell])] += self._fabric.chips
-        chosen = _gather(self._levels, full, partial, pull, cells)
+            partial = ((room >= rest) & (room < least) & (used > 0)).nonzero()[0]
+        beside = np.concatenate([fuller, near // self._cell])
+        chosen = _gather(self._levels, full, partial, used, np.sort(beside), cells)
         whole = np.sort(np.concatenate([fuller, chosen[:-1]]))
         chips = whole[:, None] * self._cell + np.arange(self._cell)
         if least < self._cell:
@@ -124,27 +126,40 @@ class FreeChips:
         return chips[np.argsort(rank, kind="stable")[:count]]
 
 
-def _gather(levels: list[Ints], full: Ints, partial: Ints, pull: Ints, need: int) -> Ints:
-    """`need` cells in the fewest groups. All are of the `full`, but the last may be `partial`."""
+def _gather(
+    levels: list[Ints], full: Ints, partial: Ints, used: Ints, near: Ints, need: int
+) -> Ints:
+    """`need` cells in the fewest groups. All are of the `full`, but the last may be `partial`.
+
+    `full`, `partial` and `near` list cells in order, and `used` counts each cell's chips in use.
+    """
     if not levels:
         if not len(partial):
             return full[:need]
-        return np.append(full[: need - 1], partial[pull[partial].argmax()])
+        return np.append(full[: need - 1], partial[used[partial].argmax()])
     for depth, bounds in enumerate(levels):
         at_full, at_partial = full.searchsorted(bounds), partial.searchsorted(bounds)
         fulls = at_full[1:] - at_full[:-1]
         fits = (fulls + (at_partial[1:] > at_partial[:-1]) >= need).nonzero()[0]
-        if len(fits):
-            best = fits[np.add.reduceat(pull, bounds[:-1])[fits].argmax() if len(fits) > 1 else 0]
-            full = full[at_full[best] : at_full[best + 1]]
-            partial = partial[at_partial[best] : at_partial[best + 1]]
-            return _gather(levels[:depth], full, partial, pull, need)
+        if not len(fits):
+            continue
+        if len(near):
+            close = near.searchsorted(bounds[fits + 1]) > near.searchsorted(bounds[fits])
+            fits = fits[close] if close.any() else fits
+        best = fits[0]
+        if len(fits) > 1:
+            starts = bounds[best : fits[-1] + 1]
+            crowd = np.add.reduceat(used[: bounds[fits[-1] + 1]], starts, dtype=used.dtype)
+            best = fits[crowd[fits - best].argmax()]
+        full = full[at_full[best] : at_full[best + 1]]
+        partial = partial[at_partial[best] : at_partial[best + 1]]
+        return _gather(levels[:depth], full, partial, used, near, need)
     # No group is enough: use up the largest, and look again for what is left.
     order = (-fulls).argsort(kind="stable")
     used_up = np.zeros(len(order), np.bool_)
     used_up[order[: fulls[order].cumsum().searchsorted(need)]] = True
     taken = used_up.repeat(fulls)
     cells = full[taken]
-    if len(partial):
-        pull[cells] = pull.max() + 1
-    return np.concatenate([cells, _gather(levels, full[~taken], partial, pull, need - len(cells))])
+    return np.concatenate(
+        [cells, _gather(levels, full[~taken], partial, used, cells, need - len(cells))]
+    )

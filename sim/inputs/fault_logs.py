@@ -98,6 +98,7 @@ def _from_table(table: Table, skipped: Skipped) -> list[Fault]:
             f"{table.path} has the columns {has}. A fault log needs `node` (or `chip` or `nic`) "
             "and `start`, and usually `end` or `duration`."
         )
+    table.rows = skipped.without_totals(table)
     check_times(table, ("start", "end", "event_time"), ("duration",))
     if "event_type" in found or "start" not in found:
         return _from_events(table, [""] * len(table.rows), skipped)

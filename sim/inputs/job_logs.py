@@ -68,8 +68,8 @@ def resolve_job_log(value: dict[str, Any]) -> dict[str, Any]:
     text = read_text(path)
     if text.count("\n") > MAX_JOBS:
         raise ScenarioError(f"{path} has more than {MAX_JOBS:,} rows. Use a part of it.")
-    log = _swf(path, text, size_from) if _is_swf(path, text) else _table(path, size_from)
     jobs, skipped = [], Skipped(path)
+    log = _swf(path, text, size_from) if _is_swf(path, text) else _table(path, size_from, skipped)
     for line, read in log.rows:
         with skipped.reading(line):
             job = read()
@@ -148,7 +148,7 @@ def _swf(path: str, text: str, size_from: str | None) -> _Log:
     return _Log((line, partial(read, line, fields)) for line, fields in split if fields)
 
 
-def _table(path: str, size_from: str | None) -> _Log:
+def _table(path: str, size_from: str | None, skipped: Skipped) -> _Log:
     resource = size_from if size_from and "/" in size_from else None
     own = {size_from: ()} if size_from and not resource and size_from not in _COLUMNS else {}
     table = read_table(path, {**_COLUMNS, **own})
@@ -159,6 +159,7 @@ def _table(path: str, size_from: str | None) -> _Log:
     offered = ["tres"] if resource else [size_from] if size_from else ["chips", "nodes", "tres"]
     size = next((column for column in offered if column in found), "")
     _check_columns(table, size, size_from, sacct=sacct)
+    table.rows = skipped.without_totals(table)
     check_times(table, ("submit", "start", "end"), () if sacct else ("runtime", "limit"))
     rows = [x for x in table.rows if not (sacct and _STEP.fullmatch(x.cells.get("id", "")))]
     names = ("id", "name") if sacct else ("name", "id")

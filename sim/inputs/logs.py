@@ -6,13 +6,13 @@ from contextlib import contextmanager
 
 from sim.inputs.delimited import BadCell, Row, Table
 from sim.spec.errors import ScenarioError
-from sim.spec.names import quote
+from sim.spec.names import plain, quote
 
 MAX_SECONDS = 1e11
 """About 3,000 years. A larger time is in another unit, or is no time."""
 
 _DATE = re.compile(r"\d[-/.] ?\d{1,2}[-/.] ?\d|[a-z]{3}.*\d\d|\d{8}T", re.IGNORECASE)
-_SPREADSHEET_DAY = re.compile(r"[34]\d{4}(?:[.,]\d{4,})?")
+_SPREADSHEET_DAY = re.compile(r"[34]\d{4}(?:[.,]\d+)?")
 _SHORT_CLOCK = re.compile(r"\d+:\d\d")
 
 
@@ -26,6 +26,14 @@ class Skipped:
 
     def add(self, line: int, cause: str) -> None:
         self.lines.setdefault(cause, []).append(line)
+
+    def without_totals(self, table: Table) -> list[Row]:
+        """A table's rows, bar a last one that a spreadsheet has summed."""
+        cells = table.rows[-1].cells.values() if table.rows else ()
+        if not any(plain(cell[:30]) in ("total", "totals", "grandtotal", "sum") for cell in cells):
+            return table.rows
+        self.add(table.rows[-1].line, "a row of totals")
+        return table.rows[:-1]
 
     @contextmanager
     def reading(self, line: int) -> Iterator[None]:

@@ -99,7 +99,7 @@ class FaultLog(Spec):
     """Faults as they really came, from an InfiniteHBD JSON file or a CSV file."""
 
     log: str
-    nodes: Count | None = None
+    nodes: Annotated[Count, Field(le=1 << 24)] | None = None
     """How many nodes the log watched. With it, the log is scaled to a cluster of any size."""
     takes_out: TakesOut | None = None
     """By default, as the campaign says."""

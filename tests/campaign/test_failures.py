@@ -37,7 +37,7 @@ def daly_goodput(mtbf, interval, save, restart, detect=0):
 
 @pytest.mark.parametrize(
     ("interval", "save", "restart", "detect", "mtbfs"),
-    [(140, 10, 20, 0, 3_000), (300, 200, 300, 100, 25_000)],
+    [(140, 10, 20, 0, 1_500), (300, 200, 300, 100, 25_000)],
     ids=["seldom in saves", "often in saves and restarts"],
 )
 def test_goodput_is_dalys_expectation(interval, save, restart, detect, mtbfs):
@@ -180,15 +180,23 @@ def test_the_same_seed_gives_the_same_tables_in_another_process():
 
 
 @pytest.mark.parametrize("duration", [None, "2 h"])
-def test_a_job_that_can_make_no_progress_ends_with_the_reason(duration):
+def test_a_job_that_can_make_no_progress_ends_with_the_reason(duration, monkeypatch):
+    monkeypatch.setattr("sim.campaign.limits.MAX_SETBACKS", 300)
     job = fixed("a", 1, 1e4, **recovery(restart=1e4))
     found = row(play(cluster(1), [job], failures=failing("chip", 100), duration=duration))
     assert found[["status", "goodput"]].tolist() == ["running" if duration else "failed", 0]
     assert "no progress" in found["reason"]
 
 
+def test_a_job_that_would_take_for_ever_to_finish_fails(monkeypatch):
+    monkeypatch.setattr("sim.campaign.limits.MAX_SETBACKS", 1000)
+    job = fixed("a", 1, 1e6, **checkpoint(4, 0))  # 250,000 checkpoints, each after 55 tries
+    found = row(play(cluster(1), [job], failures=failing("chip", 1)))
+    assert found[["status", "interruptions"]].tolist() == ["failed", 1000]
+
+
 def test_a_job_that_never_finds_all_of_its_chips_working_fails(monkeypatch):
-    monkeypatch.setattr("sim.campaign.world.MAX_SETBACKS", 300)
+    monkeypatch.setattr("sim.campaign.limits.MAX_SETBACKS", 300)
     jobs = [fixed("a", 64, 10, start=1000), fixed("b", 1, 1, start=1001)]
     result = play(cluster(64), jobs, failures=failing("chip", 100, 100))
     assert result.jobs["status"].tolist() == ["failed", "finished"]
@@ -223,6 +231,7 @@ LONG = fixed("a", 2, 1e7)
         (LONG, {"arrivals": {"rate": 5, "mix": {"a": 1}, "count": 1}}, "6/h"),
         (LONG, {"arrivals": {"rate": "100/s", "mix": {"a": 1}}, "duration": "9 d"}, "would arrive"),
         (LONG, {"failures": failing("chip", 1)}, "20,000,000 of these failures"),
+        (LONG, {"failures": failing("chip", 1e3, 1e15)}, "of these failures"),
         (LONG, {"failures": failing("rack", 1e9)}, 'unknown component "rack"'),
         (LONG, {"failures": failing("link", 1e9)}, 'unknown component "link"'),
         (LONG, {"failures": failing("chip", 1e9, factor=0.5)}, "needs `repair`"),

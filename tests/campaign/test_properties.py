@@ -106,7 +106,7 @@ def audited(monkeypatch):
             audit(world)
 
     monkeypatch.setattr(World, "_count_chips", count_and_audit)
-    monkeypatch.setattr("sim.campaign.world.MAX_SETBACKS", 40)
+    monkeypatch.setattr("sim.campaign.limits.MAX_SETBACKS", 40)
     monkeypatch.setattr("sim.campaign.pricing.BUDGET_CHIPS", 512)
 
 

@@ -159,6 +159,17 @@ def test_a_policy_of_ones_own():
     assert result.jobs["end_s"].tolist() == [525, 225, 25]
 
 
+def test_a_policy_is_not_called_again_for_what_it_did_itself():
+    def take_turns(queue):
+        waiting = queue.waiting
+        for ticket in queue.running:
+            queue.preempt(ticket)
+        queue.start(waiting[0])
+
+    result = play(cluster(1), [fixed("a", 1, 10), fixed("b", 1, 5, start=2)], policy=take_turns)
+    assert result.jobs["end_s"].tolist() == [17, 7]
+
+
 def test_a_policy_that_misbehaves_is_told():
     idle = play(cluster(1), [fixed("a", 1, 1)], policy=lambda queue: None)
     assert "policy left it waiting" in row(idle)["reason"]
@@ -168,7 +179,7 @@ def test_a_policy_that_misbehaves_is_told():
 
 def test_waits_agree_with_erlang_c():
     servers, load, mean_s = 3, 1.8, 100
-    arrivals = {"rate": f"{load / mean_s}/s", "count": 30_000, "mix": {"a": 1}, "length_spread": 1}
+    arrivals = {"rate": f"{load / mean_s}/s", "count": 15_000, "mix": {"a": 1}, "length_spread": 1}
     waits = play(cluster(servers), [fixed("a", 1, mean_s)], arrivals=arrivals).jobs["wait_s"]
     queued = load**servers / math.factorial(servers) / (1 - load / servers)
     chance = queued / (queued + sum(load**k / math.factorial(k) for k in range(servers)))

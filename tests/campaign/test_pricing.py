@@ -1,0 +1,131 @@
+"""The cost of a step in a campaign, against replays and against pricing every change anew."""
+
+import pytest
+from campaign.toys import (
+    checkpoint,
+    cluster,
+    fault,
+    fixed,
+    ledger,
+    play,
+    recovery,
+    row,
+    step_s,
+    times,
+    training,
+)
+
+import sim
+
+approx = pytest.approx
+THIN = cluster(16, node=2, domain=2, tiers=[{"name": "pod", "nodes": 4, "oversubscription": 64}])
+ASTRIDE = [
+    training("a", 8, placement=[0, 1, 2, 3, 8, 9, 10, 11]),
+    training("b", 8, placement=[4, 5, 6, 7, 12, 13, 14, 15]),
+]
+
+
+@pytest.fixture(params=["as they stand", "estimated"])
+def regime(request, monkeypatch):
+    """Small cases are simulated as they stand. Without that, they are priced as large ones are."""
+    if request.param == "estimated":
+        monkeypatch.setattr("sim.campaign.pricing.FEW_JOBS", 0)
+    return request.param
+
+
+def test_a_healthy_campaign_has_the_replays_step_and_ledger():
+    machines, job = cluster(8, node=4, domain=4), training("a", 8, parallel={"tp": 2, "pp": 2})
+    replay, result = (
+        sim.run({"cluster": machines, "jobs": [job]}),
+        play(machines, [job | {"steps": 50}]),
+    )
+    for column in ("step_time_s", "mfu", "tokens_per_s", "utilisation", "memory_bytes"):
+        assert row(result)[column] == approx(row(replay)[column])
+    assert ledger(result) == approx({line: 50 * x for line, x in ledger(replay).items() if x})
+    assert row(result)["goodput"] == approx(1)
+
+
+@pytest.mark.usefixtures("regime")
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"chip": 5, "factor": 0.6},
+        {"node": 2, "factor": 0.5},
+        {"nic": 4, "factor": 0.3},
+        {"link": [4, 5], "factor": 0.1},
+        {"uplink": ["pod", 1], "factor": 0.4},
+    ],
+    ids=lambda part: next(iter(part)),
+)
+def test_a_slow_part_costs_what_it_does_in_a_replay(part):
+    tiers = [{"name": "pod", "nodes": 4, "oversubscription": 4}]
+    machines, job = cluster(16, node=2, domain=2, tiers=tiers), training("a", 16)
+    found = row(play(machines, [job | {"steps": 10}], [part]))
+    assert found["step_time_s"] == approx(step_s(machines, job, faults=[part]), rel=0.02)
+    assert found["slowdown"] == approx(found["step_time_s"] / step_s(machines, job))
+    assert found["slowdown"] > 1.05
+
+
+@pytest.mark.usefixtures("regime")
+def test_variation_costs_what_it_does_in_a_replay():
+    machines, job = cluster(16, node=4, domain=4), training("a", 16, parallel={"tp": 2, "pp": 2})
+    scenario = {"cluster": machines, "jobs": [job | {"steps": 3}], "variation": "10%"}
+    expected = row(sim.run(scenario))["step_time_s"]
+    assert row(sim.run(scenario | {"campaign": {}}))["step_time_s"] == approx(expected, rel=0.03)
+
+
+@pytest.mark.usefixtures("regime")
+def test_jobs_on_one_thin_trunk_slow_each_other_while_they_overlap():
+    alone, together = step_s(THIN, ASTRIDE[0]), step_s(THIN, *ASTRIDE)
+    assert together > 1.5 * alone
+    result = play(THIN, [ASTRIDE[0] | {"steps": 300}, ASTRIDE[1] | {"steps": 100}])
+    expected = [100 * together + 200 * alone, 100 * together]
+    assert result.jobs["end_s"].tolist() == approx(expected, rel=0.03)
+
+
+@pytest.mark.usefixtures("regime")
+def test_a_dead_trunk_stalls_only_the_jobs_that_cross_it():
+    jobs = [ASTRIDE[0] | {"steps": 10}, training("b", 4, steps=10, placement=[4, 5, 6, 7])]
+    result = play(THIN, jobs, [fault(0, 100, uplink=["pod", 0])])
+    assert row(result, "a")["end_s"] == approx(100 + 10 * step_s(THIN, ASTRIDE[0]))
+    assert row(result, "b")["slowdown"] == approx(1)
+    assert "uplink pod 0" in row(play(THIN, jobs, [{"uplink": ["pod", 0]}]), "a")["reason"]
+
+
+@pytest.mark.usefixtures("regime")
+def test_a_step_follows_from_where_the_job_landed():
+    def step(placement, *others):
+        job = training("a", 8, steps=1, placement=placement)
+        return row(play(THIN, [*others, job]), "a")["step_time_s"]
+
+    assert step("packed") == approx(step_s(THIN, training("a", 8)))
+    assert step("packed", fixed("x", 2, 9)) == approx(step("packed"))
+    assert step("packed", fixed("x", 2, 9, placement=[0, 8])) > 2 * step("packed")
+    assert step("spread") > 2 * step("packed") < step("random")
+
+
+@pytest.mark.parametrize("parallel", [{"zero": 1}, {"tp": 2, "pp": 2}])
+def test_cached_is_within_one_percent_of_always(parallel):
+    slow = {"mtbf": "3000 s", "repair": "150 s"}
+    failures = [
+        slow | {"component": "chip", "factor": 0.6},
+        slow | {"component": "nic", "factor": 0.2},
+        slow | {"component": "chip"},
+    ]
+    job = training("a", 16, parallel=parallel, **checkpoint(60, 1), **recovery(policy="elastic"))
+    cached, always = (
+        play(cluster(16, node=4, domain=4), [job], failures=failures, duration="900 s", reprice=how)
+        for how in ("cached", "always")
+    )
+    assert times(always, "grow")
+    assert row(cached)["goodput"] == approx(row(always)["goodput"], rel=0.01)
+    assert (cached.summary["exact"], always.summary["exact"]) == (False, True)
+
+
+def test_sizes_between_the_simulated_ones_are_interpolated(monkeypatch):
+    monkeypatch.setattr("sim.campaign.pricing.SMALL_CHIPS", 0)
+    job = training("a", 40, global_batch=2000, steps=10, **recovery(policy="elastic"))
+    result = play(cluster(40), [job], [fault(1e-9, chip=3), fault(1e-9, chip=9)])
+    expected = step_s(cluster(40), training("a", 38, global_batch=38 * 53))
+    assert row(result)["end_s"] == approx(10 * expected, rel=0.01)
+    assert "from 2 simulated" in result.notes[0]
