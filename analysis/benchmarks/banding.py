@@ -63,11 +63,20 @@ def _deep(seed: int) -> Scenario:
     return _scenario(seed, 65536, job, 1, _faults(np.random.default_rng(seed), 65536, 300))
 
 
+def _scattered(seed: int, oversubscription: int) -> Scenario:
+    scenario = _small(seed, oversubscription)
+    job = {"placement": "random", "micro_batches": 2, "parallel": {"tp": 4, "pp": 2, "zero": 1}}
+    scenario["cluster"]["chips"] = 256
+    return scenario | {"jobs": [scenario["jobs"][0] | job], "faults": []}
+
+
 UNFOLDED = {"method": "unfolded"}
 SUITES: dict[str, tuple[Callable[[int], Scenario], Scenario]] = {
     "non-blocking": (_small, UNFOLDED),
     "passing-faults": (lambda seed: _small(seed, passing=True), UNFOLDED),
     "oversubscribed": (lambda seed: _small(seed, (4, 8)[seed // 4 % 2]), UNFOLDED),
+    "scattered": (lambda seed: _scattered(seed, 1), UNFOLDED),
+    "scattered-oversubscribed": (lambda seed: _scattered(seed, 4), UNFOLDED),
     "deep": (_deep, {"method": "banded", "bands": 256}),
 }
 

@@ -1,7 +1,5 @@
 """Banding: a job's units, ranked by slowness, move in a few bands. It is an estimate."""
 
-from itertools import pairwise
-
 import numpy as np
 
 from sim.engine.estimate import DETOUR, STOPPED, Estimate
@@ -36,21 +34,31 @@ class _Forecast:
 
     def __init__(self, tenant: Tenant, wires: Wires, router: Router) -> None:
         self.estimate = estimate = Estimate(tenant, wires, wires.label > 0)
-        self.steps, self.start, self._wires = tenant.workload.steps, tenant.job.start, wires
+        self.start, self._wires = tenant.job.start, wires
         chips = wires.fabric.chip_of(tenant.endpoints)
         self._speeds, self.labels = wires.health.speeds(chips), wires.health.chips.of(chips)
         self._faulty = np.flatnonzero(wires.label)
         self._floor = DETOUR * _has_way_round(tenant, wires, router)[self._faulty]
         self.factors = np.ones(len(wires.ids))
+        self.length = 0.0
+        self.windows: list[Floats] = []
+        """Each unit's step time in each stretch of the run: one stretch if nothing changes."""
+        steady = all(x.steady(self.start).all() for x in (wires.health.chips, wires.health.links))
+        count = 1 if steady else min(tenant.workload.steps, _MAX_WINDOWS)
         stages, between = estimate.stages(self._speeds, self.factors)
-        self.length = self.steps * (float(estimate.pipeline(stages).max()) + between)
-        for _ in range(8):
-            stages, between = self.stages(0, self.length)
-            length = self.steps * (float(estimate.pipeline(stages).max()) + between)
-            if abs(length - self.length) <= 0.01 * length:
-                break
-            self.length = (self.length + min(length, 4 * self.length)) / 2
-        self.whole = stages
+        steps = tenant.workload.steps / count
+        healthy = steps * (float(estimate.pipeline(stages).max()) + between)
+        for _ in range(count):
+            length = healthy
+            for _ in range(1 if steady else 6):
+                stages, between = self.stages(self.length, self.length + length)
+                needed = steps * (float(estimate.pipeline(stages).max()) + between)
+                if abs(needed - length) <= 0.02 * needed:
+                    break
+                length = (length + min(needed, 3 * length)) / 2
+            self.length += length
+            self.windows.append(estimate.pipeline(stages))
+        self.whole, _ = self.stages(0, self.length)
         """The time of each unit and role over the whole run."""
 
     def stages(self, begin: float, end: float, links_only: bool = False) -> tuple[Floats, float]:
@@ -67,12 +75,8 @@ def _by_slowness(forecast: _Forecast, bands: int) -> tuple[Ints, Bools]:
     """The slowest units have a band each; the others share the rest, paced by their slowest."""
     whole = forecast.estimate.pipeline(forecast.whole)
     units, lead = len(whole), np.zeros(len(whole))
-    if forecast.steps > 1:  # each step waits for whichever unit is slowest then
-        edges = np.linspace(0, forecast.length, min(forecast.steps, _MAX_WINDOWS) + 1)
-        times = np.array(
-            [forecast.estimate.pipeline(forecast.stages(*x)[0]) for x in pairwise(edges)]
-        )
-        np.add.at(lead, times.argmax(axis=1), times.max(axis=1) - np.median(times, axis=1))
+    for times in forecast.windows:  # each step waits for whichever unit is slowest then
+        lead[times.argmax()] += times.max() - np.median(times)
     place = np.argsort(np.lexsort((-whole, -lead)))
     alone = min(max(3 * bands // 4, int(np.count_nonzero(lead))), bands - 1)
     shared = np.arange(units - alone) * (bands - alone) // (units - alone)

@@ -17,9 +17,9 @@ from sim.workloads.program import Groups, Tally, Workload
 PER_SECOND = 20_000
 """Roughly the effort that a laptop gets through in a second."""
 CHEAP = 5 * PER_SECOND
-"""What `auto` will spend to stay exact."""
+"""What `auto` will spend on cohorts to stay exact, and on crowded calls once it is not."""
 CROWDED = 15 * PER_SECOND
-"""What it will spend on calls that cannot be fused because they share links."""
+"""What it will spend, to stay exact, on calls that cannot be fused because they share links."""
 MOST = 600 * PER_SECOND
 """A run beyond this is refused."""
 
@@ -97,6 +97,8 @@ class Crowd:
     """What is left of those if all the calls in a row are merged."""
     size: int
     """The most teams on one of its links."""
+    links: int
+    """How many classes of links it crosses."""
 
     @property
     def least(self) -> float:
@@ -104,7 +106,9 @@ class Crowd:
         return self.phases
 
     def effort(self, grain: int = 1) -> float:
-        return max(self.phases / grain, self.fewest) * (min(self.size, 6) + 0.15 * self.size)
+        return max(self.phases / grain, self.fewest) * (
+            min(self.size, 6) + self.size * (0.15 + self.links / 1000)
+        )
 
 
 def crowds(tenants: Sequence[Tenant], quotient: Quotient) -> list[Crowd]:
@@ -140,7 +144,7 @@ def crowds(tenants: Sequence[Tenant], quotient: Quotient) -> list[Crowd]:
     for parts in used.values():
         users[np.concatenate(parts)] += 1
     return [
-        Crowd(groups, phases, fewest, size)
+        Crowd(groups, phases, fewest, size, len(np.unique(links)))
         for groups, links, phases, fewest in found
         if (size := int(users[links].max(initial=0))) > 2
     ]

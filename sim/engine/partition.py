@@ -70,13 +70,13 @@ def _banded(
         crowds = effort.crowds(tenants, quotient)
         grains = (1 << power for power in range(11))
         grain = next(
-            (x for x in grains if sum(c.effort(x) for c in crowds) <= effort.CROWDED), 1 << 10
+            (x for x in grains if sum(c.effort(x) for c in crowds) <= effort.CHEAP), 1 << 10
         )
         crowding = sum(crowd.effort(grain) for crowd in crowds)
-        if bands == 1 or not may_drop or (crowding <= effort.CROWDED and total <= effort.MOST):
+        if bands == 1 or not may_drop or (crowding <= effort.CHEAP and total <= effort.MOST):
             break
         # Fewer bands make fewer activities, and each one cheaper to share out.
-        excess = max((crowding / effort.CROWDED) ** 0.6, total / effort.MOST, 2.0)
+        excess = max((crowding / effort.CHEAP) ** 0.6, total / effort.MOST, 2.0)
         bands = max(int(bands / excess), 1)
         notes = [f"To keep the replay short, each job has at most {bands} band{'s' * (bands > 1)}."]
     effort.check(total + crowding, "banded")

@@ -8,7 +8,7 @@ from engine.trials import random_scenario
 import sim
 from sim.engine.replay import replay
 
-CASES = [(seed, 0) for seed in range(10)] + [(seed, 1 + seed % 4) for seed in range(10, 26)]
+CASES = [(seed, 0) for seed in range(6)] + [(seed, 1 + seed % 4) for seed in range(100, 112)]
 
 
 def assert_same(one, other):

@@ -1,0 +1,74 @@
+"""Banding against the unfolded run, and how `auto` chooses."""
+
+import numpy as np
+import pytest
+from engine.trials import CHIP, dimension, training
+
+import sim
+from sim.engine import effort, tenancy
+
+CLUSTER = {
+    "chips": 96,
+    "chip": CHIP,
+    "scale_up": [dimension("x", "switch", 4, latency="1 us")],
+    "nic": {"count": 4, "bandwidth": "25 GB/s", "latency": "10 us"},
+}
+ALGORITHMS = {"tp": "ring", "dp": "hierarchical"}
+
+
+def troubled(seed, zero=1, **keys):
+    rng = np.random.default_rng(seed)
+    faults = [
+        {("chip", "nic")[index % 2]: int(rng.integers(96)), "factor": rng.uniform(0.4, 0.9)}
+        for index in range(12)
+    ]
+    job = training(parallel={"tp": 2, "pp": 2, "zero": zero}, algorithms=ALGORITHMS, **keys)
+    return {"seed": seed, "cluster": CLUSTER, "jobs": [job], "variation": "3%", "faults": faults}
+
+
+def both(scenario, **keys):
+    return (sim.run(scenario, {"method": method, **keys}) for method in ("unfolded", "banded"))
+
+
+@pytest.mark.parametrize(("seed", "zero"), [(0, 0), (1, 1), (2, 1), (3, 3)])
+def test_eight_bands_come_within_three_per_cent(seed, zero):
+    true, banded = both(troubled(seed, zero))
+    assert banded.jobs.step_time_s[0] == pytest.approx(true.jobs.step_time_s[0], rel=0.03)
+    assert banded.chips.compute_s.tolist() == pytest.approx(true.chips.compute_s.tolist())
+    assert (banded.summary["method"], banded.summary["exact"]) == ("banded", False)
+    assert banded.summary["agents"] <= (32 if zero == 3 else 16)
+
+
+def test_each_step_waits_for_the_replica_that_is_slow_in_it():
+    scenario = troubled(0, steps=3) | {"variation": 0, "faults": []}
+    step = sim.run(scenario).jobs.step_time_s[0]
+    scenario["faults"] = [
+        {"chip": 10 * index, "start": f"{start * step} s", "duration": f"{step} s"}
+        for index, start in enumerate((0.1, 2.1, 4.1))
+    ]
+    true, banded = both(scenario, bands=4)
+    assert true.jobs.slowdown[0] > 1.9
+    assert banded.jobs.end_s[0] == pytest.approx(true.jobs.end_s[0], rel=0.03)
+
+
+def test_auto_is_exact_while_that_is_cheap_and_says_when_it_is_not(monkeypatch):
+    assert sim.run(troubled(0)).summary["exact"]
+    monkeypatch.setattr(effort, "CHEAP", 1000)
+    summary = sim.run(troubled(0), {"bands": 5}).summary
+    assert (summary["method"], summary["exact"], summary["agents"]) == ("banded", False, 10)
+
+
+def test_scattered_groups_share_routes_and_merge_calls_but_move_the_same_bytes(monkeypatch):
+    cluster = CLUSTER | {"chips": 48, "tiers": [{"name": "pod", "nodes": 2, "oversubscription": 2}]}
+    job = training(parallel={"tp": 4, "pp": 4}, placement="random", algorithms={"tp": "ring"})
+    scenario = {"cluster": cluster, "jobs": [job]}
+    true = sim.run(scenario, {"method": "unfolded"})
+    monkeypatch.setattr(tenancy, "MAX_SHAPES", 2)
+    monkeypatch.setattr(effort, "CHEAP", 10)
+    rough = sim.run(scenario)
+    assert not rough.summary["exact"]
+    for words in ("share a route", "played as one", "at most 1 band"):
+        assert any(words in note for note in rough.notes)
+    assert rough.collectives["count"].tolist() == true.collectives["count"].tolist()
+    assert rough.chips.compute_s.tolist() == pytest.approx(true.chips.compute_s.tolist())
+    assert rough.jobs.step_time_s[0] == pytest.approx(true.jobs.step_time_s[0], rel=0.35)
