@@ -6,8 +6,8 @@ real_kernels: true
 
 # Fitted: `ultrasim calibrate --catalog` writes these.
 measured_on: {tpu-v5p: 512}
-matmul_efficiency: 0.864
-attention_efficiency: 0.175
+matmul_efficiency: 0.865
+attention_efficiency: 0.172
 
 attention_backward: 2.5
 narrow_efficiency: 0.85

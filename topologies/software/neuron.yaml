@@ -28,13 +28,13 @@ serving:
   kernel_launch: 0
   # Fitted: `ultrasim calibrate --catalog` writes these.
   measured_on: [inferentia2, trainium1]
-  memory_efficiency: 61.3%
-  layer_overhead: 46.9 us
-  iteration_overhead: 2800 us
+  memory_efficiency: 66.8%
+  layer_overhead: 76.5 us
+  iteration_overhead: 2090 us
   generations:
     neuroncore-v2:
-      matmul_efficiency: 32.3%
-      attention_efficiency: 3.27%
+      matmul_efficiency: 29.4%
+      attention_efficiency: 3.8%
 
 sources:
   matmul_efficiency: &fitted
