@@ -23,6 +23,8 @@ Tiling = tuple[Floats, Floats]
 
 _WHOLE: Tiling = (np.zeros(1), np.ones(1))
 _SLIVER = 1e-13
+_MOST_SHAPES = 64
+"""With more, the ranks are scattered, and cells of one size all run the schedule of the first."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,12 +164,12 @@ class Hierarchy:
         group = self.group
         first = np.searchsorted(group.cells[low], group.cells[high])
         count = np.diff(first, append=len(below.kind))
-        shape = below.kind
+        kind = kinds_of_run(below.kind, first)
         if low < group.nic_level:  # algorithms may look at where the members lie in a domain
             inside = group.endpoints[group.order[group.cells[low]]]
             inside = inside % group.strides[min(high, group.nic_level)] // group.strides[low]
-            shape = inside * len(below.tilings) + below.kind
-        kind = kinds_of_run(shape, first)
+            placed = kinds_of_run(inside * len(below.tilings) + below.kind, first)
+            kind = placed if placed.max() < _MOST_SHAPES else kind
         batches, tilings, holders = [], [], []
         offset, filled = np.empty(len(first), np.int64), 0
         for _, cells in members(kind):

@@ -14,7 +14,7 @@ from sim.collectives.group import Group
 from sim.collectives.hierarchy import Batch, Stage
 from sim.collectives.schedule import Phase
 from sim.collectives.selection import Crowd, Option, Selector, algorithm_named, known
-from sim.collectives.traffic import Router, Traffic, busiest, merged
+from sim.collectives.traffic import HUGE, Router, Traffic, busiest, merged
 from sim.fabric.arrays import Ints
 from sim.fabric.network import Down, Fabric
 from sim.spec.errors import ScenarioError
@@ -94,6 +94,8 @@ class Planner:
             router = Router(selector.group, down) if down else selector.router
             stages = selector.hierarchy.stages(choice.op, choice.levels)
             activities = [x for s in stages for x in router.activities(s, self.library.streamed)]
+            if len(endpoints) >= HUGE:
+                router.forget()
             if self.library.pipelined and len(choice.levels) > 1:
                 activities = [merged(activities)]
         else:

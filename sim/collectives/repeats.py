@@ -85,8 +85,8 @@ class Repeats:
         domain = fabric.domain
         self.broken = domain.locate(self.dead[self.dead < domain.starts[-1]])[1] // domain.chips
         firsts = (int(np.gcd.reduce(starts)) * fabric.node_chips for starts in fabric.tier_starts)
-        self.unit = math.gcd(domain.chips, *firsts) * fabric.ranks_per_chip
-        """So many endpoints in a row share a domain and a group of every tier."""
+        self.pod = (math.gcd(*firsts) or domain.count * domain.chips) * fabric.ranks_per_chip
+        """So many endpoints in a row share a group of every tier."""
 
     def route(self, sources: Ints, targets: Ints, share: Floats, apart: Bools) -> Routed:
         """`apart` marks the sends that leave their domain."""
@@ -157,7 +157,7 @@ class Repeats:
 
     def railed(self, rails: Ints) -> bool:
         """Whether the endpoints of each row are in one place, and the rows in different domains."""
-        places = rails // self.unit
+        places = rails // math.gcd(self.pod, self.stride)
         distinct = len(np.unique(rails[:, 0] // self.stride)) == len(rails)
         return distinct and bool(np.all(places == places[:, :1]))
 
@@ -176,7 +176,7 @@ class Repeats:
         return self._across(first, ends_at, key, by_chip)
 
     def _between(self, sources: Ints, targets: Ints, share: Floats) -> list[tuple[Routed, float]]:
-        here, there = sources // self.unit, targets // self.unit
+        here, there = sources // self.pod, targets // self.pod
         starts = np.flatnonzero(np.diff(here, prepend=-1) | np.diff(there, prepend=-1))
         runs = self.fabric.route(sources[starts], targets[starts], np.add.reduceat(share, starts))
         ends_at = [np.bincount(self.fabric.chip_of(ends), share) for ends in (sources, targets)]

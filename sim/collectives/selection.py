@@ -8,6 +8,7 @@ from itertools import chain, groupby, product
 
 import numpy as np
 
+from sim.collectives import bounds
 from sim.collectives.algorithms import ALGORITHMS, BUILT_IN, COMPOSED
 from sim.collectives.costs import Demand, Price, Tariff, demand_of, pipelined
 from sim.collectives.group import Group
@@ -114,6 +115,12 @@ class Selector:
         ring_s = hop_s * steps * self.group.size / trial.group.size
         return max(ring_s, trial._least_time(options, size)) > 1.5 * to_beat
 
+    def _unbeatable(self, meshed: Option) -> bool:
+        """Whether a mesh, which has the fewest steps, also runs as fast as the wires allow."""
+        busy = sum(max(demand.busy.values(), default=0.0) for demand in self.demands(meshed))
+        ideal = self.library == Library()
+        return ideal and busy * _TIE <= bounds.seconds_per_byte(self.op, self.group)
+
     def demands(self, option: Option, low: int = 0) -> list[Demand]:
         """The activities of an option, whatever their order."""
         lows = (low, *(cut for cut, _ in option[:-1]))
@@ -203,6 +210,9 @@ class Selector:
         if by_levels and span == self.group.spanned:
             to_beat = self._least_time(by_levels, size)
             names = [name for name in names if not self._hopeless(name, size, to_beat)]
+        elif self.group.size >= HUGE and span == self.group.spanned:
+            meshed = offered(["mesh"])
+            names = ["mesh"] if meshed and self._unbeatable(meshed[0]) else names
         if options := offered(names) + by_levels:
             return [self.fastest(options, size, self._low(span))[0]]
         raise errors[0]

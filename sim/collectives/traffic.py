@@ -85,7 +85,11 @@ class Router:
 
     def __init__(self, group: Group, down: Down = frozenset()) -> None:
         self.group, self.fabric, self.down = group, group.fabric, down
-        self._repeats = Repeats(group.fabric, down)
+        self.forget()
+
+    def forget(self) -> None:
+        """Let go of all that has been routed."""
+        self._repeats = Repeats(self.fabric, self.down)
         self._routed: dict[Hashable, Traffic] = {}
         self._busy: dict[Block, dict[int, float]] = {}
         self._layouts: dict[Hashable, _Layout] = {}
