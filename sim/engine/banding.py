@@ -129,14 +129,20 @@ def _slowest_rows(forecast: _Forecast) -> tuple[Ints, Ints]:
 
 def _has_way_round(tenant: Tenant, wires: Wires, router: Router) -> Bools:
     """The links that may go down, but that the traffic inside units can do without."""
-    passable = wires.avoidable.copy()
-    down = frozenset(wires.ids[passable].tolist())
-    for traffic in tenant.traffic if down else ():
+    passable, avoidable = wires.avoidable.copy(), np.flatnonzero(wires.avoidable)
+    struck = np.zeros_like(passable)
+    struck[avoidable] = np.isin(wires.ids[avoidable], wires.health.struck_links)
+    for traffic in tenant.inside_units if struck.any() else ():
         places = wires.places[traffic]
-        for bundle in traffic.bundles if traffic in tenant.inside_units else ():
-            for row in bundle.rows[wires.avoidable[places][bundle.links].any(axis=1)]:
-                choice = bundle.layout.plans[0].choice
-                for flow in router.planner.flows(choice, traffic.endpoints[row], down):
-                    if flow.blocked:
-                        passable[np.isin(wires.ids, flow.links)] = False
+        for bundle in traffic.bundles:
+            for row in np.flatnonzero(struck[places][bundle.links].any(axis=1)):
+                links = places[bundle.links[row]]
+                near = avoidable[np.isin(wires.zone[avoidable], wires.zone[links[struck[links]]])]
+                group, down = (
+                    traffic.endpoints[bundle.rows[row]],
+                    frozenset(wires.ids[near].tolist()),
+                )
+                flows = router.planner.flows(bundle.layout.plans[0].choice, group, down)
+                if any(flow.blocked for flow in flows):
+                    passable[near] = False
     return passable

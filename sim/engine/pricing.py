@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sim.engine.accounts import Accounts
-from sim.engine.simulation import Simulation, sweeping_up
+from sim.engine.simulation import Simulation, sweep_up
 from sim.engine.tenancy import settle
 from sim.engine.traffic import Router, Tenant
 from sim.fabric.arrays import NO_LOADS, Floats, Ints, summed
@@ -55,13 +55,9 @@ def step_costs(
         for job, chips in jobs
     ]
     health = Health(router.fabric, faults, speeds)
-    with sweeping_up(sum(len(chips) for _, chips in placed)):
-        return _costs(
-            Simulation(router, health, settle(router, health, placed, method), method, bands)
-        )
-
-
-def _costs(simulation: Simulation) -> list[StepCost]:
+    sweep_up(sum(len(chips) for _, chips in placed))
+    tenants = settle(router, health, placed, method)
+    simulation = Simulation(router, health, tenants, method, bands)
     costs = []
     for index, job in enumerate(simulation.run().jobs):
         accounts = Accounts(simulation, index)

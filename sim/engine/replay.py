@@ -12,7 +12,7 @@ from sim.engine.blame import blame
 from sim.engine.clock import seconds
 from sim.engine.meters import link_rows
 from sim.engine.scripting import Script
-from sim.engine.simulation import Simulation, sweeping_up
+from sim.engine.simulation import Simulation, sweep_up
 from sim.engine.tenancy import place, settle
 from sim.engine.timeline import Timeline
 from sim.engine.traffic import Router
@@ -32,13 +32,7 @@ def replay(
     fuse: bool = True,
 ) -> Outcome:
     """With `fuse` off, every operation is played by itself: slower, and the same answer."""
-    with sweeping_up(scenario.cluster.chips):
-        return _replay(scenario, progress, script, fuse)
-
-
-def _replay(
-    scenario: Scenario, progress: Progress | None, script: Script | None, fuse: bool
-) -> Outcome:
+    sweep_up(scenario.cluster.chips)
     report = progress or (lambda *_: None)
     fabric = Fabric(scenario.cluster)
     speeds = (

@@ -2,7 +2,6 @@
 
 import gc
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 
 import numpy as np
 from simpy.core import EmptySchedule
@@ -25,10 +24,8 @@ from sim.spec.scenario import Method
 _EVENTS_BETWEEN_REPORTS = 20_000
 
 
-@contextmanager
-def sweeping_up(chips: int) -> Iterator[None]:
-    """Free a large run's arrays at once. Its agents refer to each other, so they would linger."""
-    yield
+def sweep_up(chips: int) -> None:
+    """Before a large run, free the last one's arrays: its agents' cycles keep them alive."""
     if chips >= 1 << 16:
         gc.collect()
 
