@@ -8,8 +8,9 @@ from PIL import Image
 import sim
 
 if __name__ == "__main__":
-    ax, drawn = sim.run("rainier").plot.timeline(), io.BytesIO()
-    title = ax.get_title("left").replace('job "pretrain"', "16 pipeline stages on Project Rainier")
+    result = sim.run("rainier")
+    ax, drawn = result.plot.timeline(), io.BytesIO()
+    title = f"One training step on Project Rainier's {result.summary['chips']:,} chips"
     ax.set_title(title, loc="left", weight="bold", pad=20)
     ax.set_yticks(ax.get_yticks(), [f"stage {row:.0f}" for row in ax.get_yticks()])
     ax.figure.set_size_inches(9, 5.2)

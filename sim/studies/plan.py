@@ -111,10 +111,7 @@ def _layouts(scenario: Scenario, index: int, space: Space, top: int, timer: Time
         ]
     else:
         notes = [f"{simulated} before the time limit. No other can be faster than the first."]
-    if (
-        space.job.micro_batches
-        and len({trial.layout.tokens(space.job) for trial in found.trials}) > 1
-    ):
+    if space.job.micro_batches and {"tp", "pp", "cp", "micro_batch"} & set(space.searched):
         notes.append(
             "The job gives `micro_batches`, so the layouts differ in their batch and are ranked by "
             "tokens a second. Give `global_batch` to keep it fixed."
@@ -139,11 +136,12 @@ def _sizes(
         assert sized.nearest
         row = sized.nearest.row
         spares = f" and {f.counted(row['spares'], 'spare')}" * (row["spares"] > 0)
+        why = f": {row['reason'].rstrip('.')}" if isinstance(row["reason"], str) else ""
         notes = [
-            f"Nothing was found within {limits}. On {f.counted(row['chips'], 'chip')}{spares}, "
-            f"the job {' and '.join(limits.missed(row))}."
+            f"Nothing was found within {limits}, at any size up to "
+            f"{f.counted(sized.largest, 'chip')}. On {f.counted(row['chips'], 'chip')}{spares}, "
+            f"the job {' and '.join(limits.missed(row))}{why}."
         ]
-        notes += [row["reason"]] if isinstance(row["reason"], str) else []
     if not sized.complete:
         notes.append("The time limit left some sizes or layouts untried. Raise it to try them.")
     campaign = scenario.campaign

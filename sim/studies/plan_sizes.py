@@ -33,7 +33,8 @@ class Sized:
     """Those that meet the limits, best first."""
     nearest: Design | None = None
     """Of the others, the one that misses by least."""
-    simulated: int = 0
+    largest: int = 0
+    """The most chips that any layout could use."""
     complete: bool = True
     """Whether every size was searched to the end."""
     refusal: ScenarioError | None = None
@@ -68,6 +69,7 @@ class _Sizing:
 
     def run(self) -> Sized:
         sized, sizes = self.sized, self._sizes()
+        sized.largest = max(sizes, default=0)
         for chips in _round_to_odd(sizes, descending=not self.hurried):
             if self.timer.used() >= 1 and (sized.designs or self.timer.used() >= 1.2):
                 sized.complete = False
@@ -81,7 +83,7 @@ class _Sizing:
     def _come_near(self, sizes: list[int]) -> None:
         """The bounds have ruled everything out. Show what one likely size would come to."""
         own = self.job.chips_held(self.cluster.chips)
-        powered = [x for x in sizes if not self._rates(x)[1] > self.limits.power_w] or sizes
+        powered = [x for x in sizes if not self._rates(x)[1] > self.limits.power_w] or sizes[:3]
         nearby = sorted(powered, key=lambda x: abs(math.log2(x / own)) - _roundness(x) / 3)
         for chips in (*nearby[:3], own):
             if not self.sized.nearest:
@@ -127,7 +129,6 @@ class _Sizing:
             found = fastest(
                 replay, 0, self.space, self.timer, top=1, share=_SHARE, slowest_s=slowest_s
             )
-            sized.simulated += found.simulated
             sized.complete &= found.unexplored_s == math.inf
             sized.refusal = found.refusal or sized.refusal
             for trial in found.trials:

@@ -29,6 +29,8 @@ def plan_table(table: pd.DataFrame, sized: bool) -> str:
     headers = _SIZE | _LAYOUT | _STEP | _WHOLE if sized else _LAYOUT | _STEP | _SPEED
     if not sized and table["goodput"].notna().any():
         headers |= {"goodput": "goodput"}
+    if sized and (table["end_s"] == table["step_time_s"]).all():  # the job has no length
+        headers = _SIZE | _LAYOUT | _STEP | _SPEED | {"cluster_power_w": "power"}
     idle = {"cp": 1, "ep": 1, "virtual_stages": 1, "spares": 0}
     shown = [x for x in headers if (table[x].notna() & (table[x] != idle.get(x, ""))).any()]
     records = table.to_dict("records")
