@@ -59,7 +59,9 @@ library:
   rules:
     - {ops: [all_to_all], use: [mesh]}
     - {spans: [chip], use: [mesh]}
-    - {spans: [network], use: [mesh, halving_doubling, ring]}
+    # Neuron keeps the mesh, which suffers incast, for small calls. These limits are assumed.
+    - {spans: [network], max_size: 1 MB, max_ranks: 64, use: [mesh, halving_doubling, ring]}
+    - {spans: [network], use: [halving_doubling, ring]}
     - {spans: [both], max_ranks: 64, use: [multi_ring]}
     - {spans: [both], use: [hierarchical, multi_ring]}
     - use:

@@ -50,7 +50,9 @@ library:
   rules:
     - {ops: [all_to_all], use: [mesh]}
     - {spans: [chip], use: [mesh]}
-    - {spans: [network], use: [mesh, halving_doubling, ring]}
+    # Neuron keeps the mesh, which suffers incast, for small calls. These limits are assumed.
+    - {spans: [network], max_size: 1 MB, max_ranks: 64, use: [mesh, halving_doubling, ring]}
+    - {spans: [network], use: [halving_doubling, ring]}
     - {spans: [both], use: [hierarchical]}
     - {ops: [all_reduce], max_size: 8 MiB, use: [{on_chip: mesh, scale_up: mesh}]}
     - ops: [reduce_scatter, all_gather]
