@@ -47,9 +47,9 @@ class Estimator:
     def __init__(self, fabric: Fabric, simulate: Simulate) -> None:
         self._fabric, self._simulate = fabric, simulate
 
-    def resized(self, packed: Sample, units: int) -> float:
-        """On fewer units, as if packed. Time is linear in the fullest replica's microbatches."""
-        template = packed.template
+    def resized(self, sample: Sample, units: int) -> float:
+        """On fewer units. Time is linear in the fullest replica's microbatches."""
+        template = sample.template
         above = below = template.units
         # Failures take whole nodes, and a size that splits one would get slower collectives.
         node = self._fabric.node_chips
@@ -58,14 +58,14 @@ class Estimator:
             smaller = min(int(below * _SMALLER), below - 1)
             above, below = below, max(smaller // stride * stride or smaller, template.fewest_units)
         if below == units:
-            return self._at_size(packed, units)
+            return self._at_size(sample, units)
         total = template.step.micro_batches * template.units
         fewer, mine, more = (-(-total // n) for n in (above, units, below))
         along = (
             (mine - fewer) / (more - fewer) if more > fewer else (above - units) / (above - below)
         )
         return _between(
-            lambda: self._at_size(packed, above), lambda: self._at_size(packed, below), along
+            lambda: self._at_size(sample, above), lambda: self._at_size(sample, below), along
         )
 
     def slowed(self, sample: Sample, felt: list[Slowdown], uneven: tuple[float, float]) -> float:
@@ -103,14 +103,14 @@ class Estimator:
         """With a tier's trunks so many times slower."""
         return self._curve(sample, ("trunks", tier), times) if times < math.inf else math.inf
 
-    def _at_size(self, packed: Sample, units: int) -> float:
-        if units == packed.template.units:
+    def _at_size(self, sample: Sample, units: int) -> float:
+        if units == sample.template.units:
             return 1.0
-        if ("units", units) not in packed.points:
-            job = packed.template.resized(units)
-            (cost,) = self._simulate([(job, packed.chips[: job.chips])], (), None)
-            packed.points["units", units] = cost.step_s / packed.cost.step_s
-        return packed.points["units", units]
+        if ("units", units) not in sample.points:
+            job = sample.template.resized(units)
+            (cost,) = self._simulate([(job, sample.chips[: job.chips])], (), None)
+            sample.points["units", units] = cost.step_s / sample.cost.step_s
+        return sample.points["units", units]
 
     def _curve(self, sample: Sample, what: Hashable, times: float) -> float:
         """With something so many times slower. The time is close to linear in that."""

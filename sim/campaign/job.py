@@ -13,6 +13,8 @@ from sim.campaign.holding import Holding
 from sim.campaign.incidents import Incident
 from sim.campaign.submissions import Submission
 from sim.fabric.arrays import Ints
+from sim.fabric.placement import FreeChips
+from sim.spec.streams import stream
 
 if TYPE_CHECKING:
     from sim.campaign.world import World
@@ -85,6 +87,26 @@ class Run:
     def at_work(self) -> bool:
         """Whether its ranks are up and stepping, or pausing for a checkpoint."""
         return self.phase in (RUNNING, "checkpoint")
+
+    def fits(self, free: FreeChips, spares: int = 0) -> bool:
+        """Whether it can be placed on these chips, with so many spares."""
+        size, placement = self.submission.chips, self.submission.job.placement
+        if size + spares > free.count:
+            return False
+        if isinstance(placement, tuple):
+            return bool(free.mask[list(placement)].all())
+        return placement != "packed" or size <= free.usable(self.grain)
+
+    def choose(self, free: FreeChips) -> Ints:
+        """The chips that it would get of these, on which it `fits`. A replay draws the same."""
+        size, placement = self.submission.chips, self.submission.job.placement
+        if isinstance(placement, tuple):
+            return np.array(placement)
+        if placement == "packed":
+            return free.packed(size, self.grain)
+        return free.pick(
+            placement, size, stream(self.world.scenario.seed, f"placement {self.name}")
+        )
 
     def start(self, chips: Ints, spares: Ints) -> None:
         """Begin on these chips, or after a preemption begin again."""

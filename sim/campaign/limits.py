@@ -30,7 +30,7 @@ def check_events(
             continue
         length_s = min(pricer.length_s(run, 0.0), max(span - run.submission.submit_s, 0.0))
         busy_s = max(busy_s, length_s)
-        step_s = pricer.packed_pace(run) if run.template else 0.0
+        step_s = pricer.best_pace(run) if run.template else 0.0
         cycle_s = (
             max(run.routine.interval_s, run.routine.save_s, step_s, 1e-12) + run.routine.stall_s
         )

@@ -8,25 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sim.campaign.backlog import Backlog
 from sim.campaign.job import Run
-from sim.fabric.arrays import NO_INTS, Floats, Ints
+from sim.fabric.arrays import NO_INTS, Ints
 from sim.fabric.placement import FreeChips
-from sim.spec.streams import stream
 
 if TYPE_CHECKING:
     from sim.campaign.world import World
-
-_ABSENT = np.iinfo(np.int32).max
-
-
-def fits(run: Run, chips: FreeChips, spares: int) -> bool:
-    """Whether a job and so many spares can be placed on these chips."""
-    size, placement = run.submission.chips, run.submission.job.placement
-    if size + spares > chips.count:
-        return False
-    if isinstance(placement, tuple):
-        return bool(chips.mask[list(placement)].all())
-    return placement != "packed" or size <= chips.usable(run.grain)
 
 
 class Room:
@@ -45,7 +33,7 @@ class Room:
 
     @property
     def enough(self) -> bool:
-        return self.extra >= 0 and (not self._chips or fits(self._run, self._chips, self._spares))
+        return self.extra >= 0 and (not self._chips or self._run.fits(self._chips, self._spares))
 
     def gain(self, other: Run) -> None:
         self.extra += other.chips.held
@@ -72,14 +60,11 @@ class Line:
 
     def __init__(self, world: "World", lane: Callable[[Run], Hashable]) -> None:
         self._world, self._lane, self.pool = world, lane, world.pool
-        self._rng = stream(world.scenario.seed, "placement")
         self.by_turn = sorted(world.runs, key=lambda run: run.submission.submit_s)
         self.turn = {run: turn for turn, run in enumerate(self.by_turn)}
         self.waiting: dict[Run, None] = {}
         self._lanes: dict[Hashable, list[int]] = defaultdict(list)
-        self._sizes = np.full(len(world.runs), _ABSENT, np.int32)
-        self._limits = np.zeros(len(world.runs))
-        self._newest = 0
+        self.backlog = Backlog([run.submission.chips for run in self.by_turn])
         self.running: dict[Run, float] = {}
         """With the time at which each is expected to end."""
         self._ends: list[tuple[float, int]] = []
@@ -94,16 +79,16 @@ class Line:
         turn = self.turn[run]
         self.waiting[run] = None
         heappush(self._lanes[self._lane(run)], turn)
-        self._sizes[turn], self._limits[turn] = run.submission.chips, self.limit_s(run)
-        self._newest = max(self._newest, turn)
+        self.backlog.add(turn, self.limit_s(run))
 
     def leave(self, run: Run) -> None:
         """Forget a job, whether it waits or runs."""
         if run in self.running:
             del self._ends[bisect_left(self._ends, (self.running.pop(run), self.turn[run]))]
             self.on_change(run, -1)
-        self.waiting.pop(run, None)
-        self._sizes[self.turn[run]] = _ABSENT
+        elif run in self.waiting:
+            del self.waiting[run]
+            self.backlog.remove(self.turn[run])
 
     def fronts(self) -> list[Run]:
         """The first job of each lane."""
@@ -113,14 +98,6 @@ class Line:
             if not turns:
                 del self._lanes[key]
         return [self.by_turn[turns[0]] for turns in self._lanes.values()]
-
-    def small_enough(self, behind: Run) -> tuple[Ints, Ints, Floats]:
-        """The turns, sizes and limits of the later jobs that the free chips could hold."""
-        first = self.turn[behind] + 1
-        turns = first + np.flatnonzero(
-            self._sizes[first : self._newest + 1] <= self.pool.free.count
-        )
-        return turns, self._sizes[turns].astype(np.int64), self._limits[turns]
 
     def ending(self) -> Iterator[tuple[float, Run]]:
         """The running jobs, the soonest to end first. One that is overdue may end now."""
@@ -143,13 +120,10 @@ class Line:
 
     def start(self, run: Run, allowed: Callable[[Ints], bool] | None = None) -> bool:
         """Start a waiting job, if it fits and the chips that it would get are `allowed`."""
-        pool, spares, placement = self.pool, self.spares(run), run.submission.job.placement
-        if not fits(run, pool.free, spares):
+        pool, spares = self.pool, self.spares(run)
+        if not run.fits(pool.free, spares):
             return False
-        if isinstance(placement, tuple):
-            chips = np.array(placement)
-        else:
-            chips = pool.free.pick(placement, run.submission.chips, self._rng, run.grain)
+        chips = run.choose(pool.free)
         reserve = self._reserve(run, chips, spares) if spares else NO_INTS
         claim = np.concatenate([chips, reserve]) if spares else chips
         if allowed and not allowed(claim):

@@ -47,7 +47,7 @@ def notes(world: World) -> Iterator[str]:
         yield f"Failure rates: {source}"
     if world.pricer.estimated:
         yield (
-            f"Some step times are estimates, made from {world.pricer.simulated:,} simulated. "
+            f"Some step times are estimates (steps simulated: {world.pricer.simulated:,}). "
             "`reprice: always` simulates each change."
         )
     if world.scenario.timeline_ranks:

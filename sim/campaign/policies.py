@@ -6,8 +6,6 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from sim.campaign.job import Run
 from sim.campaign.line import Line, Room
 from sim.spec.campaign import Scheduler
@@ -32,25 +30,15 @@ def backfill(line: Line, scheduler: Scheduler) -> Serve:
 
     def serve() -> None:
         in_order()
-        if len(line.waiting) < 2:
+        free, backlog = line.pool.free, line.backlog
+        if len(line.waiting) < 2 or not backlog.has(free.count):
             return
         head = line.fronts()[0]
-        turns, sizes, limits = line.small_enough(head)
-        if not len(turns):
-            return
         reserved_s, room = _reservation(line, head)
-        brief = line.now + limits <= reserved_s * (1 + 1e-12)
-        while True:
-            hopeful = np.flatnonzero(
-                (sizes <= line.pool.free.count) & (brief | (sizes <= room.extra))
-            )
-            if not len(hopeful):
-                return
-            line.start(
-                line.by_turn[turns[hopeful[0]]], None if brief[hopeful[0]] else room.can_spare
-            )
-            rest = hopeful[1:]
-            turns, sizes, brief = turns[rest], sizes[rest], brief[rest]
+        window_s, turn = reserved_s * (1 + 1e-12) - line.now, line.turn[head]
+        while (found := backlog.first(turn, free.count, window_s, room.extra)) is not None:
+            turn, run = found, line.by_turn[found]
+            line.start(run, None if line.limit_s(run) <= window_s else room.can_spare)
 
     return serve
 

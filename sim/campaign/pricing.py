@@ -16,10 +16,10 @@ from sim.campaign.estimates import Estimator, Sample, unevenness
 from sim.campaign.job import Run
 from sim.campaign.neighbours import Neighbours, Traffic, crowding, thin_tiers, traffic
 from sim.campaign.situation import chip_factors, exact_shape, rough_shape, situation, slowdowns
-from sim.campaign.template import Template
 from sim.fabric.arrays import Floats, Ints
 from sim.fabric.health import chip_speeds
 from sim.fabric.network import Fabric
+from sim.fabric.placement import FreeChips
 from sim.spec.campaign import Campaign
 from sim.spec.errors import ScenarioError
 from sim.spec.faults import Fault
@@ -67,7 +67,7 @@ class Pricer:
         self._neighbours = Neighbours(fabric, self._tiers, closely=self._few)
         self._estimator = Estimator(fabric, self._simulate)
         self._samples: dict[Hashable, Sample] = {}
-        self._packed: dict[Template, Sample] = {}
+        self._homes: dict[Hashable, Sample] = {}
         self._known: dict[Hashable, list[float]] = {}
         self._stays: dict[Run, _Stay] = {}
         self._budget = BUDGET_CHIPS
@@ -81,13 +81,13 @@ class Pricer:
         runs = (run for run in self._runs if run.status != "rejected")
         return max((run.submission.submit_s + self.length_s(run, 0.0) for run in runs), default=0.0)
 
-    def packed_pace(self, run: Run) -> float:
+    def best_pace(self, run: Run) -> float:
         """A job's pace on an empty, healthy cluster."""
-        return self._packed_sample(run).cost.step_s if run.template else 1.0
+        return self._home(run).cost.step_s if run.template else 1.0
 
     def length_s(self, run: Run, position: float) -> float:
         """How long a job takes from this position if nothing goes wrong, its saves included."""
-        pace = run.healthy.step_s if run.healthy else self.packed_pace(run)
+        pace = run.healthy.step_s if run.healthy else self.best_pace(run)
         work_s, routine = (run.submission.length - position) * pace, run.routine
         if routine.stall_s and 0 < routine.interval_s < work_s < math.inf:
             cycle_s = (
@@ -179,8 +179,7 @@ class Pricer:
         stays = [self._stays[run] for run in circle]
         compute, network = np.array([self._alone(run) for run in circle]).T
         base = [
-            stay.sample.cost.step_s
-            * self._estimator.resized(self._packed_sample(run), self._units(run))
+            stay.sample.cost.step_s * self._estimator.resized(self._home(run), self._units(run))
             for run, stay in zip(circle, stays, strict=True)
         ]
         for tier in self._tiers:
@@ -198,8 +197,7 @@ class Pricer:
         """How much a job's own chips slow it, and how much its own links."""
         stay = self._stays[run]
         if stay.alone is None or stay.alone[0] != tuple(run.slowed):
-            packed = run.submission.job.placement == "packed"
-            sample, felt = self._packed_sample(run) if packed else stay.sample, slowdowns(run)
+            sample, felt = self._home(run), slowdowns(run)
             compute = self._estimator.slowed(sample, felt, stay.uneven)
             stay.alone = tuple(run.slowed), compute, self._estimator.cut(sample, felt)
         return stay.alone[1:]
@@ -218,12 +216,13 @@ class Pricer:
     def _units(self, run: Run) -> int:
         return run.chips.units if run.elastic else self._stays[run].sample.template.units
 
-    def _packed_sample(self, run: Run) -> Sample:
-        template = run.template
-        assert template is not None
-        if template not in self._packed:
-            self._packed[template] = self._sample(run, np.arange(template.chips))
-        return self._packed[template]
+    def _home(self, run: Run) -> Sample:
+        """The job as it would be placed on an empty cluster."""
+        key = run.template, run.submission.job.placement
+        if key not in self._homes:
+            empty = FreeChips(self._fabric, np.ones(self._fabric.chips, np.bool_))
+            self._homes[key] = self._sample(run, run.choose(empty))
+        return self._homes[key]
 
     def _sample(self, run: Run, chips: Ints) -> Sample:
         template, placement = run.template, run.submission.job.placement
@@ -231,8 +230,7 @@ class Pricer:
         if self._few or isinstance(placement, tuple):
             key: Hashable = template, exact_shape(self._fabric, chips)
         else:
-            orderly = placement == "packed" or bool((np.diff(chips) == 1).all())
-            key = template, orderly or placement, rough_shape(self._fabric, self._tiers, chips)
+            key = template, placement, rough_shape(self._fabric, self._tiers, chips)
         if key not in self._samples:
             try:
                 (cost,) = self._simulate([(template.job, chips)], (), None)

@@ -41,6 +41,8 @@ class Template:
         reach = self._strides["tp"] * layout.tp if layout.tp > 1 else 1
         self.grain = math.gcd(math.lcm(reach, per_chip) // per_chip, cluster.domain_chips, chips)
         """The chips of a tensor-parallel group, or as many of them as one domain can keep."""
+        if cluster.nic is None and chips <= cluster.domain_chips:
+            self.grain = chips  # nothing leaves a domain
 
     def unit_of(self, places: Ints) -> Ints:
         """The unit of the chips at these places in rank order."""

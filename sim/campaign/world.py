@@ -14,7 +14,7 @@ from sim.campaign.hardware import Hardware
 from sim.campaign.incidents import Hazard, Incident
 from sim.campaign.job import Run, Script
 from sim.campaign.limits import MAX_EVENTS, check_events, hopeless, too_many_events
-from sim.campaign.line import Line, fits
+from sim.campaign.line import Line
 from sim.campaign.policies import Policy
 from sim.campaign.pool import NOBODY, Pool
 from sim.campaign.pricing import Pricer
@@ -246,7 +246,7 @@ class World:
     def _check_room(self, runs: list[Run]) -> None:
         if self.pool.lasting.count < self.fabric.chips:
             for run in runs:
-                if not fits(run, self.pool.lasting, 0):
+                if not run.fits(self.pool.lasting):
                     self.finish(run, "failed", reasons.too_few(run.submission.chips, self.pool))
 
     def _gives_up(self, run: Run) -> bool:

@@ -6,11 +6,6 @@ from sim.fabric.arrays import NO_INTS, Bools, Ints
 from sim.fabric.network import Fabric
 
 
-def pick(fabric: Fabric, policy: str, count: int, free: Bools, rng: np.random.Generator) -> Ints:
-    """`count` of the free chips, in rank order. There must be enough of them."""
-    return FreeChips(fabric, free).pick(policy, count, rng)
-
-
 class FreeChips:
     """A set of chips, counted by cell so that choosing among them need not look at each.
 
@@ -63,10 +58,10 @@ class FreeChips:
             whole += last
         return 1 - whole / self.count
 
-    def pick(self, policy: str, count: int, rng: np.random.Generator, grain: int = 1) -> Ints:
-        """`count` chips in rank order. They stay free. Only `packed` keeps to the grain."""
+    def pick(self, policy: str, count: int, rng: np.random.Generator) -> Ints:
+        """`count` chips in rank order. There must be enough, and they stay free."""
         if policy == "packed":
-            return self.packed(count, grain)
+            return self.packed(count)
         chips = np.flatnonzero(self.mask)
         if policy == "random":
             return rng.choice(chips, count, replace=False)

@@ -242,6 +242,7 @@ LONG = fixed("a", 2, 1e7)
         (LONG | {"checkpoint": {"save": "auto"}}, {}, "checkpoint.size"),
         (training("a", 2, steps=1, checkpoint={"save": "auto"}), {}, "storage"),
         (training("a", 2, steps=1, parallel={"tp": 4}), {}, "tp 4"),
+        (LONG | {"placement": [1, 1]}, {}, "once"),
         (COLLECTIVE, {}, "`training` and `fixed`"),
     ],
 )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sim.fabric.network import Fabric
-from sim.fabric.placement import FreeChips, pick
+from sim.fabric.placement import FreeChips
 from sim.spec.cluster import Cluster
 
 RNG = np.random.default_rng(0)
@@ -24,6 +24,10 @@ def fabric(chips, domain=4, node=2, tiers=()):
             tiers=[{"name": f"tier{i}", "nodes": nodes} for i, nodes in enumerate(tiers)],
         )
     )
+
+
+def pick(net, policy, count, free, rng):
+    return FreeChips(net, free).pick(policy, count, rng)
 
 
 def only(chips, *free):

@@ -128,4 +128,17 @@ def test_sizes_between_the_simulated_ones_are_interpolated(monkeypatch):
     result = play(cluster(40), [job], [fault(1e-9, chip=3), fault(1e-9, chip=9)])
     expected = step_s(cluster(40), training("a", 38, global_batch=38 * 53))
     assert row(result)["end_s"] == approx(10 * expected, rel=0.01)
-    assert "from 2 simulated" in result.notes[0]
+    assert "steps simulated: 2" in result.notes[0]
+
+
+@pytest.mark.parametrize("placement", ["spread", "random"])
+def test_a_job_lands_where_a_replay_puts_it(placement):
+    job = training("a", 6, steps=1, placement=placement)
+    replay, result = sim.run({"cluster": THIN, "jobs": [job]}), play(THIN, [job])
+    assert result.chips["job"].tolist() == replay.chips["job"].tolist()
+    assert row(result)["step_time_s"] == approx(row(replay)["step_time_s"])
+
+
+def test_without_nics_a_job_waits_for_one_domain():
+    jobs = [fixed("x", 2, 9, placement=[0, 4]), training("a", 4, steps=1)]
+    assert row(play(cluster(8, node=4, domain=4, nic=None), jobs), "a")["start_s"] == 9
