@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from sim.spec.errors import Location, ScenarioError
 
 MAX_DEPTH = 64
-MAX_VALUES = 2_000_000
+MAX_VALUES = 1_500_000
 """In one document, counting an alias as everything that it stands for."""
 
 

@@ -37,7 +37,7 @@ def refusal(tmp_path, text):
 
 def test_aliases_cannot_multiply_a_small_file(tmp_path):
     lines = [f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] * 10)}]" for i in range(1, 30)]
-    assert "2,000,000 values" in refusal(tmp_path, "\n".join(["a0: &a0 [x]", *lines]))
+    assert "1,500,000 values" in refusal(tmp_path, "\n".join(["a0: &a0 [x]", *lines]))
     assert "no anchor" in refusal(tmp_path, "a: &a [*a]")
 
 
@@ -46,6 +46,12 @@ def test_nesting_is_limited_also_through_aliases(tmp_path):
     assert "nest" in refusal(tmp_path, "a: " + "[" * 100_000)
     chain = [f"a{i}: &a{i} [*a{i - 1}]" for i in range(1, 100)]
     assert "nested more than 64" in refusal(tmp_path, "\n".join(["a0: &a0 []", *chain]))
+
+
+def test_listed_jobs_are_limited(monkeypatch):
+    monkeypatch.setattr("sim.inputs.resolving.MAX_LISTED_JOBS", 2)
+    with pytest.raises(sim.ScenarioError, match="may list 2 jobs, and this has 3"):
+        sim.load(paper.ring(jobs=[{}] * 3))
 
 
 def test_a_dict_that_holds_itself():

@@ -107,9 +107,8 @@ def test_a_kept_result_loads_shows_and_runs_again(tmp_path):
 
 
 def test_a_kept_calibration_still_sets_its_constants():
-    system = KEPT / "trn2-calibrated.yaml"
-    stock, fitted = (sim.run("llama-8b", {"cluster.system": name}) for name in ("trn2", system))
-    written = catalog.read_document(system)
-    cluster = fitted.scenario.cluster
-    assert cluster.software.matmul_efficiency == written["software"]["matmul_efficiency"]
-    assert fitted.jobs["step_time_s"][0] != stock.jobs["step_time_s"][0]
+    """`ultrasim calibrate` wrote it from one made-up, slow run."""
+    profiles = ("neuron", KEPT / "neuron-calibrated.yaml")
+    stock, fitted = (sim.run("llama-8b", {"cluster.software": name}) for name in profiles)
+    assert fitted.scenario.cluster.software.matmul_efficiency == 0.552
+    assert fitted.jobs["step_time_s"][0] > stock.jobs["step_time_s"][0]
