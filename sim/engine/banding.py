@@ -4,7 +4,8 @@ import numpy as np
 
 from sim.engine.estimate import DETOUR, STOPPED, Estimate
 from sim.engine.quotient import Cohorts
-from sim.engine.traffic import Router, Tenant
+from sim.engine.routing import Router
+from sim.engine.traffic import Tenant
 from sim.engine.wires import Wires
 from sim.fabric.arrays import NO_INTS, Bools, Floats, Ints, distinct
 

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sim.engine.effort import of_cohorts
-from sim.engine.traffic import Tenant, classes
+from sim.engine.layouts import classes
+from sim.engine.traffic import Tenant
 from sim.engine.wires import Wires
 from sim.fabric.arrays import NO_INTS, Hashes, Ints, mixed
 

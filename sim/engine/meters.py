@@ -7,8 +7,9 @@ import numpy as np
 
 from sim.engine.arbiter import Load
 from sim.engine.clock import ONE, TICKS
+from sim.engine.quotient import Quotient
 from sim.engine.teams import Network
-from sim.fabric.arrays import Floats
+from sim.fabric.arrays import Floats, Ints
 
 
 def carried(network: Network) -> Floats:
@@ -40,6 +41,20 @@ def peaks(network: Network) -> Floats:
     return peak
 
 
+def _counts(quotient: Quotient) -> Ints:
+    """How many links each class stands for."""
+    counts = np.bincount(quotient.of)
+    for traffic, places in quotient.wires.places.items():
+        for bundle in traffic.bundles:
+            if (copies := bundle.layout.copies) is not None:
+                np.add.at(
+                    counts,
+                    quotient.of[places[bundle.links.ravel()]],
+                    np.tile(copies - 1, len(bundle.rows)),
+                )
+    return counts
+
+
 def link_rows(network: Network, duration_s: float) -> list[dict[str, Any]]:
     """One row for the links of a dimension or tier that have one capacity and carried the same."""
     wires, quotient = network.wires, network.quotient
@@ -59,7 +74,7 @@ def link_rows(network: Network, duration_s: float) -> list[dict[str, Any]]:
         capacity,
         carried(network),
         peaks(network),
-        np.bincount(quotient.of),
+        _counts(quotient),
     )
     for index, rate, total, peak, count in zip(*(x.tolist() for x in columns), strict=True):
         key = (index, rate, float(f"{total:.10g}"), float(f"{peak:.10g}"))

@@ -9,7 +9,8 @@ from sim.engine import effort
 from sim.engine.banding import band
 from sim.engine.folding import fold
 from sim.engine.quotient import Cohorts, Quotient
-from sim.engine.traffic import Router, Tenant
+from sim.engine.routing import Router
+from sim.engine.traffic import Tenant
 from sim.engine.wires import Wires
 from sim.fabric.arrays import Ints
 from sim.spec.errors import ScenarioError

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from sim.engine.accounts import Accounts
+from sim.engine.routing import Router
 from sim.engine.simulation import Simulation, sweep_up
 from sim.engine.tenancy import settle
-from sim.engine.traffic import Router, Tenant
+from sim.engine.traffic import Tenant
 from sim.fabric.arrays import NO_LOADS, Floats, Ints, summed
 from sim.fabric.health import Health
 from sim.fabric.network import Fabric

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from sim.engine.traffic import Bundle, Tenant, Traffic, classes
+from sim.engine.layouts import classes
+from sim.engine.traffic import Bundle, Tenant, Traffic
 from sim.engine.wires import Wires
 from sim.fabric.arrays import NO_INTS, Bools, Ints, distinct, firsts, members, mixed
 

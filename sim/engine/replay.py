@@ -11,11 +11,11 @@ from sim.engine.accounts import Accounts
 from sim.engine.blame import blame
 from sim.engine.clock import seconds
 from sim.engine.meters import link_rows
+from sim.engine.routing import Router
 from sim.engine.scripting import Script
 from sim.engine.simulation import Simulation, sweep_up
 from sim.engine.tenancy import place, settle
 from sim.engine.timeline import Timeline
-from sim.engine.traffic import Router
 from sim.fabric.health import Health, chip_speeds
 from sim.fabric.network import Fabric
 from sim.spec.base import Progress

@@ -12,9 +12,10 @@ from sim.engine.clock import Clock
 from sim.engine.cohorts import Cohort
 from sim.engine.conditions import Condition, Dials
 from sim.engine.partition import partition
+from sim.engine.routing import Router
 from sim.engine.scripting import Script, ScriptHandle, follow
 from sim.engine.teams import Network, Team
-from sim.engine.traffic import Router, Tenant
+from sim.engine.traffic import Tenant
 from sim.engine.wires import Wires
 from sim.fabric.arrays import Bools, Ints, distinct, firsts
 from sim.fabric.health import Health

@@ -9,8 +9,9 @@ import numpy as np
 from sim.engine.arbiter import Arbiter, Load
 from sim.engine.clock import Clock, ticks
 from sim.engine.conditions import Condition, Dials, Link
+from sim.engine.layouts import Layout, Plan
 from sim.engine.quotient import Quotient, Rows
-from sim.engine.traffic import Layout, Plan, Router
+from sim.engine.routing import Router
 from sim.fabric.arrays import NO_INTS, Floats, Ints, distinct
 from sim.fabric.network import Down
 from sim.workloads.program import Collective

@@ -7,20 +7,19 @@ from contextlib import contextmanager
 import numpy as np
 
 from sim.engine import effort
-from sim.engine.traffic import Router, Tenant
-from sim.fabric.arrays import NO_INTS, Hashes, Ints
+from sim.engine.routing import Router, sample_shapes
+from sim.engine.traffic import Tenant
+from sim.fabric.arrays import NO_INTS, Ints
 from sim.fabric.health import Health
 from sim.fabric.network import Fabric
 from sim.fabric.placement import FreeChips
-from sim.fabric.symmetry import rough_shapes, shapes
+from sim.fabric.symmetry import shapes
 from sim.spec.errors import ScenarioError
 from sim.spec.jobs import Job, TransferJob
 from sim.spec.scenario import Method
 from sim.spec.streams import stream
 from sim.workloads.build import workload
 from sim.workloads.program import Collective, Groups, Workload
-
-MAX_SHAPES = 256
 
 
 @contextmanager
@@ -111,14 +110,25 @@ def settle(
         for groups in made
     }
     exact = {groups: shapes(fabric, ends) for groups, ends in rows.items()}
-    hashes = exact if method in ("folded", "unfolded") else _sampled(fabric, health, rows, exact)
-    tenants = []
-    for index, ((job, chips), made) in enumerate(zip(placed, calls, strict=True)):
+    hashes = (
+        exact if method in ("folded", "unfolded") else sample_shapes(fabric, health, rows, exact)
+    )
+    drafts = []
+    for index, made in enumerate(calls):
         with _blaming(index):
-            traffic = [router.route(x, rows[x], made[x], hashes[x]) for x in made]
-        sampled = any(hashes[x] is not exact[x] for x in made)
-        tenants.append(Tenant(job, chips, endpoints[index], workloads[index], traffic, sampled))
-    return tenants
+            drafts += [router.plan(x, rows[x], made[x], hashes[x]) for x in made]
+    routed = router.route(drafts, health)
+    return [
+        Tenant(
+            job,
+            chips,
+            ends,
+            built,
+            [next(routed) for _ in made],
+            any(hashes[x] is not exact[x] for x in made),
+        )
+        for (job, chips), ends, built, made in zip(placed, endpoints, workloads, calls, strict=True)
+    ]
 
 
 def _endpoints(fabric: Fabric, job: Job, chips: Ints) -> Ints:
@@ -136,30 +146,3 @@ def _calls(workload: Workload) -> dict[Groups, dict[Collective, int]]:
         for call, count in program.step.calls.items():
             calls[call.groups][call] = max(count, calls[call.groups].get(call, 0))
     return calls
-
-
-def _sampled(
-    fabric: Fabric, health: Health, rows: dict[Groups, Ints], exact: dict[Groups, Hashes]
-) -> dict[Groups, Hashes]:
-    """If there are too many shapes to plan, as after random placement, the rare ones become rough.
-
-    Rows that may have to go round a dead link keep their own.
-    """
-    wide = [groups for groups, ends in rows.items() if ends.shape[1] > 2 and len(ends) > 1]
-    if sum(len(rows[groups]) for groups in wide) <= MAX_SHAPES:
-        return exact
-    found, counts = np.unique(
-        np.concatenate([exact[groups] for groups in wide]), return_counts=True
-    )
-    if len(found) <= MAX_SHAPES:
-        return exact
-    commonest = np.argsort(-counts, kind="stable")[: MAX_SHAPES // 4]
-    common = found[commonest[counts[commonest] >= 8]]
-    domains, nodes = fabric.homes(health.links.may_stop)
-    hashes = dict(exact)
-    for groups in wide:
-        chips = fabric.chip_of(rows[groups])
-        delicate = np.isin(fabric.domain_of(chips), domains) | np.isin(fabric.node_of(chips), nodes)
-        if not (kept := np.isin(exact[groups], common) | delicate.any(axis=1)).all():
-            hashes[groups] = np.where(kept, exact[groups], rough_shapes(fabric, rows[groups]))
-    return hashes

@@ -76,6 +76,8 @@ class Fabric:
         if (port := cluster.chip.on_chip) and self.ranks_per_chip > 1:
             ranks = self.chips * self.ranks_per_chip
             self.ports = self._add("on_chip", "on_chip", ranks, port.bandwidth, port.latency)
+        self.first_outer_link = self.size
+        """Links before this one lie inside a domain."""
         self.trunks: list[Family] = []
         self.tier_starts: list[Ints] = []
         """For each tier, the first node of each group."""

@@ -5,7 +5,7 @@ import pytest
 from engine.trials import CHIP, dimension, training
 
 import sim
-from sim.engine import effort, tenancy
+from sim.engine import effort, routing
 
 CLUSTER = {
     "chips": 96,
@@ -63,7 +63,7 @@ def test_scattered_groups_share_routes_and_merge_calls_but_move_the_same_bytes(m
     job = training(parallel={"tp": 4, "pp": 4}, placement="random", algorithms={"tp": "ring"})
     scenario = {"cluster": cluster, "jobs": [job]}
     true = sim.run(scenario, {"method": "unfolded"})
-    monkeypatch.setattr(tenancy, "MAX_SHAPES", 2)
+    monkeypatch.setattr(routing, "MAX_SHAPES", 2)
     monkeypatch.setattr(effort, "CHEAP", 10)
     rough = sim.run(scenario)
     assert not rough.summary["exact"]
