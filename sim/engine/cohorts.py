@@ -32,6 +32,13 @@ Span = tuple[int, int, Collective | tuple[Compute, ...]]
 """The start and the end of one call, or of some computes."""
 
 
+@dataclass(frozen=True, eq=False)
+class Passage:
+    """Spans that recur together, timed from the start of the piece that they are in."""
+
+    spans: tuple[Span, ...]
+
+
 class Cohort:
     """It keeps the pace of its slowest chip. `pacers` has a speed for each history of faults."""
 
@@ -54,6 +61,7 @@ class Cohort:
         """Ticks by category, apart from exposed communication."""
         self.calls: dict[Collective, CallAccount] = defaultdict(CallAccount)
         self.spans: list[Span] = []
+        self.passages: list[tuple[int, Passage]] = []
         self.room = 0
         """How many more spans the timeline wants."""
         self.sync_overlap = 0

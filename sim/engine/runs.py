@@ -14,7 +14,7 @@ import simpy
 
 from sim.engine.arbiter import MAX_SPANS, Arbiter
 from sim.engine.clock import TICKS, Alarm, Process, fixed, ticks_for
-from sim.engine.cohorts import Cohort
+from sim.engine.cohorts import Cohort, Passage, Span
 from sim.engine.pieces import Piece, Step
 from sim.engine.teams import Leg, Team
 from sim.workloads.program import Collective, Groups
@@ -57,6 +57,7 @@ class _Schedule:
             self.mask |= load.mask
         self._rounds = 0
         self._stops: Counter[int] = Counter()
+        self._passages: dict[tuple[int, range], Passage] = {}
 
     def start(self, index: int) -> int:
         """When a step begins. Steps are counted on through the repeats of the piece."""
@@ -80,6 +81,19 @@ class _Schedule:
             for step, count in Counter(steps[:stop]).items() if times else ():
                 counts[step] += count * times
         return +counts
+
+    def passage(self, steps: Sequence[Step], speed: int, indices: range) -> Passage:
+        """These steps, as a rank with this speed takes them."""
+        if (speed, indices) not in self._passages:
+            spans: list[Span] = []
+            for index in indices:
+                step, start = steps[index % len(steps)], self.start(index)
+                if step.call:
+                    spans.append((start, start + self.flight[step], step.call))
+                if step.work:
+                    spans.append((start, start + self.compute(step, speed), step.computes))
+            self._passages[speed, indices] = Passage(tuple(spans))
+        return self._passages[speed, indices]
 
     def compute(self, step: Step, speed: int) -> int:
         return ticks_for(self._cohort.beside(step.work, 0, self.flight[step], speed), speed)
@@ -174,13 +188,9 @@ class Run:
         steps = self.piece.steps
         for member in self._watched:
             speed = schedule.speeds[self.members.index(member) % len(schedule.speeds)]
-            computes = {step: schedule.compute(step, speed) for step in schedule.laps if step.work}
-            for index in indices[: member.room]:
-                step, start = steps[index % len(steps)], origin + schedule.start(index)
-                if step.call:
-                    member.record(step.call, start, start + schedule.flight[step])
-                if step.work:
-                    member.record(step.computes, start, start + computes[step])
+            passage = schedule.passage(steps, speed, indices[: member.room])
+            member.passages.append((origin, passage))
+            member.room = max(member.room - len(passage.spans), 0)
         self._watched = [member for member in self._watched if member.room]
         for index in indices[:MAX_SPANS] if schedule.traced else ():
             start = origin + schedule.start(index)

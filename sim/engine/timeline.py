@@ -1,14 +1,17 @@
 """The operations of a few ranks, for the `timeline` table."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from sim.engine.clock import seconds
-from sim.engine.cohorts import Span
+from sim.engine.cohorts import Cohort, Span
 from sim.engine.simulation import Simulation
-from sim.fabric.arrays import firsts
+from sim.fabric.arrays import Floats, firsts, members
 from sim.spec.errors import ScenarioError
 from sim.workloads.program import Collective
 
@@ -20,7 +23,7 @@ class Timeline:
     """Follows the given ranks of each job, or else one rank of each role."""
 
     def __init__(self, simulation: Simulation, ranks: Sequence[int] | None) -> None:
-        self._followed: list[tuple[str, int, list[Span]]] = []
+        self._followed: list[tuple[str, int, Cohort]] = []
         most = max(len(job.tenant.endpoints) for job in simulation.jobs)
         if ranks and max(ranks) >= most:
             message = f"no job has a rank {max(ranks)}: the largest has ranks 0 to {most - 1}."
@@ -32,25 +35,43 @@ class Timeline:
                 if rank < len(cohorts):
                     cohort = job.chips[cohorts[rank]].cohort
                     cohort.room = MAX_SPANS
-                    self._followed.append((job.tenant.job.name, rank, cohort.spans))
+                    self._followed.append((job.tenant.job.name, rank, cohort))
 
     def notes(self) -> list[str]:
-        if any(len(spans) >= MAX_SPANS for *_, spans in self._followed):
-            return [
-                f"The timeline shows only the first {MAX_SPANS:,} or so operations of each rank."
-            ]
-        return []
+        if all(cohort.room for *_, cohort in self._followed):
+            return []
+        return [f"The timeline shows only the first {MAX_SPANS:,} or so operations of each rank."]
 
-    def columns(self) -> dict[str, Sequence[Any]]:
-        rows = [
-            (job, rank, *row)
-            for job, rank, spans in self._followed
-            for row in sorted(
-                (row for span in spans for row in _rows(span)), key=lambda row: row[2]
+    def columns(self) -> dict[str, NDArray[Any]]:
+        spelt_out = cache(lambda passage: _table(passage.spans))
+        ranks = []
+        for job, rank, cohort in self._followed:
+            parts = [(0.0, _table(cohort.spans))]
+            parts += [(seconds(origin), spelt_out(passage)) for origin, passage in cohort.passages]
+            times = np.concatenate([origin + times for origin, (_, times) in parts])
+            order = np.argsort(times[:, 0], kind="stable")
+            stream, name = np.concatenate([words for _, (words, _) in parts])[order].T
+            start, end = times[order].T
+            for _, rows in members(pd.factorize(stream)[0]):  # rounding must not make them overlap
+                end[rows[:-1]] = np.minimum(end[rows[:-1]], start[rows[1:]])
+            ranks.append(
+                (
+                    np.full(len(order), job, object),
+                    np.full(len(order), rank),
+                    stream,
+                    name,
+                    start,
+                    end,
+                )
             )
-        ]
         names = ("job", "rank", "stream", "name", "start_s", "end_s")
-        return dict(zip(names, zip(*rows, strict=True), strict=False))
+        return dict(zip(names, map(np.concatenate, zip(*ranks, strict=True)), strict=False))
+
+
+def _table(spans: Sequence[Span]) -> tuple[NDArray[np.object_], Floats]:
+    """The stream and the name of each operation, and its start and its end."""
+    rows = np.array([row for span in spans for row in _rows(span)], object).reshape(-1, 4)
+    return rows[:, :2], rows[:, 2:].astype(np.float64)
 
 
 def _rows(span: Span) -> Iterator[tuple[str, str, float, float]]:

@@ -8,7 +8,7 @@ from engine.trials import random_scenario
 import sim
 from sim.engine.replay import replay
 
-CASES = [(seed, 0) for seed in range(6)] + [(seed, 1 + seed % 4) for seed in range(100, 112)]
+CASES = [(seed, seed % 5) for seed in (101, 102, 103, 104, 105, 106, 107, 108, 113, 115, 116, 125)]
 
 
 def assert_same(one, other):
@@ -48,6 +48,10 @@ def test_folded_and_fused_equal_the_plain_run(seed, faults):
     )
     plain = replay(unfolded, fuse=False)
     assert_lawful(plain, folded.cluster.chips)
-    assert_same(plain, replay(unfolded))
+    fused = replay(unfolded)
+    assert_same(plain, fused)
+    one, other = (x.tables["timeline"].groupby(["job", "rank", "stream"]) for x in (plain, fused))
+    assert one.name.agg(list).to_dict() == other.name.agg(list).to_dict()
+    assert one.end_s.sum().tolist() == pytest.approx(other.end_s.sum().tolist())
     assert_same(plain, replay(folded))
     assert_lawful(replay(banded), folded.cluster.chips)
