@@ -46,7 +46,7 @@ sources:
     source: >-
       AWS Neuron SDK (aws-neuron/aws-neuron-sdk@81ce03a),
       neuron-runtime/explore/intranode-collective-comm.rst and internode-collective-comm.rst. It
-      gives no thresholds between nodes, so there the fastest is taken.
+      gives no thresholds between nodes, so those are assumed.
   library.protocols:
     basis: fitted
     source: >-

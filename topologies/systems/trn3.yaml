@@ -37,8 +37,7 @@ sources:
   library.rules:
     basis: reported
     source: >-
-      The algorithms that nccom-test printed (SemiAnalysisAI/InferenceX). Between nodes the
-      fastest is taken.
+      The algorithms that nccom-test printed (SemiAnalysisAI/InferenceX). Between nodes, Trn2's.
   library.protocols:
     basis: fitted
     source: >-
