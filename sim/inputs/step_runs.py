@@ -13,7 +13,7 @@ from sim.spec.training import TrainingJob
 
 MAX_RUNS = 10_000
 
-_KEYS = {
+_KEYS: dict[str, dict[type, str]] = {
     "cluster": {int: "chips ranks_per_chip"},
     "model": {
         int: "layers hidden heads kv_heads head_dim ffn vocab experts top_k",

@@ -180,7 +180,8 @@ class Fitter:
         measured = np.array([self.runs[index].step_time_s for index in rows]) / self._scales[rows]
 
         def errors(constants: Constants) -> Floats:
-            return np.log(self._bounds(constants, rows) / measured)
+            logs: Floats = np.log(self._bounds(constants, rows) / measured)
+            return logs
 
         found = self._fit_memory(rows)
         prior = prior | found
