@@ -75,7 +75,7 @@ def thin_trunk(second):
     tiers = [{"name": "pod", "nodes": 4, "oversubscription": 32}]
     jobs = [
         JOB
-        | {"name": name, "micro_batches": 2, "parallel": {"tp": 4, "zero": 1}, "steps": 1}
+        | {"name": name, "micro_batches": 2, "parallel": {"tp": 4, "zero": 1}, "steps": 40}
         | {"placement": [*range(first, first + 32), *range(first + 64, first + 96)]}
         for name, first in (("a", 0), ("b", 32))
     ]
@@ -92,7 +92,7 @@ def many_jobs():
         for chips in (32, 48, 96, 128)
     ]
     mix = {job["name"]: 1 for job in jobs}
-    arrivals = {"rate": "8/h", "count": 60, "mix": mix, "length_spread": 0.5}
+    arrivals = {"rate": "8/h", "count": 40, "mix": mix, "length_spread": 0.5}
     cluster = {"system": "trn2", "chips": 512, "tiers": tiers}
     return {"cluster": cluster, "jobs": jobs, "campaign": {"arrivals": arrivals}}
 
@@ -114,15 +114,18 @@ if __name__ == "__main__":
         goodput = sim.run(large_job(policy), always).summary["goodput"]
         report(policy, goodput, estimated=estimated(large_job(policy)).summary["goodput"])
     print("Step time of the first of two jobs on one thin trunk, against the replay")
-    for name, second in {"alike": {}, "longer steps": {"micro_batches": 4}}.items():
-        scenario = thin_trunk(second)
+    for micro_batches in (2, 3, 4, 8):
+        name, scenario = (
+            f"2 and {micro_batches} microbatches",
+            thin_trunk({"micro_batches": micro_batches}),
+        )
         report(
             name,
             sim.run(scenario).jobs["step_time_s"][0],
             cached=sim.run(scenario | {"campaign": {}}).jobs["step_time_s"][0],
             estimated=estimated(scenario | {"campaign": {}}).jobs["step_time_s"][0],
         )
-    print("Step times of 60 jobs on thin trunks, against `always`")
+    print("Step times of 40 jobs on thin trunks, against `always`")
     errors = (
         sim.run(many_jobs()).jobs["step_time_s"] / sim.run(many_jobs(), always).jobs["step_time_s"]
         - 1

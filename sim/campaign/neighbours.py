@@ -16,7 +16,8 @@ class Traffic(NamedTuple):
     """What a job puts on the trunks of one tier."""
 
     groups: Ints
-    step_bytes: Floats
+    busy_s: Floats
+    """How long it would keep each busy in a step, alone."""
 
 
 def thin_tiers(fabric: Fabric, faulty: Iterable[str]) -> list[int]:
@@ -38,28 +39,28 @@ def traffic(fabric: Fabric, tier: int, sample: Sample, chips: Ints) -> Traffic:
     sizes, which = np.unique(filled, return_inverse=True)
     means = np.bincount(which, sent) / np.bincount(which)
     groups, counts = np.unique(fabric.group_of(tier, chips), return_counts=True)
-    return Traffic(groups, np.interp(counts, [0, *sizes], [0.0, *means]))
+    step_bytes = np.interp(counts, [0, *sizes], [0.0, *means])
+    return Traffic(groups, step_bytes / np.asarray(fabric.trunks[tier].capacity)[groups])
 
 
 def crowding(loads: Sequence[Traffic], step_s: Sequence[float]) -> list[Floats]:
     """For each job and each of its trunks, how many times slower its neighbours make that trunk.
 
-    Bursts are taken to collide, as they do in a replay: each neighbour adds what it sends in the
-    time of a step, up to the job's own bytes, since flows share a trunk equally.
+    Flows share a trunk equally. A neighbour with the same step time is in lockstep, as in a replay,
+    and is there for all of the job's burst that its own covers. Any other is there as often as it
+    is sending at all.
     """
-    rates: dict[int, list[float]] = defaultdict(list)
-    for load, seconds in zip(loads, step_s, strict=True):
-        for group, size in zip(load.groups.tolist(), load.step_bytes.tolist(), strict=True):
-            rates[group].append(size / seconds)
-    table = np.zeros((max(rates, default=0) + 1, max(map(len, rates.values()), default=0)))
-    for group, row in rates.items():
-        table[group, : len(row)] = row
-    found = []
-    for load, seconds in zip(loads, step_s, strict=True):
-        own = np.maximum(load.step_bytes, 1e-300)[:, None]
-        found.append(
-            np.maximum((np.minimum(table[load.groups] * seconds, own) / own).sum(axis=1), 1.0)
-        )
+    groups = np.unique(np.concatenate([load.groups for load in loads]))
+    busy_s = np.zeros((len(loads), len(groups)))
+    columns = [groups.searchsorted(load.groups) for load in loads]
+    for row, load, mine in zip(busy_s, loads, columns, strict=True):
+        row[mine] = load.busy_s
+    seconds, found = np.array(step_s), []
+    for index, mine in enumerate(columns):
+        in_lockstep = np.abs(seconds / seconds[index] - 1) < 1e-6
+        spans = np.where(in_lockstep[:, None], busy_s[index, mine], seconds[:, None])
+        present = np.minimum(busy_s[:, mine], spans) / np.maximum(spans, 1e-300)
+        found.append(np.maximum(present.sum(axis=0), 1.0))
     return found
 
 

@@ -11,7 +11,7 @@ from sim.campaign.line import Line, Room
 from sim.spec.campaign import Scheduler
 
 Serve = Callable[[], None]
-"""Called at the end of each instant at which jobs wait and something has changed."""
+"""Called at the end of each instant at which jobs wait and chips or jobs have come or gone."""
 
 
 def fifo(line: Line, scheduler: Scheduler) -> Serve:

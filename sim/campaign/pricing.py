@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sim.campaign.drift import LONGEST_STEPS, drifts, mean_steps
 from sim.campaign.estimates import Estimator, Sample, unevenness
 from sim.campaign.job import Run
 from sim.campaign.neighbours import Neighbours, Traffic, crowding, thin_tiers, traffic
@@ -34,7 +35,7 @@ FEW_JOBS = 32
 SMALL_CHIPS = 512
 """A lone job that is larger than this is estimated whenever it is not healthy."""
 BUDGET_CHIPS = 32_768
-"""How much is simulated as it stands, counting each situation as at least 64 chips."""
+"""How much is simulated as it stands, counting each step as at least 64 chips."""
 
 
 @dataclass
@@ -157,7 +158,6 @@ class Pricer:
         if self._few and chips <= max(SMALL_CHIPS, self._budget if len(circle) > 1 else 0):
             key = situation(self._fabric, circle, self._speeds)
             if key not in self._known and self._budget >= chips:
-                self._budget -= max(chips, 64)
                 self._known[key] = self._as_they_stand(circle)
             if key in self._known:
                 return self._known[key]
@@ -173,7 +173,10 @@ class Pricer:
             Fault(**{x.part.kind: getattr(x.part, x.part.kind)}, factor=x.factor)
             for x in dict.fromkeys(x for run in circle for x in run.slowed)
         ]
-        return [cost.step_s for cost in self._simulate(jobs, faults, self._speeds)]
+        step_s = [cost.step_s for cost in self._simulate(jobs, faults, self._speeds)]
+        replayed = LONGEST_STEPS if drifts(step_s) else 1
+        self._budget -= replayed * max(sum(len(chips) for _, chips in jobs), 64)
+        return mean_steps(self._scenario, jobs, faults, step_s) if drifts(step_s) else step_s
 
     def _estimates(self, circle: list[Run]) -> list[float]:
         stays = [self._stays[run] for run in circle]
@@ -204,8 +207,7 @@ class Pricer:
 
     def _trunk_slowdown(self, run: Run, tier: int, times: Floats) -> float:
         """How many times slower a job's busiest trunk is, with neighbours and faults."""
-        trunks, (groups, step_bytes) = self._fabric.trunks[tier], self._stays[run].traffic[tier]
-        busy_s = step_bytes / np.asarray(trunks.capacity)[groups]
+        trunks, (groups, busy_s) = self._fabric.trunks[tier], self._stays[run].traffic[tier]
         if not busy_s.any():
             return 1.0
         for incident in run.slowed:

@@ -26,7 +26,7 @@ class Ticket:
 
 
 class Queue:
-    """What a policy is called with, whenever jobs wait and something has changed."""
+    """What a policy is called with, whenever jobs wait and chips or jobs have come or gone."""
 
     def __init__(self, line: Line) -> None:
         self._line = line

@@ -84,6 +84,14 @@ def test_jobs_on_one_thin_trunk_slow_each_other_while_they_overlap():
 
 
 @pytest.mark.usefixtures("regime")
+def test_unlike_jobs_on_one_thin_trunk_collide_as_often_as_in_a_long_replay():
+    jobs = [ASTRIDE[0] | {"steps": 40}, ASTRIDE[1] | {"steps": 40, "global_batch": 64}]
+    expected = sim.run({"cluster": THIN, "jobs": jobs}).jobs["end_s"]
+    assert play(THIN, jobs).jobs["end_s"].tolist() == pytest.approx(expected.tolist(), rel=0.03)
+    assert expected[0] > 1.1 * 40 * step_s(THIN, ASTRIDE[0])
+
+
+@pytest.mark.usefixtures("regime")
 def test_a_dead_trunk_stalls_only_the_jobs_that_cross_it():
     jobs = [ASTRIDE[0] | {"steps": 10}, training("b", 4, steps=10, placement=[4, 5, 6, 7])]
     result = play(THIN, jobs, [fault(0, 100, uplink=["pod", 0])])
