@@ -111,8 +111,8 @@ def main():
             f"{needed.min():.0%} to {needed.max():.0%}."
         )
     print(
-        "\nThis hinges on the prices, and on each stack's MFU. No measurement validates Trn2's: "
-        "it is carried over from Trn1. FP8, which both Trn2 and H200 have, is left out."
+        "\nThis hinges on the prices, and on each stack's MFU. Only Trn1's was measured:\n"
+        "Trn2's is carried over from it, and the GPUs' from H100. FP8 is left out."
     )
     draw(table, f"{asked.model} on {asked.chips:,} chips", asked.plot)
 
