@@ -16,7 +16,14 @@ from sim.campaign.drift import LONGEST_STEPS, drifts, mean_steps
 from sim.campaign.estimates import Estimator, Sample, unevenness
 from sim.campaign.job import Run
 from sim.campaign.neighbours import Neighbours, Traffic, crowding, thin_tiers, traffic
-from sim.campaign.situation import chip_factors, exact_shape, rough_shape, situation, slowdowns
+from sim.campaign.situation import (
+    chip_factors,
+    exact_shape,
+    rough_shape,
+    situation,
+    slowdowns,
+    tidied,
+)
 from sim.fabric.arrays import Floats, Ints
 from sim.fabric.health import chip_speeds
 from sim.fabric.network import Fabric
@@ -232,6 +239,8 @@ class Pricer:
         if self._few or isinstance(placement, tuple):
             key: Hashable = template, exact_shape(self._fabric, chips)
         else:
+            if placement == "packed" and len(chips) > SMALL_CHIPS:
+                chips = tidied(self._fabric, chips)
             key = template, placement, rough_shape(self._fabric, self._tiers, chips)
         if key not in self._samples:
             try:

@@ -84,6 +84,14 @@ def rough_shape(fabric: Fabric, tiers: Iterable[int], chips: Ints) -> Hashable:
     return scattered, *(math.ceil(math.log2(count)) for count in groups)
 
 
+def tidied(fabric: Fabric, chips: Ints) -> Ints:
+    """As many chips in whole domains, nearby. A large ragged placement is slow to simulate."""
+    size, domains = fabric.domain.chips, np.unique(fabric.domain_of(chips))
+    kept = domains[np.linspace(0, len(domains) - 1, -(-len(chips) // size)).round().astype(int)]
+    whole: Ints = (kept[:, None] * size + np.arange(size)).ravel()[: len(chips)]
+    return whole if whole[-1] < fabric.chips else chips
+
+
 def situation(fabric: Fabric, runs: Sequence[Run], speeds: Floats | None) -> Hashable:
     """Tells apart all but those states of some neighbours whose steps cost much the same."""
     layouts = [run.chips.layout() for run in runs]
