@@ -2,12 +2,12 @@
 
 import itertools
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 
 from sim.engine.arbiter import Arbiter
 from sim.engine.clock import NEVER, Clock, Process, ticks
-from sim.fabric.health import Timeline
+from sim.fabric.health import Spell, Timeline
 
 
 class Dials:
@@ -33,27 +33,31 @@ class Condition:
     def __init__(self, env: Clock, timeline: Timeline, dials: Dials) -> None:
         self.env, self.timeline, self._dials = env, timeline, dials
         self.listeners: list[Callable[[], None]] = []
-        self._spells = [
+        self._coming = deque(
             (ticks(x.start), NEVER if math.isinf(x.end) else ticks(x.end), x) for x in timeline
-        ]
+        )
+        self._times = sorted({t for spell in self._coming for t in spell[:2] if 0 < t < NEVER})
+        self._current: list[tuple[int, int, Spell]] = []
         self.factor = self._factor()
         self.history = [(0, self.factor)]
         for spell in timeline:
             if spell.dial >= 0:
                 dials.conditions[spell.dial].append(self)
-        self.process = env.process(self.run())
+        env.process(self.run())
 
     def run(self) -> Process:
-        for time in sorted({t for spell in self._spells for t in spell[:2] if 0 < t < NEVER}):
+        for time in self._times:
             yield self.env.timeout(time - self.env.now)
             self.refresh()
 
     def _factor(self) -> float:
-        factor = 1.0
-        for start, end, spell in self._spells:
-            if start <= self.env.now < end:
-                value = spell.factor if spell.dial < 0 else self._dials.factors[spell.dial]
-                factor *= bool(value) if spell.all_or_nothing else value
+        factor, now = 1.0, self.env.now
+        while self._coming and self._coming[0][0] <= now:
+            self._current.append(self._coming.popleft())
+        self._current = [spell for spell in self._current if now < spell[1]]
+        for _, _, spell in self._current:
+            value = spell.factor if spell.dial < 0 else self._dials.factors[spell.dial]
+            factor *= bool(value) if spell.all_or_nothing else value
         return factor
 
     def refresh(self) -> None:

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,7 @@ class Spell(NamedTuple):
 
 
 Timeline = tuple[Spell, ...]
+"""In the order that they start."""
 
 
 class Timelines:
@@ -46,17 +48,22 @@ class Timelines:
     def __init__(self, spells: Sequence[tuple[Ints, Spell]]) -> None:
         self.ids = np.unique(np.concatenate([NO_INTS, *(ids for ids, _ in spells)]))
         """Everything that has a spell."""
-        self.labels = np.zeros_like(self.ids)
-        self.timelines: list[Timeline] = [()]
-        known: dict[Timeline, int] = {}
-        for ids, spell in spells:
+        # Histories form a tree, so that one which only leads to a longer one is never spelled out.
+        tips = np.zeros_like(self.ids)
+        known: dict[tuple[int, Spell], int] = {}
+        for ids, spell in sorted(spells, key=itemgetter(1)):
             places = np.searchsorted(self.ids, ids)
-            for label, rows in members(self.labels[places]):
-                timeline = tuple(sorted((*self.timelines[label], spell)))
-                if timeline not in known:
-                    known[timeline] = len(self.timelines)
-                    self.timelines.append(timeline)
-                self.labels[places[rows]] = known[timeline]
+            for tip, rows in members(tips[places]):
+                tips[places[rows]] = known.setdefault((tip, spell), len(known) + 1)
+        kept, branches = np.union1d([0], tips), list(known)
+        self.labels = kept.searchsorted(tips)
+        self.timelines: list[Timeline] = []
+        for tip in kept.tolist():
+            history = []
+            while tip:
+                tip, spell = branches[tip - 1]
+                history.append(spell)
+            self.timelines.append(tuple(reversed(history)))
 
     def of(self, ids: Ints) -> Ints:
         """The label of each id."""
@@ -70,9 +77,10 @@ class Timelines:
         """For each label, its mean factor between two times, and the share that it is down."""
         mean, down = np.zeros((2, len(self.timelines)))
         for label, timeline in enumerate(self.timelines):
-            times = sorted({start, end, *(t for x in timeline for t in x[:2] if start < t < end)})
+            spells = [x for x in timeline if x.start < end and x.end > start]
+            times = sorted({start, end, *(t for x in spells for t in x[:2] if start < t < end)})
             for a, b in itertools.pairwise(times):
-                factor = math.prod(x.factor for x in timeline if x.start <= a < x.end)
+                factor = math.prod(x.factor for x in spells if x.start <= a < x.end)
                 mean[label] += (b - a) / (end - start) * factor
                 down[label] += (b - a) / (end - start) * (not factor)
         return mean, down

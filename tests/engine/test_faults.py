@@ -1,10 +1,12 @@
 """Faults worked out on paper. A one-way ring all-reduce of 1 GB over 8 ranks at 100 GB/s moves
 1.75 GB on each link, in 17.5 ms."""
 
+import numpy as np
 import pytest
 from engine.trials import dimension, lone_chips, one_domain, ring, training, transfer
 
 import sim
+from sim.fabric.health import Spell, Timelines
 
 RING_S = 0.0175
 
@@ -143,3 +145,10 @@ def test_a_neighbour_on_a_shared_trunk_is_blamed():
 def test_a_fault_on_nothing_is_refused():
     with pytest.raises(sim.ScenarioError, match=r"faults.*no chip 8: they are numbered 0 to 7"):
         run(one_domain(8), ring(), faults=[{"chip": 8}])
+
+
+def test_a_long_list_of_flaps_makes_one_history_and_each_flap_counts():
+    flaps = [{"chip": 1, "start": f"{k / 100} s", "duration": "5 ms"} for k in range(1000)][::-1]
+    assert end(one_domain(4), work(), faults=flaps) == pytest.approx(15)
+    spells = [(np.array([1]), Spell(k, k + 0.5, 0.0)) for k in range(1000)]
+    assert [len(x) for x in Timelines(spells).timelines] == [0, 1000]
