@@ -8,8 +8,9 @@ import numpy as np
 
 from sim.collectives.ops import bus_factor
 from sim.engine.agents import JobState
-from sim.engine.clock import seconds
+from sim.engine.clock import ONE, seconds
 from sim.engine.cohorts import CallAccount, Cohort
+from sim.engine.conditions import Condition
 from sim.engine.simulation import Simulation
 from sim.engine.teams import Team
 from sim.fabric.arrays import Floats
@@ -55,7 +56,10 @@ class Accounts:
                 lines[f"exposed_{call.groups.axis}"][index] += seconds(account.exposed)
         compute = lines["compute"][cohort]
         del lines["compute"]
-        if simulation.partition.method == "banded":
+        if job.tenant.workload.lockstep:
+            compute = np.array([self._keeping_up(x) for x in conditions])[labels]
+            compute /= health.speeds(chips)
+        elif simulation.partition.method == "banded":
             # A cohort computes as long as its slowest chip. The others do the same work sooner.
             running = np.array([x.mean(job.start, job.end, while_up=True) for x in conditions])
             speed = health.speeds(chips) * running[labels]
@@ -74,6 +78,15 @@ class Accounts:
         }
         per_chip: Floats = compute.reshape(-1, fabric.ranks_per_chip).mean(axis=1)
         return per_chip
+
+    def _keeping_up(self, condition: Condition) -> float:
+        """How long a chip in this condition computes to keep up with a job in lockstep."""
+        time, total = self.job.start, 0.0
+        for length, factor in condition.stretches(self.job.start, self.job.end):
+            if factor:
+                total += seconds(self._cohorts[0].offered(time, time + length) // ONE) / factor
+            time += length
+        return total
 
     def row(self) -> dict[str, Any]:
         job, spec = self.job, self.job.tenant.job

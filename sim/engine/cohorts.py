@@ -122,12 +122,21 @@ class Cohort:
             return max(end - start, 0)
         return sum(length for length, speed in self._stretches(start, end) if speed)
 
+    def offered(self, start: int, end: int) -> int:
+        """The work that it could do in a time that has passed."""
+        return sum(length * speed for length, speed in self._stretches(start, end))
+
+    @property
+    def stopped(self) -> int | None:
+        """Since when it has been down, if it is."""
+        return None if self.speed else self._changes[-1]
+
     def beside(self, work: int, start: int, end: int, speed: int | None = None) -> int:
         """`work`, plus what it loses to a call in flight, at the speeds it had or else this one."""
         if not self._interference or end == start:
             return work
-        parts = self._stretches(start, end) if speed is None else [(end - start, speed)]
-        taken, offered = fixed(self._interference), sum(length * x for length, x in parts)
+        taken = fixed(self._interference)
+        offered = self.offered(start, end) if speed is None else (end - start) * speed
         return min(work * ONE // (ONE - taken), work + offered * taken // ONE)
 
     def record(self, what: Collective | tuple[Compute, ...], start: int, end: int) -> None:

@@ -22,6 +22,8 @@ CROWDED = 15 * PER_SECOND
 """What it will spend, to stay exact, on calls that cannot be fused because they share links."""
 MOST = 600 * PER_SECOND
 """A run beyond this is refused."""
+MOST_UNFOLDED = 1 << 17
+_FOLD = "Use `method: auto` or `folded`: folding gives the same answer."
 
 
 def role_efforts(workload: Workload, split: bool = False) -> Floats:
@@ -56,12 +58,24 @@ def check_steps(workload: Workload, job: Job) -> None:
         )
 
 
+def check_unfolded(workloads: Sequence[Workload]) -> None:
+    """Refuse to give each rank a cohort if that would take too long, or too much memory."""
+    apart = [x for x in workloads if not x.lockstep]
+    check(sum(float(role_efforts(x, split=True)[x.role].sum()) for x in apart), "unfolded")
+    if (ranks := sum(len(x.role) for x in apart)) > MOST_UNFOLDED:
+        raise ScenarioError(
+            f"an unfolded replay has processes for each of {ranks:,} ranks, and holds at most "
+            f"{MOST_UNFOLDED:,}. {_FOLD}",
+            ("method",),
+        )
+
+
 def check(total: float, method: Method) -> None:
     """Refuse a replay that would take too long."""
     if total > MOST:
         way_out = "Use fewer `bands` or fewer steps."
         if method == "unfolded":
-            way_out = "Use `method: auto` or `folded`: folding gives the same answer."
+            way_out = _FOLD
         raise ScenarioError(
             f"this {method} replay would take {_duration(total)}. {way_out}", ("method",)
         )

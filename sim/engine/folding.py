@@ -47,6 +47,8 @@ def fold(tenants: Sequence[Tenant], wires: Wires, budget: float) -> list[Ints] |
 
 def _rank_colours(index: int, tenant: Tenant, wires: Wires) -> Hashes:
     chips, workload = wires.fabric.chip_of(tenant.endpoints), tenant.workload
+    if workload.lockstep:
+        return mixed(workload.role, index)
     colours = mixed(wires.health.chips.of(chips) << 32 | workload.role, index)
     if any(program.step.compute_s for program in workload.programs):
         colours = mixed(colours + wires.health.speeds(chips).view(np.uint64))

@@ -36,7 +36,10 @@ def partition(
     if method == "banded" or any(tenant.sampled for tenant in tenants):
         return _banded(tenants, wires, router, bands, may_drop=method == "auto")
     cheap = min(max(effort.CHEAP, effort.of_bands(tenants, bands)), effort.MOST)
-    cohorts: list[Ints] | None = [np.arange(len(tenant.endpoints)) for tenant in tenants]
+    cohorts: list[Ints] | None = [
+        x.role if x.lockstep else np.arange(len(x.role))
+        for x in (tenant.workload for tenant in tenants)
+    ]
     if method != "unfolded":
         cohorts = fold(tenants, wires, cheap if method == "auto" else effort.MOST)
     if cohorts is not None:

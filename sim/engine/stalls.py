@@ -1,5 +1,7 @@
 """Why a job has stopped for good: something is down, or its ranks wait for each other."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from sim.engine.agents import Chip, JobState, Request, describe
@@ -16,16 +18,11 @@ def diagnose(job: JobState, network: Network) -> tuple[str, int]:
     wires, health = network.wires, network.wires.health
     chips = np.unique(wires.fabric.chip_of(job.tenant.endpoints))
     dead_chips = chips[np.array([not x.factor for x in network.chips])[health.chips.of(chips)]]
-    times = [
-        job.end,
-        *(network.chips[x].history[-1][0] for x in set(health.chips.of(dead_chips).tolist())),
-    ]
     blocking: Bools = np.zeros(len(network.links), np.bool_)
     calls = []
     for run in (meeting.playing for meeting in job.meetings):
         if run and run.stuck:
-            leg, since = run.stuck
-            times.append(since)
+            leg, _ = run.stuck
             calls.append(run.piece.first)
             if leg.load:
                 blocking[leg.load.path] |= network.arbiter.capacity[leg.load.path] == 0
@@ -35,9 +32,20 @@ def diagnose(job: JobState, network: Network) -> tuple[str, int]:
     more = f" and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""
     waiter = f"its {calls[0].op}" if calls and not dead_chips.size else "it"
     down = "is down and never comes" if len(names) == 1 else "are down and never come"
-    return f"{waiter} waits for {', '.join(names[:_MAX_LISTED])}{more}, which {down} back", max(
-        times
-    )
+    reason = f"{waiter} waits for {', '.join(names[:_MAX_LISTED])}{more}, which {down} back"
+    return reason, max([job.end, *_halts(job)])
+
+
+def _halts(job: JobState) -> Iterator[int]:
+    """When each piece of work under way came to a halt. What went down later changed nothing."""
+    for chip in job.chips:
+        if chip.awaits is None:
+            yield chip.cohort.stopped or 0
+    for run in (meeting.playing for meeting in job.meetings):
+        if run and run.stuck:
+            yield run.stuck[1]
+        elif run:
+            yield min((x.stopped for x in run.members if x.stopped is not None), default=0)
 
 
 def _causes(network: Network, chips: Ints, links: Ints) -> list[str]:

@@ -100,9 +100,7 @@ def settle(
             effort.check_steps(workloads[-1], job)
             endpoints.append(_endpoints(fabric, job, chips))
     if method == "unfolded":
-        effort.check(
-            sum(float(effort.role_efforts(x, split=True)[x.role].sum()) for x in workloads), method
-        )
+        effort.check_unfolded(workloads)
     calls = [_calls(x) for x in workloads]
     rows = {
         groups: ends[groups.ranks]

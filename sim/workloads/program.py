@@ -221,5 +221,7 @@ class Workload:
     """How many items pass through the roles in a step, if these form a pipeline."""
     coupled: bool = False
     """Whether the units wait for each other in every layer, as under ZeRO-3."""
+    lockstep: bool = False
+    """Whether its ranks only compute, and wait for each other at every instant."""
     interference: float = 0.0
     """The share of a rank's compute speed that a collective beside it takes while it runs."""

@@ -44,7 +44,7 @@ def transfer(job: TransferJob, cluster: Cluster, chips: int) -> Workload:
 def fixed(job: FixedJob, cluster: Cluster, chips: int) -> Workload:
     alike = np.zeros(chips * cluster.ranks_per_chip, dtype=np.int64)
     program = Program.repeating([Compute(job.runtime, "work")], 1)
-    return Workload((program,), alike, alike, lambda _: Findings())
+    return Workload((program,), alike, alike, lambda _: Findings(), lockstep=True)
 
 
 def _timed(on_the_bus: float, seconds: float | None) -> Findings:

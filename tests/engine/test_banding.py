@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from engine.trials import CHIP, dimension, training
+from engine.trials import CHIP, dimension, ring, training
 
 import sim
 from sim.engine import effort, routing
@@ -72,3 +72,9 @@ def test_scattered_groups_share_routes_and_merge_calls_but_move_the_same_bytes(m
     assert rough.collectives["count"].tolist() == true.collectives["count"].tolist()
     assert rough.chips.compute_s.tolist() == pytest.approx(true.chips.compute_s.tolist())
     assert rough.jobs.step_time_s[0] == pytest.approx(true.jobs.step_time_s[0], rel=0.35)
+
+
+def test_half_a_million_unfolded_ranks_are_refused_however_little_they_do():
+    scenario = {"cluster": CLUSTER | {"chips": 1 << 19}, "jobs": [ring()], "method": "unfolded"}
+    with pytest.raises(sim.ScenarioError, match=r"524,288 ranks.*`method: auto`"):
+        sim.run(scenario)

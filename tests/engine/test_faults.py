@@ -152,3 +152,26 @@ def test_a_long_list_of_flaps_makes_one_history_and_each_flap_counts():
     assert end(one_domain(4), work(), faults=flaps) == pytest.approx(15)
     spells = [(np.array([1]), Spell(k, k + 0.5, 0.0)) for k in range(1000)]
     assert [len(x) for x in Timelines(spells).timelines] == [0, 1000]
+
+
+@pytest.mark.parametrize("method", ["auto", "unfolded", "banded"])
+def test_a_fixed_job_keeps_the_pace_of_whichever_chip_is_slowest(method):
+    faults = [{"chip": x, "factor": 0.5, "start": f"{2 * x} s", "duration": "2 s"} for x in (0, 1)]
+    result = run(lone_chips(3), work(), faults=faults, method=method)
+    assert result.jobs.end_s[0] == pytest.approx(12)
+    assert result.chips.compute_s.tolist() == pytest.approx([11, 11, 10])
+
+
+def test_a_job_of_four_seconds_killed_at_three_has_used_six_chip_seconds():
+    result = run(lone_chips(2), work(runtime="4 s"), faults=[{"chip": 1, "start": "3 s"}])
+    assert result.jobs.status[0] == "failed"
+    assert result.breakdown.groupby("category").chip_s.sum().to_dict() == {"compute": 6}
+
+
+@pytest.mark.parametrize("method", ["auto", "unfolded", "banded"])
+@pytest.mark.parametrize("job", [ring(), work(), training(parallel={"tp": 2, "pp": 2})])
+def test_a_job_fails_when_it_gets_stuck_whatever_dies_later(job, method):
+    first, later = {"chip": 1, "start": "1 ms"}, {"chip": 6, "start": "1 h"}
+    stuck = end(one_domain(8), job, faults=[first], method=method)
+    assert 0.001 <= stuck < 0.1
+    assert end(one_domain(8), job, faults=[first, later], method=method) == stuck
