@@ -93,6 +93,8 @@ def _run(
         raise ScenarioError(f"{where}: the run needs a ttft or a tpot, and each above 0.")
     if tpot_s and count("output_tokens") == 1:
         raise ScenarioError(f"{where}: one output token has no tpot. Leave that cell empty.")
+    if not entry("model"):
+        raise table.bad(row, "model", "a catalog name or a config.json")
     if not (system := system or entry("system")):
         raise ScenarioError(f"{where}: the run has no system. Give --system, or a system column.")
     cluster = {

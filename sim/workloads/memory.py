@@ -65,16 +65,16 @@ def check_fit(step: Step, stages: list[dict[str, float]]) -> None:
     stage, parts = max(enumerate(stages), key=lambda pair: sum(pair[1].values()))
     if sum(parts.values()) <= rank_capacity(step):
         return
-    breakdown = ", ".join(f"{part} {_gib(size)}" for part, size in parts.items())
+    breakdown = ", ".join(f"{part} {gib(size)}" for part, size in parts.items())
     raise ScenarioError(
         f'job "{step.job.name}" does not fit in memory: a rank of stage {stage} needs '
-        f"{_gib(sum(parts.values()))} and has {_gib(rank_capacity(step))} ({breakdown}). "
+        f"{gib(sum(parts.values()))} and has {gib(rank_capacity(step))} ({breakdown}). "
         f"Try {_remedies(step, parts)}; `check_memory: false` runs it as it is.",
         ("parallel",),
     )
 
 
-def _gib(size: float) -> str:
+def gib(size: float) -> str:
     return f"{size / 2**30:,.1f} GiB" if size >= 2**27 else f"{size / 2**20:.3g} MiB"
 
 

@@ -162,7 +162,8 @@ def test_a_pipeline_adds_its_sends_to_a_token_and_overlaps_batches():
     assert two - one == pytest.approx((2 * HIDDEN + 4) / 100e9, rel=0.01)
     keys = {"count": 16, "max_batch": 2, "chip": COMPUTE_BOUND, "prompt": 1000, "output": 1}
     one, two = (serve(chips=pp, parallel={"pp": pp}, **keys).jobs.end_s[0] for pp in (1, 2))
-    assert one / two == pytest.approx(2 * 16 / 17, rel=0.01)
+    stage, send = one / 32, 1000 * HIDDEN * 2 / 100e9
+    assert two == pytest.approx(8 * (2 * stage + send) + stage, rel=0.01)
     uneven = serve(chips=2, parallel={"pp": 2, "split": [3, 1]}, **keys).jobs.end_s[0]
     assert uneven > 1.3 * two
 

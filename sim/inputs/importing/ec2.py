@@ -13,6 +13,8 @@ from sim.spec.errors import ScenarioError
 from sim.spec.names import quote
 
 _BLANK = re.compile(r"\s*")
+_PASTED = re.compile(r"^(?:#|//|```|\$ |aws ).*", re.MULTILINE)
+"""Lines that come along when the output is copied from a terminal or a page."""
 
 
 class _Instance(NamedTuple):
@@ -24,9 +26,7 @@ class _Instance(NamedTuple):
 
 
 def is_ec2(text: str) -> bool:
-    return text.lstrip().startswith(("{", "[")) and bool(
-        re.search(r'"(Instances|NetworkNodes|CapacityReservations)"', text)
-    )
+    return bool(re.search(r'"(Instances|NetworkNodes|CapacityReservations)" *:', text))
 
 
 def import_ec2(text: str, path: Path, options: Options) -> Draft:
@@ -58,6 +58,7 @@ def import_ec2(text: str, path: Path, options: Options) -> Draft:
 
 def _entries(text: str, path: Path, options: Options, draft: Draft) -> list[Any]:
     """The instances of all pages, which may follow each other or stand in a list."""
+    text = _PASTED.sub("", text)
     pages, at = [], 0
     try:
         while (blank := _BLANK.match(text, at)) and blank.end() < len(text):
@@ -66,7 +67,7 @@ def _entries(text: str, path: Path, options: Options, draft: Draft) -> list[Any]
     except (ValueError, RecursionError) as error:
         line = f":{error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
         raise ScenarioError(
-            f"{path}{line}: this is not whole JSON, so it may be cut off. Save it again."
+            f"{path}{line}: this is not JSON, or is cut off. Save the command's output as it is."
         ) from None
     if all(isinstance(page, dict) and "InstanceId" in page for page in pages):
         return pages
@@ -99,10 +100,9 @@ def _instances(entries: list[Any], path: Path, draft: Draft) -> dict[str, _Insta
                 f"{path}: instance {number} needs an InstanceId, an InstanceType and a list of "
                 "NetworkNodes. Save the command's output without --query."
             )
+        switches = tuple(node.strip().lower() for node in nodes)
         zone = str(fields.get("ZoneId") or fields.get("AvailabilityZone") or "")
-        instance = _Instance(
-            str(kind), tuple(nodes), zone, str(fields.get("CapacityBlockId") or "")
-        )
+        instance = _Instance(str(kind), switches, zone, str(fields.get("CapacityBlockId") or ""))
         if not nodes:
             unplaced.append(str(name))
         elif instances.setdefault(str(name), instance) != instance:

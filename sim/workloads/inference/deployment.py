@@ -11,7 +11,7 @@ from sim.workloads.inference.batching import Footprint, Limits
 from sim.workloads.inference.costs import Stage, stages
 from sim.workloads.inference.demand import Demand, draw
 from sim.workloads.layout import Layout, lay_out
-from sim.workloads.memory import _gib as gib
+from sim.workloads.memory import gib
 
 
 @dataclass(frozen=True, eq=False)
