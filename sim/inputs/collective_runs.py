@@ -99,6 +99,8 @@ def cluster_of(system: str, **keys: object) -> Cluster:
 def _from_log(log: Log, path: str, series: str, system: str, given: Log) -> list[CollectiveRun]:
     op, ranks, nodes = log.op or given.op, log.ranks or given.ranks, log.nodes or given.nodes
     best = max(log.timings, key=lambda timing: timing.algorithm_bandwidth)
+    if op is None and ranks and _only_all_reduce_fits(best, ranks):
+        op = "all_reduce"
     if op is None or ranks is None:
         missing = [("which operation ran", "--op OP")] * (op is None)
         missing += [("on how many ranks", "--ranks N")] * (ranks is None)
@@ -141,6 +143,11 @@ def _agrees(timing: Timing, op: str, ranks: int) -> bool:
     """Whether a row's two bandwidths, printed to two decimals, are those of this call."""
     expected = timing.algorithm_bandwidth * bus_factor(op, ranks)
     return abs(timing.bus_bandwidth - expected) <= 0.016 + 0.001 * expected
+
+
+def _only_all_reduce_fits(timing: Timing, ranks: int) -> bool:
+    """Whether the bandwidths name the op: no other has a bus bandwidth above its algorithm's."""
+    return [op for op in OPS if _agrees(timing, op, ranks)] == ["all_reduce"]
 
 
 def _hint(best: Timing) -> str:

@@ -61,6 +61,7 @@ def prefixed(prefix):
         .replace("#wrong", "error")
         .replace("N/A", "2e-07"),
         NCCL.replace("  sum", ""),
+        RANKS + HEADER + ROWS,
         f"{RANKS}{HEADER.replace('# ', '')}{ROWS}  Collective test concluded: all_reduce_perf\n",
     ],
 )
@@ -113,6 +114,8 @@ def test_tables(read, text):
     ("text", "flags", "message"),
     [
         (HEADER + ROWS, {}, "Add --op OP and --ranks N. Its bandwidths would fit all_reduce on 16"),
+        (RANKS + HEADER + ROWS.replace("187.50", "93.75"), {}, "which operation ran. Add --op OP."),
+        (HEADER + ROWS.replace("187.50", "100.00"), {"ranks": 2}, "Add --op OP."),
         (HEADER + ROWS, {"op": "all_gather", "ranks": 16}, "run.txt:4: for all_gather on 16 ranks"),
         (HEADER + ROWS, {"op": "reduce", "ranks": 16}, "--op: unknown op"),
         (HEADER + ROWS, {"op": "allr", "ranks": 16, "nodes": 3}, "3 nodes cannot share 16 ranks"),
