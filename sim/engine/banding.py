@@ -10,6 +10,7 @@ from sim.engine.wires import Wires
 from sim.fabric.arrays import NO_INTS, Bools, Floats, Ints, distinct
 
 _MAX_WINDOWS = 16
+_SLICES = 12
 
 
 def band(tenant: Tenant, wires: Wires, router: Router, bands: int) -> Cohorts:
@@ -31,7 +32,7 @@ def band(tenant: Tenant, wires: Wires, router: Router, bands: int) -> Cohorts:
 
 
 class _Forecast:
-    """The estimate, with each fault counted for the share of a window that it covers."""
+    """The estimate, with each fault counted for the share of a time that it covers."""
 
     def __init__(self, tenant: Tenant, wires: Wires, router: Router) -> None:
         self.estimate = estimate = Estimate(tenant, wires, wires.label > 0)
@@ -48,19 +49,34 @@ class _Forecast:
         count = 1 if steady else min(tenant.workload.steps, _MAX_WINDOWS)
         stages, between = estimate.stages(self._speeds, self.factors)
         steps = tenant.workload.steps / count
-        healthy = steps * (float(estimate.pipeline(stages).max()) + between)
+        healthy = max(steps * float(estimate.pipeline(stages).max()), STOPPED)
         for _ in range(count):
-            length = healthy
-            for _ in range(1 if steady else 6):
-                stages, between = self.stages(self.length, self.length + length)
-                needed = steps * (float(estimate.pipeline(stages).max()) + between)
-                if abs(needed - length) <= 0.02 * needed:
-                    break
-                length = (length + min(needed, 3 * length)) / 2
-            self.length += length
-            self.windows.append(estimate.pipeline(stages))
+            if steady:
+                times, length = estimate.pipeline(self.stages(0, healthy)[0]), healthy
+            else:
+                times, length = self._follow(steps, healthy, max(_SLICES // count, 2))
+            self.windows.append(times)
+            self.length += length + steps * between
         self.whole, _ = self.stages(0, self.length)
         """The time of each unit and role over the whole run."""
+
+    def _follow(self, steps: float, healthy: float, slices: int) -> tuple[Floats, float]:
+        """Each unit's step time in the next window, and the window's length.
+
+        It goes slice by slice, since faults that strike one unit in turn add up, and those that
+        come after its work is done cost it nothing.
+        """
+        left, taken = np.full(self.estimate.units, steps), np.zeros(self.estimate.units)
+        elapsed = 0.0
+        for _ in range(2 * slices + 8):
+            length = healthy / slices if elapsed < 2 * healthy else elapsed
+            begin, elapsed = self.length + elapsed, elapsed + length
+            step = self.estimate.pipeline(self.stages(begin, begin + length)[0])
+            taken += np.minimum(left * step, length)
+            left = np.maximum(left - length / np.maximum(step, STOPPED), 0.0)
+            if not left.any():
+                break
+        return (taken + left * step) / steps, float(taken.max())
 
     def stages(self, begin: float, end: float, links_only: bool = False) -> tuple[Floats, float]:
         """Between two times from the job's start."""
@@ -74,7 +90,7 @@ class _Forecast:
 
 def _by_slowness(forecast: _Forecast, bands: int) -> tuple[Ints, Bools]:
     """The slowest units have a band each; the others share the rest, paced by their slowest."""
-    whole = forecast.estimate.pipeline(forecast.whole)
+    whole = np.sum(forecast.windows, axis=0)
     units, lead = len(whole), np.zeros(len(whole))
     for times in forecast.windows:  # each step waits for whichever unit is slowest then
         lead[times.argmax()] += times.max() - np.median(times)

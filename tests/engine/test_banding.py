@@ -78,3 +78,15 @@ def test_half_a_million_unfolded_ranks_are_refused_however_little_they_do():
     scenario = {"cluster": CLUSTER | {"chips": 1 << 19}, "jobs": [ring()], "method": "unfolded"}
     with pytest.raises(sim.ScenarioError, match=r"524,288 ranks.*`method: auto`"):
         sim.run(scenario)
+
+
+def test_faults_that_strike_one_replica_in_turn_add_up():
+    job = training(parallel={"tp": 4}, algorithms=ALGORITHMS, micro_batches=16)
+    scenario = {"cluster": CLUSTER | {"chips": 24}, "jobs": [job]}
+    turn = 0.6 * sim.run(scenario).jobs.step_time_s[0]
+    scenario["faults"] = [{"chip": chip, "factor": 0.55} for chip in (8, 12)] + [
+        {"chip": chip, "factor": 0.3, "start": f"{chip * turn} s", "duration": f"{turn} s"}
+        for chip in range(4)
+    ]
+    true, banded = both(scenario, bands=2)
+    assert banded.jobs.end_s[0] == pytest.approx(true.jobs.end_s[0], rel=0.01)
