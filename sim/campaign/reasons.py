@@ -3,7 +3,7 @@
 from sim.campaign.job import Run
 from sim.campaign.pool import Pool
 
-DEADLOCKED = "it waits for chips that are down for ever, or held by jobs that wait too"
+DEADLOCKED = "it waits for chips that are down for ever"
 PASSED_OVER = "the policy left it waiting on an idle cluster"
 _LITTLE = 0.1
 """A job that has saved nothing, and has less goodput than this, is told so."""

@@ -257,7 +257,7 @@ class World:
         return True
 
     def _end_deadlock(self) -> None:
-        """End a job that waits for what nothing will bring, so that the others can go on."""
+        """Requeue or end a job that waits for what nothing will bring, so that others go on."""
         line = self.line
         if line.running and not self._stopped and not self._stalled:
             return
@@ -267,7 +267,12 @@ class World:
         if self.hardware.repairs_due:
             return
         if self._stopped and all(run.phase == "waiting" for run in line.running):
-            self.finish(max(line.running, key=line.turn.__getitem__), "failed", reasons.DEADLOCKED)
+            last = max(line.running, key=line.turn.__getitem__)
+            if len(line.running) == 1:
+                self.finish(last, "failed", reasons.DEADLOCKED)
+            else:
+                line.preempt(last)
+                self.touch(shrunk=True)
         elif not line.running and not self._unsubmitted:
             for run in list(line.waiting):
                 self.finish(run, "failed", reasons.PASSED_OVER)

@@ -240,3 +240,10 @@ def test_a_straggler_stays_if_nothing_can_replace_it():
 def test_the_end_date_counts_from_the_start_date():
     result = play(cluster(1), [fixed("a", 1, 86400 * 31.5)], start_date="2027-03-01")
     assert str(row(result)["end_date"]) == "2027-04-01 12:00:00"
+
+
+def test_jobs_that_wait_for_each_others_chips_take_turns():
+    jobs = [fixed(name, 4, 1000, **checkpoint(150, 0), **recovery(restart=10)) for name in "ab"]
+    result = play(cluster(8), jobs, [fault(200, chip=0), fault(200, chip=4)])
+    assert result.jobs["status"].tolist() == ["finished", "finished"]
+    assert result.jobs["end_s"].tolist() == [200 + 860, 200 + 2 * 860]
