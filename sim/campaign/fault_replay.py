@@ -32,11 +32,12 @@ def replayed(log: FaultLog, fabric: Fabric, takes_out: TakesOut, seed: int) -> R
     numbers = _numbers(faults)
     sizes = {"node": 1, "chip": fabric.node_chips, "nic": fabric.node_nics}
     counts = {"node": fabric.nodes, "chip": fabric.chips, "nic": fabric.nodes * fabric.node_nics}
-    watched = counts if log.nodes is None else {key: log.nodes * n for key, n in sizes.items()}
+    nodes = log.nodes or _nodes_named(faults, numbers, sizes, fabric.nodes)
+    watched = counts if nodes is None else {key: nodes * n for key, n in sizes.items()}
     for fault, number in zip(faults, numbers, strict=True):
         if number >= watched[fault.component]:
             raise ScenarioError(_beyond(log, fault, max(numbers) + 1, watched[fault.component]))
-    copies = -(-fabric.nodes // (log.nodes or fabric.nodes))
+    copies = -(-fabric.nodes // (nodes or fabric.nodes))
     if copies * len(faults) > MAX_FAULTS:
         raise ScenarioError(
             f"{copies:,} copies of {len(faults):,} faults are more than the limit of "
@@ -44,7 +45,7 @@ def replayed(log: FaultLog, fabric: Fabric, takes_out: TakesOut, seed: int) -> R
         )
     rng = stream(seed, "fault log")
     # A log names only nodes that failed, so those of a known population are dealt out at random.
-    deal = rng.permutation(copies * log.nodes).reshape(copies, -1) if log.nodes else None
+    deal = rng.permutation(copies * nodes).reshape(copies, -1) if nodes else None
     incidents = []
     for copy in range(copies):
         shift = rng.random() * span if copy else 0.0
@@ -59,7 +60,7 @@ def replayed(log: FaultLog, fabric: Fabric, takes_out: TakesOut, seed: int) -> R
                 out = log.takes_out or takes_out
                 incidents.append(Incident(part, start, end, fault.factor, out, fault.cause))
     incidents.sort(key=lambda incident: incident.start)
-    return Replayed(incidents, span, _notes(log, faults, fabric.nodes))
+    return Replayed(incidents, span, _notes(log, faults, nodes, fabric.nodes))
 
 
 def _numbers(faults: tuple[LoggedFault, ...]) -> list[int]:
@@ -74,6 +75,16 @@ def _numbers(faults: tuple[LoggedFault, ...]) -> list[int]:
     ]
 
 
+def _nodes_named(
+    faults: tuple[LoggedFault, ...], numbers: list[int], sizes: dict[str, int], most: int
+) -> int | None:
+    """How many nodes a log of names must have watched, if that is more than the cluster's."""
+    if all(fault.target.isdecimal() for fault in faults):
+        return None
+    nodes = 1 + max(n // sizes[x.component] for x, n in zip(faults, numbers, strict=True))
+    return nodes if most < nodes <= len(faults) else None
+
+
 def _beyond(log: FaultLog, fault: LoggedFault, needed: int, known: int) -> str:
     has = "the cluster has" if log.nodes is None else "`nodes` allows for"
     return (
@@ -83,18 +94,25 @@ def _beyond(log: FaultLog, fault: LoggedFault, needed: int, known: int) -> str:
     )
 
 
-def _notes(log: FaultLog, faults: tuple[LoggedFault, ...], nodes: int) -> list[str]:
+def _notes(
+    log: FaultLog, faults: tuple[LoggedFault, ...], watched: int | None, nodes: int
+) -> list[str]:
     notes = []
     if endless := sum(fault.end_s is None for fault in faults):
         notes.append(f"Faults in the log that have no end, and so last for ever: {endless:,}.")
     named = next((fault.target for fault in faults if not fault.target.isdecimal()), None)
-    if named and not log.nodes:
+    if named and not watched:
         notes.append(
             f"The log has names such as {quote(named)}, so its parts are numbered from 0 in the "
             "order in which they first fail. With `nodes` they are dealt out at random."
         )
-    if log.nodes and log.nodes > nodes:
-        notes.append(f"The cluster gets the faults of {nodes:,} of the log's {log.nodes:,} nodes.")
+    if watched and watched > nodes:
+        notes.append(f"The cluster gets the faults of {nodes:,} of the log's {watched:,} nodes.")
+    if watched and not log.nodes:
+        notes.append(
+            "A log names only the nodes that failed, so this overstates the rate of faults. "
+            "Give `nodes`, the number that it watched."
+        )
     if log.nodes and log.nodes < nodes:
         notes.append(
             f"The log of {log.nodes:,} nodes is repeated over the cluster's {nodes:,}, "

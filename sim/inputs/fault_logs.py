@@ -17,6 +17,8 @@ _COLUMNS = {
     "node": ("node_id", "host", "hostname", "server", "instance", "instance_id"),
     "chip": ("chip_id",),
     "nic": ("nic_id",),
+    "component": (),
+    "index": ("component_id", "target", "id"),
     "start": ("start_time", "fault_start", "failed", "down", "time", "timestamp", "date"),
     "end": ("end_time", "fault_end", "repaired", "up"),
     "duration": ("repair", "repair_time", "downtime"),
@@ -92,7 +94,7 @@ def _from_json(path: str, skipped: Skipped) -> list[Fault]:
 
 def _from_table(table: Table, skipped: Skipped) -> list[Fault]:
     found = table.headers
-    if not (found.keys() & set(_PARTS) and found.keys() & {"start", "event_time"}):
+    if not (found.keys() & {*_PARTS, "component"} and found.keys() & {"start", "event_time"}):
         has = ", ".join(map(quote, [*found.values(), *table.others][:20]))
         raise ScenarioError(
             f"{table.path} has the columns {has}. A fault log needs `node` (or `chip` or `nic`) "
@@ -161,16 +163,28 @@ def _paired(edges: Iterable[_Edge], skipped: Skipped) -> list[Fault]:
 
 def _fault(table: Table, row: Row) -> Fault:
     """A row's keys, but for its times. If it names a node, it is about the whole node."""
-    part = next((part for part in _PARTS if table.text(row, part)), None)
-    if part is None:
-        raise table.bad(row, next(x for x in _PARTS if x in table.headers), "given")
-    target = row.cells[part]
+    part, target = _part(table, row)
     if target.removesuffix(".0").isdecimal():
         target = target.removesuffix(".0")
     elif target.removeprefix("-").isdecimal():
-        raise table.bad(row, part, "a name, or a number from 0")
+        column = next(x for x in (part, "index", "component") if x in table.headers)
+        raise table.bad(row, column, "a name, or a number from 0")
     factor = table.number(row, "factor") or 0.0
     if not 0 <= factor <= 1:
         raise table.bad(row, "factor", "from 0 to 1")
     cause = table.text(row, "cause") or "log"
     return {"line": row.line, "component": part, "target": target, "factor": factor, "cause": cause}
+
+
+def _part(table: Table, row: Row) -> tuple[str, str]:
+    """What failed, and which: from a column of its own, or else from `component`."""
+    if columns := [part for part in _PARTS if part in table.headers]:
+        part = next((part for part in columns if table.text(row, part)), None)
+        if part is None:
+            raise table.bad(row, columns[0], "given")
+        return part, row.cells[part]
+    kind, _, target = (table.text(row, "component") or "").partition(" ")
+    target = target.strip() or table.text(row, "index") or ""
+    if plain(kind) not in _PARTS or not target:
+        raise table.bad(row, "component", "a node, a chip or a NIC and its number, like `node 3`")
+    return plain(kind), target

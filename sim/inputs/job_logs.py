@@ -33,6 +33,8 @@ _COLUMNS = {
     "priority": (),
 }
 _ONLY_SACCT = {plain(x) for x in ("Elapsed", "ElapsedRaw", "NNodes", "AllocNodes", "AllocTRES")}
+_COUNTED = {"cpus": ("cpu", ("NCPUS", "AllocCPUS")), "gpus": ("gres/gpu", ())}
+"""Everyday words for `size_from`: the resource in AllocTRES, and sacct's own columns for it."""
 _STEP = re.compile(r"\d[\d_+]*\.\w+")
 _NO_LIMIT = {"unlimited", "partitionlimit", "invalid", "infinite"}
 _SWF_SIZES = {"allocated": 4, "requested": 7}
@@ -150,9 +152,12 @@ def _swf(path: str, text: str, size_from: str | None) -> _Log:
 
 def _table(path: str, size_from: str | None, skipped: Skipped) -> _Log:
     resource = size_from if size_from and "/" in size_from else None
-    own = {size_from: ()} if size_from and not resource and size_from not in _COLUMNS else {}
+    counted, others = _COUNTED.get(plain(size_from or ""), (None, ()))
+    own = {size_from: others} if size_from and not resource and size_from not in _COLUMNS else {}
     table = read_table(path, {**_COLUMNS, **own})
     found = table.headers
+    if counted and size_from not in found:
+        resource = counted
     sacct = "id" in found and bool(
         _ONLY_SACCT & set(map(plain, found.values())) or table.separator == "|"
     )

@@ -81,6 +81,7 @@ def test_sacct_has_steps_requeues_and_unknown_times(write):
     ("keys", "chips"),
     [
         ({"size_from": "NCPUS", "chips_per_unit": 0.125}, [48, 1, 1]),
+        ({"size_from": "cpus", "chips_per_unit": 0.125}, [48, 1, 1]),
         ({"size_from": "gres/neuron"}, [3, 1, 1]),
         ({"size_from": "NNodes"}, [8, 4, 4]),
         ({"chips_per_unit": 2}, [4, 2, 2]),
@@ -88,6 +89,11 @@ def test_sacct_has_steps_requeues_and_unknown_times(write):
 )
 def test_sacct_sizes(write, keys, chips):
     assert logged(write("sacct.txt", SACCT), **keys).jobs["chips"].tolist() == chips
+
+
+def test_sacct_gpus_come_from_the_resources(write):
+    path = write("sacct.txt", SACCT.replace("gres/neuron", "gres/gpu"))
+    assert logged(path, size_from="GPUs").jobs["chips"].tolist() == [3, 1, 1]
 
 
 @pytest.mark.parametrize(
@@ -179,6 +185,8 @@ def test_infinitehbd_with_overlapping_unfinished_and_broken_faults(write):
         FAULTS,
         FAULTS.replace(",", ";").replace(".", ","),
         "Node,Start (min),Duration,Factor\n1,10 s,20.5,\n1,20 s,0:00:30,\n0,1,10,50%\n",
+        "time_s,component,duration_s,factor\n10,node 1,20,\n20,Chip 1,30,\n60,chip 0,10,0.5\n",
+        "time_s,component,id,repair_s,factor\n10,node,1,20,\n20,chip,1,30,\n60,chip,0,10,0.5\n",
     ],
 )
 def test_a_csv_of_faults_stops_and_slows_jobs(write, text):
@@ -208,6 +216,14 @@ def test_a_log_is_scaled_to_the_cluster(write, nodes, faults):
         cluster(nodes), [fixed("a", 1, 1)], failures={"log": path, "nodes": 100}, duration="1 h"
     )
     assert scaled.summary["failures"] == faults
+
+
+def test_a_log_that_names_more_nodes_than_there_are_is_sampled(write):
+    path = write("f.csv", "node,start,duration\n" + "".join(f"n{i},{i},1\n" for i in range(100)))
+    result = replayed(path, 25)
+    assert result.summary["failures"] == 25
+    assert any("25 of the log's 100 nodes" in note for note in result.notes)
+    assert any("overstates" in note for note in result.notes)
 
 
 def test_the_automatic_interval_follows_a_logs_rate(write):
