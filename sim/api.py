@@ -122,8 +122,10 @@ def _simulate(
 
 
 def _unused_keys(scenario: Scenario) -> list[str]:
-    return [
-        f"Job {quote(job.name)} sets {', '.join(job.campaign_keys)}, which only a campaign reads."
-        for job in (() if scenario.campaign else scenario.jobs)
-        if job.campaign_keys
-    ]
+    notes = []
+    for job in () if scenario.campaign else scenario.jobs:
+        if keys := ", ".join(job.campaign_keys):
+            notes.append(f"Job {quote(job.name)} sets {keys}, which only a campaign reads.")
+        if job.kind == "transfer" and (job.chips or job.placement != "packed"):
+            notes.append(f"Transfer {quote(job.name)} holds no chips, whatever it asks for.")
+    return notes

@@ -69,11 +69,6 @@ def _listed(job: Job, cluster: Cluster, templates: dict[str, Template], at: Loca
             ("kind",),
         )
     chips, template = job.chips_held(cluster.chips), None
-    if isinstance(job.placement, tuple) and not 0 < len(set(job.placement)) == chips == (
-        job.chips or chips
-    ):
-        message = "`placement` must list each of the job's `chips`, and each once."
-        raise ScenarioError(message, ("placement",))
     if isinstance(job, FixedJob):
         length = job.runtime
     elif chips > cluster.chips:

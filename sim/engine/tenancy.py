@@ -63,20 +63,12 @@ def _no_room(job: Job, count: int, free: int, chips: int) -> ScenarioError:
 
 
 def _listed(ids: tuple[int, ...], job: Job, jobs: Sequence[Job], holder: Ints) -> Ints:
-    at = ("placement",)
-    if job.chips not in (None, len(ids)):
-        message = (
-            f"`placement` lists {len(ids):,} chips, but `chips` is {job.chips:,}. Leave one out."
-        )
-        raise ScenarioError(message, at)
     _check_chip(max(ids), len(holder), "placement")
     chips = np.array(ids)
-    if (counts := np.bincount(chips)).max() > 1:
-        raise ScenarioError(f"`placement` lists chip {counts.argmax()} twice. List each once.", at)
     if (taken := chips[holder[chips] >= 0]).size:
         other = jobs[holder[taken[0]]].name
         message = f'jobs "{other}" and "{job.name}" are both placed on chip {taken[0]}.'
-        raise ScenarioError(f"{message} Give each job chips of its own.", at)
+        raise ScenarioError(f"{message} Give each job chips of its own.", ("placement",))
     return chips
 
 

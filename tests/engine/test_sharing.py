@@ -78,3 +78,9 @@ def test_the_peak_on_a_trunk_that_cannot_bind_is_still_measured(start, peak):
     jobs = [transfer("a", 0, 2), transfer("b", 1, 3, start=start)]
     trunk = sim.run({"cluster": cluster, "jobs": jobs}).links.query("name == 'pod'").iloc[0]
     assert (trunk.carried_bytes, trunk.peak_utilisation) == pytest.approx((2e9, peak))
+
+
+def test_a_transfer_that_asks_for_chips_is_told_that_it_holds_none():
+    result = sim.run({"cluster": one_domain(2), "jobs": [transfer("a", 0, 1, chips=2)]})
+    assert (result.jobs.chips[0], result.summary["allocation"]) == (0, 0)
+    assert "holds no chips" in result.notes[0]
