@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sim.engine.agents import Chip, JobState, Request, describe
+from sim.engine.clock import ticks
 from sim.engine.teams import Network
 from sim.fabric.arrays import Bools, Ints
 from sim.spec.errors import ScenarioError
@@ -28,12 +29,13 @@ def diagnose(job: JobState, network: Network) -> tuple[str, int]:
                 blocking[leg.load.path] |= network.arbiter.capacity[leg.load.path] == 0
     if not calls and not dead_chips.size:
         raise _deadlock(job)
-    names = _causes(network, dead_chips, wires.ids[blocking[network.quotient.of]])
+    causes = _causes(network, dead_chips, wires.ids[blocking[network.quotient.of]])
+    names = list(causes)
     more = f" and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""
     waiter = f"its {calls[0].op}" if calls and not dead_chips.size else "it"
     down = "is down and never comes" if len(names) == 1 else "are down and never come"
     reason = f"{waiter} waits for {', '.join(names[:_MAX_LISTED])}{more}, which {down} back"
-    return reason, max([job.end, *_halts(job)])
+    return reason, max(job.end, min(causes.values(), default=0), *_halts(job))
 
 
 def _halts(job: JobState) -> Iterator[int]:
@@ -48,23 +50,22 @@ def _halts(job: JobState) -> Iterator[int]:
             yield min((x.stopped for x in run.members if x.stopped is not None), default=0)
 
 
-def _causes(network: Network, chips: Ints, links: Ints) -> list[str]:
-    """The components that keep these chips or links down for ever."""
+def _causes(network: Network, chips: Ints, links: Ints) -> dict[str, int]:
+    """The components that keep these chips or links down for ever, and since when."""
     health, fabric = network.wires.health, network.wires.fabric
-    lasting = [not fault.factor and fault.duration is None for fault in health.faults]
-    lasting += [not network.dials.factors[dial] for dial in range(len(health.declared))]
-    names = [
-        part.label
-        for part, down, (its_chips, its_links) in zip(
-            (*health.faults, *health.declared), lasting, health.covered, strict=True
-        )
-        if down
-        and (
+    since = [ticks(x.start) if not x.factor and x.duration is None else None for x in health.faults]
+    turned = {dial: None if factor else time for time, dial, factor in network.dials.turns}
+    since += [turned.get(dial) for dial in range(len(health.declared))]
+    causes: dict[str, int] = {}
+    for part, time, (its_chips, its_links) in zip(
+        (*health.faults, *health.declared), since, health.covered, strict=True
+    ):
+        if time is not None and (
             np.isin(its_chips, chips).any()
             or np.isin(np.concatenate([its_links, fabric.domain.links_of(its_chips)]), links).any()
-        )
-    ]
-    return list(dict.fromkeys(names))
+        ):
+            causes[part.label] = min(time, causes.get(part.label, time))
+    return causes
 
 
 def _deadlock(job: JobState) -> ScenarioError:

@@ -175,3 +175,11 @@ def test_a_job_fails_when_it_gets_stuck_whatever_dies_later(job, method):
     stuck = end(one_domain(8), job, faults=[first], method=method)
     assert 0.001 <= stuck < 0.1
     assert end(one_domain(8), job, faults=[first, later], method=method) == stuck
+
+
+@pytest.mark.parametrize("kind", ["chip", "nic"])
+def test_a_job_that_waits_out_an_outage_fails_only_when_a_lasting_fault_comes(kind):
+    faults = [{kind: 0, "start": "1 ms", "duration": "2 s"}, {kind: 1, "start": "1 s"}]
+    result = run(lone_chips(2), ring(), faults=faults)
+    assert (result.jobs.status[0], result.jobs.end_s[0]) == ("failed", 1)
+    assert f"{kind} 1" in result.events.component.tolist()
