@@ -145,20 +145,13 @@ def crowds(tenants: Sequence[Tenant], quotient: Quotient) -> list[Crowd]:
                 sum(bool(x.links.size) for x in plans[p].flows) for p in traffic.pattern.values()
             ]
             phases = workload.steps * float(np.dot(legs, list(traffic.calls.values())))
-            passes = max(step.breaks / 2, 1) * workload.steps
-            found.append(
-                (
-                    traffic.groups,
-                    links,
-                    phases,
-                    phases if split else min(phases, passes * sum(legs)),
-                )
-            )
+            merged = max(step.breaks / 2, 1) * workload.steps * min(sum(legs), 3 * max(legs))
+            found.append((traffic.groups, links, phases, phases if split else min(phases, merged)))
     users = np.zeros(len(quotient.first), np.int64)
     for parts in used.values():
         users[np.concatenate(parts)] += 1
     return [
         Crowd(groups, phases, fewest, size, len(np.unique(links)))
         for groups, links, phases, fewest in found
-        if (size := int(users[links].max(initial=0))) > 2
+        if (size := int(users[links].max(initial=0))) > 1
     ]

@@ -72,9 +72,9 @@ def _banded(
         )
         quotient = Quotient(tenants, wires, cohorts)
         crowds = effort.crowds(tenants, quotient)
-        grains = (1 << power for power in range(11))
+        grains = (1 << power for power in range(17))
         grain = next(
-            (x for x in grains if sum(c.effort(x) for c in crowds) <= effort.CHEAP), 1 << 10
+            (x for x in grains if sum(c.effort(x) for c in crowds) <= effort.CHEAP), 1 << 16
         )
         crowding = sum(crowd.effort(grain) for crowd in crowds)
         if bands == 1 or not may_drop or (crowding <= effort.CHEAP and total <= effort.MOST):
@@ -86,7 +86,7 @@ def _banded(
     effort.check(total + crowding, "banded")
     if grain > 1:
         notes.append(
-            f"Calls inside a layer crowd shared links, so up to {grain} in a row are played "
+            f"Calls inside a layer crowd shared links, so up to {grain:,} in a row are played "
             "as one. The timeline shows them so."
         )
     if any(tenant.sampled for tenant in tenants):

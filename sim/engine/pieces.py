@@ -134,9 +134,24 @@ class Cutter:
 
     def _repeated(self, op: Repeat) -> Iterable[Item]:
         items = self._items(op.block)
-        if op.times and len(items) == 1 and isinstance(items[0], Piece):
-            return (Loop(items[0], op.times),)
-        return chain.from_iterable(repeat(items, op.times))
+        if not (op.times and len(items) == 1 and isinstance(piece := items[0], Piece)):
+            return chain.from_iterable(repeat(items, op.times))
+        grain = min(self._grain_of(piece.steps), op.times)
+        rounds, rest = divmod(op.times, grain)
+        return [Loop(self._scaled(piece, n), k) for n, k in ((grain, rounds), (rest, 1)) if n]
+
+    def _grain_of(self, steps: Iterable[Step]) -> int:
+        return max(self._grain.get(step.call.groups, 1) for step in steps if step.call)
+
+    def _scaled(self, piece: Piece, times: int) -> Piece:
+        """Repeats of a piece, merged step by step."""
+        if times == 1:
+            return piece
+        shelf = self._shelf
+        steps = (
+            shelf.step(x.call, x.computes * times, x.before, x.calls * times) for x in piece.steps
+        )
+        return shelf.piece(piece.first, tuple(steps))
 
     def _pieces(self, block: Block) -> Iterator[Item]:
         shelf = self._shelf
@@ -170,7 +185,7 @@ class Cutter:
 
     def _merged(self, steps: list[Step]) -> Iterator[Step]:
         """With a grain, the like calls of each stretch become one, and so do its computes."""
-        grain = max(self._grain.get(step.call.groups, 1) for step in steps if step.call)
+        grain = self._grain_of(steps)
         size = grain * len(set(steps)) if grain > 1 else 1
         for start in range(0, len(steps), size):
             stretch = steps[start : start + size]

@@ -90,3 +90,17 @@ def test_faults_that_strike_one_replica_in_turn_add_up():
     ]
     true, banded = both(scenario, bands=2)
     assert banded.jobs.end_s[0] == pytest.approx(true.jobs.end_s[0], rel=0.01)
+
+
+def test_servers_that_share_links_merge_their_repeated_calls(monkeypatch):
+    requests = {"count": 8, "prompt_tokens": 64, "output_tokens": 6}
+    job = {"name": "chat", "kind": "inference", "model": MODEL, "parallel": {"tp": 2}}
+    job |= {"requests": requests, "placement": [0, 2, 1, 3]}
+    scenario = {"cluster": one_domain(4, "ring", "1 us"), "jobs": [job]}
+    true = sim.run(scenario)
+    monkeypatch.setattr(effort, "CROWDED", 10)
+    monkeypatch.setattr(effort, "CHEAP", 10)
+    merged = sim.run(scenario)
+    assert (true.summary["exact"], merged.summary["exact"]) == (True, False)
+    assert merged.collectives["count"].tolist() == true.collectives["count"].tolist()
+    assert merged.jobs.end_s[0] == pytest.approx(true.jobs.end_s[0], rel=0.03)
