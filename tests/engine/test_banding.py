@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from engine.trials import CHIP, MODEL, dimension, ring, training
+from engine.trials import CHIP, MODEL, dimension, one_domain, ring, training
 
 import sim
 from sim.engine import effort, routing
