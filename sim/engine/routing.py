@@ -82,7 +82,7 @@ class Router:
             for rows, layout in layouts:
                 alone = np.zeros(len(rows), np.bool_)
                 if (groups, layout) in inside:
-                    alone = ~among(inside[groups, layout], shared).any(axis=1)
+                    alone[:] = ~among(inside[groups, layout], shared).any(axis=1)
                 parts += [(rows[alone], self._thinned(layout))] if alone.any() else []
                 parts += [] if alone.all() else [(rows[~alone], layout)]
             links, places = union(
