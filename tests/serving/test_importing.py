@@ -238,7 +238,7 @@ def test_ec2_types_are_picked_and_stopped_instances_left_out(imported):
     others = [instance(7, "t", "u", "v", kind="p5.48xlarge"), instance(8) | {"NetworkNodes": None}]
     text = json.dumps({"Instances": INSTANCES + others})
     with pytest.raises(sim.ScenarioError, match=r"5 trn1.32xlarge, 1 p5.48xlarge"):
-        imported(text)
+        imported(text, system="trn2")
     keys, comments = imported(text, system="trn1")
     assert keys == imported(EC2)[0]
     assert re.search("Ignored.*i-8.*1 p5", comments)
@@ -353,3 +353,11 @@ def test_damaged_files_import_or_are_refused(imported, text):
         except sim.ScenarioError:
             refused += 1
     assert 0 < refused < 80
+
+
+def test_of_mixed_instance_types_the_commonest_is_assumed(imported):
+    strays = [instance(9, "top", "a", "x", kind="p5.48xlarge")]
+    keys, comments = imported(json.dumps({"Instances": strays + INSTANCES}))
+    assert (keys["system"], keys["chips"]) == ("trn1", 5 * 16)
+    assert "The cluster is the trn1.32xlarge instances" in comments
+    assert "other types: 1 p5.48xlarge" in comments

@@ -119,11 +119,21 @@ def _instances(entries: list[Any], path: Path, draft: Draft) -> dict[str, _Insta
 def _of_one_type(
     instances: dict[str, _Instance], path: Path, options: Options, draft: Draft
 ) -> tuple[str, dict[str, _Instance]]:
-    """A cluster is of one system. `--system` picks a type, or stands in for the only one."""
+    """A cluster is of one system. `--system` picks a type, or stands in for the only one.
+
+    Without it, the type is the commonest that the catalog has.
+    """
     counts = Counter(instance.kind for instance in instances.values())
     systems = {kind: catalog.find("system", kind) for kind in counts}
     wanted = options.system and catalog.find("system", options.system)
     kinds = [kind for kind in counts if len(counts) == 1 or (wanted and systems[kind] == wanted)]
+    if not (kinds or options.system):
+        kinds = [kind for kind, _ in counts.most_common() if systems[kind]][:1]
+        draft.assumed += [
+            f"The cluster is the {kind} instances, as no known type has more. For another "
+            "type, pass --system."
+            for kind in kinds
+        ]
     if not kinds:
         listed = ", ".join(f"{count} {kind}" for kind, count in counts.most_common(10))
         raise ScenarioError(
