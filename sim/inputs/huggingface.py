@@ -100,6 +100,8 @@ class _Config:
 
     def flag(self, key: str, default: bool = False) -> bool:
         value = self.values.get(key)
+        if isinstance(value, str):
+            value = {"true": True, "false": False}.get(value.strip().lower(), value)
         if value is not None and not isinstance(value, bool):
             raise self.error(f"{key} is {quote(value)}, but must be true or false.")
         return default if value is None else value

@@ -100,6 +100,12 @@ def test_an_unlisted_model_with_all_of_llamas_keys_is_read_as_one():
     assert read(MISTRAL | keys | {"model_type": "new"}) == read(MISTRAL)
 
 
+@pytest.mark.parametrize("tied", [True, False])
+def test_quoted_values_read_as_plain_ones(tied):
+    config = MISTRAL | {"tie_word_embeddings": tied}
+    assert read({key: str(value) for key, value in config.items()}) == read(config)
+
+
 def test_a_scenario_names_a_config_by_its_path(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(MISTRAL), encoding="utf-16")
     job = {"name": "job", "model": str(tmp_path / "config.json"), "seq_len": 8, "global_batch": 16}
