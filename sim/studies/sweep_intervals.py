@@ -9,6 +9,9 @@ from sim.spec.errors import ScenarioError
 from sim.spec.names import quote, suggest
 from sim.studies.sweep_points import as_text
 
+_ROUNDING = 1e-12
+"""An interval that is a smaller share of its mean comes from rounding, not from the seeds."""
+
 
 def intervals(
     table: pd.DataFrame, columns: Sequence[str] | str | None = None, confidence: float = 0.95
@@ -41,6 +44,7 @@ def intervals(
     groups = table[wanted].groupby(point, sort=False)
     mean, counts = groups.mean(), groups.count().to_numpy(dtype=np.float64)
     half = groups.sem() * stdtrit(counts - 1, (1 + confidence) / 2)
+    half = half.mask(half < _ROUNDING * mean.abs(), 0.0)
     figures = {"seeds": groups.size().to_numpy()}
     for column in wanted:
         figures[column] = mean[column].to_numpy()

@@ -167,6 +167,12 @@ def test_intervals_are_students():
     assert pd.isna(low[1])
 
 
+def test_rounding_makes_no_interval():
+    table = pd.DataFrame({"seed": [0, 1], "name": "a", "end_s": [0.3, 0.1 + 0.2], "error": ""})
+    means = sim.intervals(table)
+    assert means["end_s.low"][0] == means["end_s.high"][0]
+
+
 def test_the_command(cli, tmp_path):
     ring, out = paper.write(tmp_path / "ring.yaml", paper.ring()), tmp_path / "out"
     sweep = ["sweep", ring, "--workers", 1, "--out", out]
