@@ -208,7 +208,7 @@ def test_of_two_jobs_that_wait_for_each_other_one_gives_way():
     result = play(cluster(6), jobs, [fault(10, chip=0), fault(10, chip=3)])
     assert result.jobs[["status", "end_s"]].to_numpy().tolist() == [
         ["finished", 110],
-        ["failed", 10],
+        ["finished", 210],
     ]
 
 
