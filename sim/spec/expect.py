@@ -19,6 +19,7 @@ _KINDS = {
     "_s": "time",
     "_bytes": "size",
     "_w": "power",
+    "_j": "energy",
 }
 _ROUNDING = 1e-9
 

@@ -44,6 +44,9 @@ UNITS: dict[str, dict[str, Decimal]] = {
     "time": {unit: Decimal(n) for units, n in _TIMES.items() for unit in units.split()},
     "flops": {p + u: Decimal(n) for p, n in _DECIMAL.items() for u in ("FLOPS", "FLOP/s")},
     "power": {p + "W": Decimal(n) for p, n in _DECIMAL.items()},
+    "energy": {
+        p + u: Decimal(n * j) for p, n in _DECIMAL.items() for u, j in (("J", 1), ("Wh", 3600))
+    },
     "share": {"%": Decimal("0.01")},
 }
 _EXAMPLES = {
@@ -52,6 +55,7 @@ _EXAMPLES = {
     "time": "15 us, 30 min or 90 d",
     "flops": "667 TFLOPS",
     "power": "500 W or 12 kW",
+    "energy": "5 MJ or 20 MWh",
     "share": "5%",
 }
 _MEANINGS = {"time": {"m": ["min", "ms"]}, "power": {"mw": ["MW", "W"]}}

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
 from sim.spec import units
+from sim.spec.expect import Bound
 from sim.spec.names import choose, match
 from sim.spec.units import parse, parse_count, parse_number
 
@@ -40,6 +41,8 @@ from sim.spec.units import parse, parse_count, parse_number
         ("flops", "1.3 pflop/s", 1.3e15),
         ("power", "500 W", 500),
         ("power", "12 KW", 12e3),
+        ("energy", "5 MJ", 5e6),
+        ("energy", "2 kWh", 7.2e6),
         ("power", "2 MW", 2e6),
         ("share", "5%", 0.05),
         ("share", "2,5 %", 0.025),
@@ -118,3 +121,7 @@ def test_names_ignore_case_and_separators_but_not_digits():
     assert match("llama-3-170b", ["llama-3.1-70b"]) is None
     with pytest.raises(ValueError, match='Did you mean "all_gather"'):
         choose("allgater", ops, "op")
+
+
+def test_a_bound_on_energy_may_have_a_unit():
+    assert Bound(min=5, max="1 kWh").interval("summary.energy_j") == (5, 3.6e6)
