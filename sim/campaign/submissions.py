@@ -68,7 +68,7 @@ def _listed(job: Job, cluster: Cluster, templates: dict[str, Template], at: Loca
             f"`{job.kind}`. Replay it without `campaign`, or give its time as a `fixed` job.",
             ("kind",),
         )
-    chips, template = job.chips_held(cluster.chips), None
+    chips, template = job.chips_at_work(cluster.chips), None
     if isinstance(job, FixedJob):
         length = job.runtime
     elif chips > cluster.chips:

@@ -104,9 +104,22 @@ class Estimate:
         return total.reshape(self.units, self.roles), between
 
     def pipeline(self, stages: Floats) -> Floats:
-        """Each unit's step: one microbatch passes every stage; the rest queue at the slowest."""
-        share = 1 / self.tenant.workload.micro_batches
-        step: Floats = share * stages.sum(axis=1) + (1 - share) * stages.max(axis=1)
+        """Each unit's step: one microbatch passes every stage; the rest queue at the slowest.
+
+        A stage that alternates its passes fills part of its wait for later stages with the
+        microbatches that it has in flight, so it matters less the earlier it is.
+        """
+        count, each = (
+            self.tenant.workload.micro_batches,
+            stages / self.tenant.workload.micro_batches,
+        )
+        before = np.cumsum(each, axis=1) - each
+        wait = after = each.sum(axis=1, keepdims=True) - before - each
+        if self.tenant.workload.alternating:
+            later = np.arange(self.roles)[::-1]
+            filled = np.minimum(later, count - 1) * each / 3  # a forward pass is a third of the two
+            wait = (after - filled).clip(0) + (count > later + 1) * (after - 2 * filled).clip(0)
+        step: Floats = (before + stages + wait).max(axis=1)
         return step
 
     def link_delays(self, factors: Floats) -> Floats:

@@ -42,3 +42,8 @@ class BaseJob(CampaignKeys):
         if isinstance(self.placement, tuple):
             return len(self.placement)
         return self.chips or cluster_chips
+
+    def chips_at_work(self, cluster_chips: int) -> int:
+        """The same in a campaign, where "all" leaves room for its spares."""
+        others = cluster_chips - self.spares
+        return self.chips_held(others if others > 0 else cluster_chips)

@@ -40,6 +40,7 @@ def steps_only(scenario: Scenario, index: int) -> Scenario:
     if scenario.campaign:
         job = scenario.jobs[index]
         plain = {key: type(job).model_fields[key].default for key in job.campaign_keys}
+        plain["chips"] = job.chips_at_work(scenario.cluster.chips)
         changes |= {"campaign": None, "faults": (), "jobs": (job.model_copy(update=plain),)}
     return scenario.model_copy(update=changes)
 

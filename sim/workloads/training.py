@@ -49,6 +49,7 @@ def training(job: TrainingJob, cluster: Cluster, chips: int) -> Workload:
         findings=lambda step_s: _findings(step, chips, stages, step_s),
         steps=steps,
         micro_batches=step.micro_batches,
+        alternating=job.parallel.schedule != "gpipe" and step.virtual_stages == 1,
         coupled=job.parallel.zero >= 2,
         interference=step.software.interference,
     )

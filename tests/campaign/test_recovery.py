@@ -247,3 +247,8 @@ def test_jobs_that_wait_for_each_others_chips_take_turns():
     result = play(cluster(8), jobs, [fault(200, chip=0), fault(200, chip=4)])
     assert result.jobs["status"].tolist() == ["finished", "finished"]
     assert result.jobs["end_s"].tolist() == [200 + 860, 200 + 2 * 860]
+
+
+def test_a_job_that_names_no_size_gets_all_but_its_spares():
+    job = {"name": "a", "kind": "fixed", "runtime": "100 s", "spares": 2}
+    assert row(play(cluster(8), [job]))[["status", "chips"]].tolist() == ["finished", 6]
