@@ -110,5 +110,7 @@ def test_under_1f1b_a_late_stage_outranks_a_slower_early_one():
     # With as many microbatches as stages, the first stage spends much of the step waiting anyway.
     job = training(parallel={"tp": 2, "pp": 4}, algorithms=ALGORITHMS, model=MODEL | {"vocab": 0})
     faults = [{"chip": 0, "factor": 0.5}, {"chip": 74, "factor": 0.53}]
-    true, banded = both({"cluster": CLUSTER, "jobs": [job], "faults": faults}, bands=1)
-    assert banded.jobs.step_time_s[0] == pytest.approx(true.jobs.step_time_s[0], rel=0.005)
+    scenario = {"cluster": CLUSTER, "jobs": [job], "faults": faults}
+    early, late = (sim.run(scenario, {"faults": [x]}).jobs.step_time_s[0] for x in faults)
+    banded = sim.run(scenario, {"method": "banded", "bands": 1})
+    assert early < late == pytest.approx(banded.jobs.step_time_s[0])
