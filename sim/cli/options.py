@@ -38,6 +38,8 @@ def assignments(flag: str, given: list[str] | None, shape: str, example: str) ->
         path, equals, text = (part.strip() for part in assignment.partition("="))
         if not (path and equals and text):
             raise ScenarioError(f"{flag} {quote(assignment)}: write it like {flag} {example}.")
+        if " #" in f" {text}" and not {"'", '"'} & set(text):
+            raise ScenarioError(f"{flag} {quote(assignment)}: # starts a comment. Quote the value.")
         place, one = Place(f"{flag} {path[:200]}"), Map()
         one.put(path, parse_document(shape.format(text), place), place)
         found = merge(found, one)

@@ -60,6 +60,7 @@ def test_a_failed_job_is_status_1(cli):
         (["run", "gone.yaml"], "no file gone.yaml"),
         (["run", "."], "is a folder"),
         (["run", "ring.yaml", "--set", "seed"], "write it like"),
+        (["run", "ring.yaml", "--set", "name=run #2"], "Quote the value"),
         (["run", "ring.yaml", "--set", "sed=1"], '--set sed: unknown key "sed"'),
         (["run", "ring.yaml", "--set", "seed=[1"], "--set seed: not valid YAML"),
         (["run", "ring.yaml", "--csv"], "--out"),
