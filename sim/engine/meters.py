@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from sim.engine.arbiter import Load
 from sim.engine.clock import ONE, TICKS
 from sim.engine.quotient import Quotient
 from sim.engine.teams import Network
 from sim.fabric.arrays import Floats, Ints
+
+_MAX_READINGS = 20_000_000
+"""Beyond this many of a link's rate at an instant, only some instants are looked at."""
 
 
 def carried(network: Network) -> Floats:
@@ -23,21 +25,23 @@ def carried(network: Network) -> Floats:
 def peaks(network: Network) -> Floats:
     """The highest rate on one link of each class."""
     peak = network.arbiter.peak.copy()
-    changes: dict[Load, tuple[Floats, Floats]] = {}
-    crossing: dict[int, list[tuple[Load, float]]] = defaultdict(list)
     for load in network.loads:
         peak[load.links] = np.maximum(peak[load.links], load.payload * (load.fastest / ONE))
-        if load.spans:
-            start, end, rate = np.array(load.spans, np.float64).T
-            changes[load] = np.concatenate([start, end]), np.concatenate([rate, -rate]) / ONE
-            slack = network.slack[load.links]
-            for link, payload in zip(load.links[slack].tolist(), load.payload[slack], strict=True):
-                crossing[link].append((load, payload))
     # The arbiter never sees the links that cannot bind, so add up what crossed them.
-    for link, loads in crossing.items():
-        times = np.concatenate([changes[load][0] for load, _ in loads])
-        steps = np.concatenate([changes[load][1] * payload for load, payload in loads])
-        peak[link] = max(peak[link], np.cumsum(steps[np.lexsort((steps, times))]).max())
+    traced = [(load, np.array(load.spans, np.float64).T) for load in network.loads if load.spans]
+    if not traced:
+        return peak
+    slack = np.flatnonzero(network.slack)
+    crossings = sum(int(network.slack[load.links].sum()) for load, _ in traced)
+    instants = np.unique(np.concatenate([spans[0] for _, spans in traced]))
+    instants = instants[:: 1 + len(instants) * (crossings + len(slack)) // _MAX_READINGS]
+    total = np.zeros((len(slack), len(instants)))
+    for load, (start, end, rate) in traced:
+        span = start.searchsorted(instants, side="right") - 1
+        running = np.where((span >= 0) & (instants < end[span]), rate[span] / ONE, 0.0)
+        mine = network.slack[load.links]
+        total[slack.searchsorted(load.links[mine])] += np.outer(load.payload[mine], running)
+    peak[slack] = np.maximum(peak[slack], total.max(axis=1))
     return peak
 
 
@@ -69,11 +73,12 @@ def link_rows(network: Network, duration_s: float) -> list[dict[str, Any]]:
     exact: dict[tuple[int, float, float, float], tuple[float, float]] = defaultdict(
         lambda: (0.0, 0.0)
     )
+    totals = carried(network)
     columns = (
         fabric.family(wires.ids[first]),
         capacity,
-        carried(network),
-        peaks(network),
+        totals,
+        np.maximum(peaks(network), totals / (duration_s or np.inf)),
         _counts(quotient),
     )
     for index, rate, total, peak, count in zip(*(x.tolist() for x in columns), strict=True):
