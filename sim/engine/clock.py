@@ -5,7 +5,8 @@ stretch of operations ends at the same tick whether it is played at once or one 
 """
 
 from collections.abc import Generator
-from typing import Any
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
 
 import simpy
 
@@ -40,11 +41,13 @@ def ticks_for(work: int, rate: int) -> int:
 class Clock(simpy.Environment):
     """A SimPy environment that counts ticks."""
 
-    _now: int
+    if TYPE_CHECKING:
 
-    @property
-    def now(self) -> int:
-        return self._now
+        @property
+        def now(self) -> int: ...
+
+    else:  # it is read more often than anything else, and this makes no Python call
+        now = property(attrgetter("_now"))
 
 
 class Alarm:

@@ -136,6 +136,8 @@ class Cutter:
         items = self._items(op.block)
         if not (op.times and len(items) == 1 and isinstance(piece := items[0], Piece)):
             return chain.from_iterable(repeat(items, op.times))
+        if not self._grain:
+            return (Loop(piece, op.times),)
         grain = min(self._grain_of(piece.steps), op.times)
         rounds, rest = divmod(op.times, grain)
         return [Loop(self._scaled(piece, n), k) for n, k in ((grain, rounds), (rest, 1)) if n]

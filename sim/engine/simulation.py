@@ -4,7 +4,7 @@ import gc
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from simpy.core import EmptySchedule
+from simpy.core import EmptySchedule, StopSimulation
 
 from sim.engine import agents, stalls
 from sim.engine.agents import Chip, JobState, Meeting
@@ -87,15 +87,15 @@ class Simulation:
             env.process(follow(script, ScriptHandle(env, self.health, self.network.dials)))
         for job in self.jobs:
             agents.start(env, job, self.partition.grain)
-        finished = env.all_of([job.finished for job in self.jobs])
+        env.all_of([job.finished for job in self.jobs]).callbacks.append(StopSimulation.callback)
         try:
-            while not finished.triggered:
+            while True:
                 for _ in range(_EVENTS_BETWEEN_REPORTS):
                     env.step()
-                    if finished.triggered:
-                        break
                 if progress:
                     progress("replaying", self._share_done())
+        except StopSimulation:
+            pass
         except EmptySchedule:
             for job in self.jobs:
                 if not job.finished.triggered:
