@@ -87,7 +87,11 @@ def scaling(plot: Path | None) -> None:
                 color="grey",
                 label="linear",
             )
-            axes.set(xlabel="chips", ylabel=label)
+            axes.set(xlabel="chips", ylabel=label, xticks=sizes[::2])
+            axes.set_yticks([1, 3, 10, 30] if label == "seconds" else [0.1, 0.3, 1, 3])
+            axes.minorticks_off()
+            axes.xaxis.set_major_formatter("{x:,.0f}")
+            axes.yaxis.set_major_formatter("{x:g}")
         panels[0].legend(frameon=False)
         figure.savefig(plot, dpi=110)
 
