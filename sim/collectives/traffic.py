@@ -146,9 +146,10 @@ class Router:
                 farthest = np.arange(len(HOPS)) == np.flatnonzero(hops).max(initial=-1)
                 once += [routed.longest_latency_s, *farthest]
             messages = float(phase.steps > 1 and hops[-1] > 0) * phase.steps
+            largest = float(np.asarray(phase.share, np.float64).max(initial=0.0))
             self._routed[key] = Traffic(
                 {block: scale * phase.steps for block, scale in routed.blocks.items()},
-                {key: float(np.max(phase.share, initial=0) * batch.widths.max()) * phase.steps},
+                {key: largest * float(batch.widths.max()) * phase.steps},
                 once,
                 ringed,
                 int(phase.steps > 1),

@@ -34,8 +34,7 @@ def shapes(fabric: Fabric, groups: Ints) -> Hashes:
     for tier, (trunks, group) in enumerate(zip(fabric.trunks, tiers, strict=True)):
         if np.ptp(trunks.capacity):
             code += mixed(np.asarray(trunks.capacity), 3 + tier)[group]
-    total: Hashes = mixed(code).sum(axis=1)
-    return total
+    return np.asarray(mixed(code).sum(axis=1), np.uint64)
 
 
 def rough_shapes(fabric: Fabric, groups: Ints) -> Hashes:
