@@ -106,18 +106,13 @@ class Crowd:
 
     groups: Groups
     phases: float
-    """In all of its calls."""
+    """In all of its calls. This is its effort if the crowd is in lockstep."""
     fewest: float
     """What is left of those if all the calls in a row are merged."""
     size: int
     """The most teams on one of its links."""
     links: int
     """How many classes of links it crosses."""
-
-    @property
-    def least(self) -> float:
-        """Its effort if the whole crowd is in lockstep, so that one solution serves all."""
-        return self.phases
 
     def effort(self, grain: int = 1) -> float:
         return max(self.phases / grain, self.fewest) * (

@@ -35,19 +35,19 @@ def partition(
     """Gather ranks into cohorts. `auto` folds while that is cheap, and bands otherwise."""
     if method == "banded" or any(tenant.sampled for tenant in tenants):
         return _banded(tenants, wires, router, bands, may_drop=method == "auto")
-    cheap = min(max(effort.CHEAP, effort.of_bands(tenants, bands)), effort.MOST)
-    cohorts: list[Ints] | None = [
-        x.role if x.lockstep else np.arange(len(x.role))
-        for x in (tenant.workload for tenant in tenants)
-    ]
-    if method != "unfolded":
+    cohorts: list[Ints] | None
+    if method == "unfolded":
+        workloads = (tenant.workload for tenant in tenants)
+        cohorts = [x.role if x.lockstep else np.arange(len(x.role)) for x in workloads]
+    else:
+        cheap = min(max(effort.CHEAP, effort.of_bands(tenants, bands)), effort.MOST)
         cohorts = fold(tenants, wires, cheap if method == "auto" else effort.MOST)
     if cohorts is not None:
         exact = [Cohorts(part, np.ones(len(part), np.bool_)) for part in cohorts]
         quotient = Quotient(tenants, wires, exact)
         crowds = effort.crowds(tenants, quotient)
         if method != "auto":
-            effort.check(sum(crowd.least for crowd in crowds), method)
+            effort.check(sum(crowd.phases for crowd in crowds), method)
         if method != "auto" or sum(crowd.effort() for crowd in crowds) <= effort.CROWDED:
             return Partition("folded" if method == "auto" else method, exact, quotient)
     if method == "folded":
