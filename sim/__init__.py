@@ -19,16 +19,16 @@ if TYPE_CHECKING:
     from sim.collectives.schedule import Phase as Phase
     from sim.engine.scripting import Script as Script
     from sim.engine.scripting import ScriptHandle as ScriptHandle
-    from sim.inputs.graphs import domain_from_graph as domain_from_graph
-    from sim.inputs.graphs import domain_graph as domain_graph
-    from sim.inputs.loading import load as load
+    from sim.inputs.scenarios.graphs import domain_from_graph as domain_from_graph
+    from sim.inputs.scenarios.graphs import domain_graph as domain_graph
+    from sim.inputs.scenarios.loading import load as load
     from sim.spec.errors import ScenarioError as ScenarioError
     from sim.spec.scenario import Scenario as Scenario
     from sim.studies.collective_sizes import collective as collective
     from sim.studies.plan import plan as plan
     from sim.studies.sweep import sweep as sweep
-    from sim.studies.sweep_intervals import intervals as intervals
-    from sim.views.explain import explain as explain
+    from sim.studies.sweep.intervals import intervals as intervals
+    from sim.views.text.explain import explain as explain
 
 _HOMES = {
     "Phase": "sim.collectives.schedule",
@@ -41,11 +41,11 @@ _HOMES = {
     "Ticket": "sim.campaign.queue",
     "add_algorithm": "sim.collectives.algorithms",
     "collective": "sim.studies.collective_sizes",
-    "domain_from_graph": "sim.inputs.graphs",
-    "domain_graph": "sim.inputs.graphs",
-    "explain": "sim.views.explain",
-    "intervals": "sim.studies.sweep_intervals",
-    "load": "sim.inputs.loading",
+    "domain_from_graph": "sim.inputs.scenarios.graphs",
+    "domain_graph": "sim.inputs.scenarios.graphs",
+    "explain": "sim.views.text.explain",
+    "intervals": "sim.studies.sweep.intervals",
+    "load": "sim.inputs.scenarios.loading",
     "load_result": "sim.api",
     "plan": "sim.studies.plan",
     "run": "sim.api",

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sim.inputs import loading
-from sim.inputs.loading import Overrides, Source
+from sim.inputs.scenarios import loading
+from sim.inputs.scenarios.loading import Overrides, Source
 from sim.spec.base import Progress
 from sim.spec.errors import ScenarioError
 from sim.spec.names import quote
@@ -20,7 +20,8 @@ from sim.tables.costs import cluster_costs, with_job_costs
 from sim.tables.outcome import Outcome
 from sim.tables.record import Record
 from sim.version import VERSION
-from sim.views import formats, summary
+from sim.views import formats
+from sim.views.text import summary
 
 if TYPE_CHECKING:
     from sim.views.plots import Plots
@@ -86,15 +87,18 @@ def run(
     tables = {name: outcome.tables.get(name) for name in COLUMNS}
     full = {name: frame(name) if table is None else table for name, table in tables.items()}
     full["jobs"] = with_job_costs(scenario, full["jobs"], full["breakdown"])
+    full["approximations"] = frame("approximations", [x._asdict() for x in outcome.approximations])
     totals: dict[str, Any] = storage.plain_data(
         {"name": scenario.name, "version": VERSION, "chips": scenario.cluster.chips}
         | outcome.summary
+        | {"exact": not outcome.approximations}
         | cluster_costs(scenario.cluster, outcome.summary["simulated_s"], full["breakdown"])
         | {"wall_s": time.perf_counter() - started}
     )
     where = partial(loading.where, scenario, "expect")
     full["checks"] = check(scenario.expect, totals, full["jobs"], where, formats.cell)
-    return Result(scenario, totals, full, [*outcome.notes, *_unused_keys(scenario)])
+    shortcuts = dict.fromkeys(x.detail for x in outcome.approximations)
+    return Result(scenario, totals, full, [*shortcuts, *outcome.notes, *_unused_keys(scenario)])
 
 
 def load_result(folder: str | os.PathLike[str]) -> Result:

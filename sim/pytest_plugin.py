@@ -28,9 +28,9 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 class ScenarioFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        from sim.inputs.loading import load
+        from sim.inputs.scenarios.loading import load
         from sim.spec.errors import ScenarioError
-        from sim.studies.sweep_points import points
+        from sim.studies.sweep.points import points
 
         here = Path.cwd()
         path = self.path.relative_to(here) if self.path.is_relative_to(here) else self.path
@@ -56,7 +56,7 @@ class ScenarioItem(pytest.Item):
     def runtest(self) -> None:
         from sim.api import run
         from sim.spec.errors import ScenarioError
-        from sim.views.summary import failures
+        from sim.views.text.summary import failures
 
         try:
             result = run(self.loader())

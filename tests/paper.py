@@ -1,6 +1,6 @@
 """Small scenarios whose answers can be worked out on paper."""
 
-from sim.inputs.documents import to_yaml
+from sim.inputs.files.documents import to_yaml
 
 CHIP = {"flops": {"bf16": "100 TFLOPS"}, "memory": "80 GB", "memory_bandwidth": "2 TB/s"}
 MODEL = {"layers": 4, "hidden": 256, "heads": 4, "ffn": 1024, "vocab": 1000}

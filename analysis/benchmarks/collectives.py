@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import sim
-from sim.studies import collective_fit
+from sim.studies.calibrate import collective_fit
 
 RAINIER = {"system": "rainier", "chips": 524_288}
 IDEAL = {

@@ -9,7 +9,7 @@ python scenarios/traces/write_data_parallel.py [FOLDER]
 import sys
 from pathlib import Path
 
-from sim.inputs.chakra import message_type
+from sim.inputs.traces.chakra import message_type
 
 RANKS, LAYERS = 4, 8
 COMPUTE, COLLECTIVE, ALL_REDUCE = 4, 7, 0

@@ -13,12 +13,12 @@ import numpy as np
 from sim.campaign.situation import Slowdown, chip_factors, stage_speeds
 from sim.campaign.template import Template
 from sim.fabric.arrays import Floats, Ints
-from sim.fabric.network import Fabric
+from sim.fabric.topology import Fabric
 from sim.spec.faults import Fault
 from sim.spec.training import TrainingJob
 
 if TYPE_CHECKING:
-    from sim.engine.pricing import StepCost
+    from sim.engine.step_cost import StepCost
 
 Simulate = Callable[
     [Sequence[tuple[TrainingJob, Ints]], Sequence[Fault], Floats | None], list["StepCost"]

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from sim.campaign.incidents import Incident
-from sim.fabric.network import Fabric
+from sim.fabric.topology import Fabric
 from sim.spec.errors import ScenarioError
 from sim.spec.failures import FaultLog, LoggedFault, TakesOut
 from sim.spec.faults import Component

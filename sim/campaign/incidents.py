@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sim.fabric.arrays import Ints
-from sim.fabric.network import Fabric
+from sim.fabric.topology import Fabric
 from sim.spec.campaign import Campaign
 from sim.spec.errors import ScenarioError
 from sim.spec.failures import Failure, TakesOut

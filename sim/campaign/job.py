@@ -18,7 +18,7 @@ from sim.spec.streams import stream
 
 if TYPE_CHECKING:
     from sim.campaign.world import World
-    from sim.engine.pricing import StepCost
+    from sim.engine.step_cost import StepCost
 
 Script = Generator[Event, None, None]
 

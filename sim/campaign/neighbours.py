@@ -9,7 +9,7 @@ import numpy as np
 from sim.campaign.estimates import Sample
 from sim.campaign.job import Run
 from sim.fabric.arrays import Floats, Ints
-from sim.fabric.network import Fabric
+from sim.fabric.topology import Fabric
 
 
 class Traffic(NamedTuple):

@@ -3,8 +3,8 @@
 import numpy as np
 
 from sim.fabric.arrays import Ints
-from sim.fabric.network import Fabric
 from sim.fabric.placement import FreeChips
+from sim.fabric.topology import Fabric
 
 NOBODY = -1
 

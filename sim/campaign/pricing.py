@@ -26,8 +26,8 @@ from sim.campaign.situation import (
 )
 from sim.fabric.arrays import Floats, Ints
 from sim.fabric.health import chip_speeds
-from sim.fabric.network import Fabric
 from sim.fabric.placement import FreeChips
+from sim.fabric.topology import Fabric
 from sim.spec.campaign import Campaign
 from sim.spec.errors import ScenarioError
 from sim.spec.faults import Fault
@@ -35,7 +35,7 @@ from sim.spec.scenario import Scenario
 from sim.spec.training import TrainingJob
 
 if TYPE_CHECKING:
-    from sim.engine.pricing import StepCost
+    from sim.engine.step_cost import StepCost
 
 FEW_JOBS = 32
 """With more training jobs than this, only the shapes of their placements are simulated."""
@@ -258,7 +258,7 @@ class Pricer:
         faults: Sequence[Fault],
         speeds: Floats | None,
     ) -> list["StepCost"]:
-        from sim.engine.pricing import step_costs
+        from sim.engine.step_cost import step_costs
 
         scenario = self._scenario
         costs = step_costs(

@@ -48,7 +48,6 @@ def summary(world: World, found: dict[str, pd.DataFrame]) -> dict[str, Any]:
     return {
         "simulated_s": float(world.env.now),
         "method": "banded" if pricer.banded else "folded" if asked == "auto" else asked,
-        "exact": not (pricer.banded or (pricer.simulated and world.campaign.reprice == "cached")),
         "agents": int(jobs["start_s"].count()),
         "utilisation": min(
             float(ledger["chip_s"][ledger["category"] == "compute"].sum() / whole), 1.0

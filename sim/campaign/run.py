@@ -9,11 +9,12 @@ from sim.campaign.notes import notes, skipped_notes
 from sim.campaign.policies import POLICIES
 from sim.campaign.queue import Queue, own_policy
 from sim.campaign.world import World
-from sim.fabric.network import Fabric
+from sim.fabric.topology import Fabric
 from sim.spec.base import Progress
 from sim.spec.errors import ScenarioError
 from sim.spec.failures import FaultLog
 from sim.spec.scenario import Scenario
+from sim.tables.approximations import Approximation
 from sim.tables.outcome import Outcome
 
 
@@ -56,4 +57,11 @@ def run_campaign(
     summary = results.summary(world, tables)
     summary["skipped_rows"] = sum(len(lines) for _, skipped in logs for lines in skipped.values())
     remarks += [note for path, skipped in logs for note in skipped_notes(path, skipped)]
-    return Outcome(summary, tables, [*notes(world), *remarks])
+    shortcuts = []
+    if world.pricer.banded:
+        detail = "This result is an estimate: replicas move in bands."
+        shortcuts.append(Approximation("banding", None, detail))
+    if world.pricer.simulated and campaign.reprice == "cached":
+        detail = "This result is an estimate: a step's cost is reused where the state is alike."
+        shortcuts.append(Approximation("cached_step_cost", None, detail))
+    return Outcome(summary, tables, [*notes(world), *remarks], shortcuts)

@@ -10,7 +10,7 @@ from sim.campaign.incidents import Incident
 from sim.campaign.job import Run
 from sim.campaign.template import Template
 from sim.fabric.arrays import NO_INTS, Floats, Ints, firsts
-from sim.fabric.network import Fabric
+from sim.fabric.topology import Fabric
 
 _RESOLUTION = 0.002
 """Speeds that are this close count as one."""

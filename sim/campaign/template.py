@@ -8,9 +8,9 @@ from sim.fabric.arrays import Ints
 from sim.spec.cluster import Cluster
 from sim.spec.errors import ScenarioError
 from sim.spec.training import TrainingJob
-from sim.workloads.memory import check_fit, memory
-from sim.workloads.sizing import checkpoint_bytes
-from sim.workloads.step import settle
+from sim.workloads.training.memory import check_fit, memory
+from sim.workloads.training.sizing import checkpoint_bytes
+from sim.workloads.training.step import settle
 
 
 class Template:

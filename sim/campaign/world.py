@@ -20,7 +20,7 @@ from sim.campaign.pool import NOBODY, Pool
 from sim.campaign.pricing import Pricer
 from sim.campaign.submissions import Submission, submissions
 from sim.fabric.arrays import Ints
-from sim.fabric.network import Fabric
+from sim.fabric.topology import Fabric
 from sim.spec.base import Progress
 from sim.spec.campaign import Campaign
 from sim.spec.scenario import Scenario

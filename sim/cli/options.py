@@ -30,8 +30,8 @@ def overrides(settings: list[str] | None) -> dict[str, Any]:
 
 def assignments(flag: str, given: list[str] | None, shape: str, example: str) -> dict[str, Any]:
     """Each `PATH=TEXT`, with the text put into `shape` and read as YAML."""
-    from sim.inputs.documents import parse_document
-    from sim.inputs.tree import Map, Place, merge
+    from sim.inputs.files.documents import parse_document
+    from sim.inputs.files.tree import Map, Place, merge
 
     found = Map()
     for assignment in given or ():

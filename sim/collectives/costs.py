@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sim.collectives.loads import Traffic, busiest
 from sim.collectives.repeats import added_up
-from sim.collectives.traffic import Traffic, busiest
 from sim.fabric.arrays import NO_LOADS, Floats, Ints, Loads
-from sim.fabric.network import Down, Fabric
+from sim.fabric.topology import Down, Fabric
 from sim.spec.library import HOPS, Library, Protocol
 
 
@@ -33,7 +33,7 @@ class Flow:
     """Whether some send has no path."""
 
 
-class Demand(NamedTuple):
+class BusyTimes(NamedTuple):
     """Traffic without its links: enough to price it when it runs alone."""
 
     busy: dict[str, float]
@@ -45,7 +45,7 @@ class Demand(NamedTuple):
     algorithms: frozenset[tuple[str, str]]
 
 
-class Price(NamedTuple):
+class LinearCost(NamedTuple):
     """An activity alone lasts `latency_s + max(hidden_s, size × seconds_per_byte)`."""
 
     latency_s: float
@@ -53,7 +53,7 @@ class Price(NamedTuple):
     seconds_per_byte: float
 
 
-def demand_of(fabric: Fabric, traffic: Traffic, crowd: tuple[int, ...] = ()) -> Demand:
+def busy_times(fabric: Fabric, traffic: Traffic, crowd: tuple[int, ...] = ()) -> BusyTimes:
     """`crowd` has, for each tier, how many groups like this one share a trunk."""
     busy: dict[str, float] = {}
     sharing = {trunk.name: groups for trunk, groups in zip(fabric.trunks, crowd, strict=False)}
@@ -61,10 +61,10 @@ def demand_of(fabric: Fabric, traffic: Traffic, crowd: tuple[int, ...] = ()) -> 
         family = fabric.families[index]
         busy[family.kind] = max(busy.get(family.kind, 0.0), seconds * sharing.get(family.name, 1))
     waits, ring_waits = tuple(traffic.waits.tolist()), tuple(traffic.ring_waits.tolist())
-    return Demand(busy, waits, ring_waits, traffic.laps, traffic.messages, traffic.algorithms)
+    return BusyTimes(busy, waits, ring_waits, traffic.laps, traffic.messages, traffic.algorithms)
 
 
-def pipelined(levels: Sequence[Demand], shared: Iterable[bool]) -> Demand:
+def pipelined(levels: Sequence[BusyTimes], shared: Iterable[bool]) -> BusyTimes:
     """Levels as one activity. Those that `shared` marks load the same links, so their times add."""
     busy: dict[str, float] = {}
     for level, adds in zip(levels, shared, strict=True):
@@ -75,10 +75,10 @@ def pipelined(levels: Sequence[Demand], shared: Iterable[bool]) -> Demand:
     ring_waits = tuple(map(sum, zip(*(level.ring_waits for level in levels), strict=True)))
     algorithms = frozenset().union(*(level.algorithms for level in levels))
     laps, messages = sum(x.laps for x in levels), sum(x.messages for x in levels)
-    return Demand(busy, waits, ring_waits, laps, messages, algorithms)
+    return BusyTimes(busy, waits, ring_waits, laps, messages, algorithms)
 
 
-class Tariff:
+class CostModel:
     """A library's overheads for one op under one of its protocols.
 
     Its prices take numpy's maximum, so that a fit can try arrays of constants at once.
@@ -104,7 +104,7 @@ class Tariff:
                 found[kind] = np.minimum(found[kind], share) if kind in found else share
         return found
 
-    def latencies(self, of: Traffic | Demand) -> tuple[float, float]:
+    def latencies(self, of: Traffic | BusyTimes) -> tuple[float, float]:
         """The latency that comes before the transfer, and that which hides behind it."""
         once = sum(n * cost for n, cost in zip(of.waits, self._steps, strict=True) if n)
         ringed = sum(n * cost for n, cost in zip(of.ring_waits, self._steps, strict=True) if n)
@@ -113,17 +113,17 @@ class Tariff:
         paced = reduce(np.maximum, floors, self._gap * (of.messages - of.waits[-1]))
         return once + shown, np.maximum(ringed, paced) - shown
 
-    def _price(self, demand: Demand) -> Price:
+    def _price(self, demand: BusyTimes) -> LinearCost:
         shares = self.efficiency(demand.algorithms)
         each = (seconds / shares.get(kind, 1.0) for kind, seconds in demand.busy.items())
-        return Price(*self.latencies(demand), reduce(np.maximum, each, 0.0))
+        return LinearCost(*self.latencies(demand), reduce(np.maximum, each, 0.0))
 
-    def launch(self, activities: Sequence[Traffic | Demand]) -> float:
+    def launch(self, activities: Sequence[Traffic | BusyTimes]) -> float:
         used = sorted({name for activity in activities for _, name in activity.algorithms})
         return self.library.launch + sum(self.library.startup.get(name, 0.0) for name in used)
 
-    def prices(self, demands: Sequence[Demand]) -> list[Price]:
-        return [Price(self.launch(demands), 0.0, 0.0), *map(self._price, demands)]
+    def prices(self, demands: Sequence[BusyTimes]) -> list[LinearCost]:
+        return [LinearCost(self.launch(demands), 0.0, 0.0), *map(self._price, demands)]
 
     def flows(self, activities: Sequence[Traffic], down: Down = frozenset()) -> tuple[Flow, ...]:
         """A flow for each activity, and one more if only rings are there to carry the launch."""

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sim.fabric.arrays import Ints, mixed
-from sim.fabric.network import Fabric
+from sim.fabric.topology import Fabric
 
 Derived = TypeVar("Derived")
 

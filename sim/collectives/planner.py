@@ -9,14 +9,14 @@ import numpy as np
 
 from sim.collectives import bounds
 from sim.collectives.algorithms import ALGORITHMS
-from sim.collectives.costs import Flow, Tariff
+from sim.collectives.costs import CostModel, Flow
 from sim.collectives.group import Group
 from sim.collectives.hierarchy import Batch, Stage
+from sim.collectives.loads import HUGE, Router, Traffic, busiest, merged
 from sim.collectives.schedule import Phase
 from sim.collectives.selection import Crowd, Option, Selector, algorithm_named, known
-from sim.collectives.traffic import HUGE, Router, Traffic, busiest, merged
 from sim.fabric.arrays import Ints
-from sim.fabric.network import Down, Fabric
+from sim.fabric.topology import Down, Fabric
 from sim.spec.errors import ScenarioError
 from sim.spec.library import OPS, Algorithm
 
@@ -100,7 +100,7 @@ class Planner:
                 activities = [merged(activities)]
         else:
             activities = []
-        return Tariff(self.library, choice.protocol, choice.op).flows(activities, down)
+        return CostModel(self.library, choice.protocol, choice.op).flows(activities, down)
 
     def terms(self, flows: Iterable[Flow], size_bytes: float) -> Terms:
         latency = time = 0.0
@@ -151,7 +151,7 @@ class Planner:
             traffic = self._send(endpoints)
 
             def time(name: str) -> float:
-                flows = Tariff(self.library, name, "send").flows(traffic)
+                flows = CostModel(self.library, name, "send").flows(traffic)
                 return self.terms(flows, size_bytes).time_s
 
             protocol = min(self.library.protocols, key=time)

@@ -15,7 +15,7 @@ import numpy as np
 
 from sim.collectives.group import kinds_of_run
 from sim.fabric.arrays import NO_LOADS, Bools, Floats, Ints, Loads, members, mixed, summed
-from sim.fabric.network import Down, Fabric, Route
+from sim.fabric.topology import Down, Fabric, Route
 
 FEW_SENDS = 20_000
 """Up to so many, looking for repeats costs more than it saves."""

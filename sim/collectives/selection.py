@@ -10,11 +10,11 @@ import numpy as np
 
 from sim.collectives import bounds
 from sim.collectives.algorithms import ALGORITHMS, BUILT_IN, COMPOSED
-from sim.collectives.costs import Demand, Price, Tariff, demand_of, pipelined
+from sim.collectives.costs import BusyTimes, CostModel, LinearCost, busy_times, pipelined
 from sim.collectives.group import Group
 from sim.collectives.hierarchy import Hierarchy, Level
+from sim.collectives.loads import HUGE, Router, merged
 from sim.collectives.schedule import Unfit
-from sim.collectives.traffic import HUGE, Router, merged
 from sim.spec.errors import ScenarioError
 from sim.spec.library import Algorithm, Library, Rule
 from sim.spec.names import choose
@@ -49,9 +49,9 @@ class Selector:
         self._crowded: dict[Crowd, Selector] = {}
         self.hierarchy = Hierarchy(group)
         self.router = Router(group)
-        self.tariffs = {name: Tariff(library, name, op) for name in library.protocols or [""]}
-        self._levels: dict[tuple[int, int, str], list[Demand] | Unfit | ScenarioError] = {}
-        self._prices: dict[tuple[Option, str, int], list[Price]] = {}
+        self.models = {name: CostModel(library, name, op) for name in library.protocols or [""]}
+        self._levels: dict[tuple[int, int, str], list[BusyTimes] | Unfit | ScenarioError] = {}
+        self._prices: dict[tuple[Option, str, int], list[LinearCost]] = {}
 
     def among(self, crowd: Crowd) -> "Selector":
         """A selector for the same group when it shares its trunks. It reuses this one's routes."""
@@ -76,19 +76,19 @@ class Selector:
 
     def fastest(self, options: Sequence[Option], size: float, low: int = 0) -> tuple[Option, str]:
         """The fastest option, with its protocol. Their first levels start at cut `low`."""
-        best, least = (options[0], next(iter(self.tariffs))), math.inf
-        for option, protocol in product(options, self.tariffs):
+        best, least = (options[0], next(iter(self.models))), math.inf
+        for option, protocol in product(options, self.models):
             if (time := self._time(option, protocol, size, low)) < least * _TIE:
                 best, least = (option, protocol), time
         return best
 
     def _time(self, option: Option, protocol: str, size: float, low: int = 0) -> float:
         if (key := (option, protocol, low)) not in self._prices:
-            self._prices[key] = self.tariffs[protocol].prices(self.demands(option, low))
+            self._prices[key] = self.models[protocol].prices(self.demands(option, low))
         return sum(once + max(hidden, size * rate) for once, hidden, rate in self._prices[key])
 
     def _least_time(self, options: Iterable[Option], size: float) -> float:
-        times = (self._time(*pair, size) for pair in product(options, self.tariffs))
+        times = (self._time(*pair, size) for pair in product(options, self.models))
         return min(times, default=math.inf)
 
     @cached_property
@@ -121,7 +121,7 @@ class Selector:
         ideal = self.library == Library()
         return ideal and busy * _TIE <= bounds.seconds_per_byte(self.op, self.group)
 
-    def demands(self, option: Option, low: int = 0) -> list[Demand]:
+    def demands(self, option: Option, low: int = 0) -> list[BusyTimes]:
         """The activities of an option, whatever their order."""
         lows = (low, *(cut for cut, _ in option[:-1]))
         levels = [self._level(below, *level) for below, level in zip(lows, option, strict=True)]
@@ -130,7 +130,7 @@ class Selector:
             return [pipelined([_as_one(level) for level in levels], shared)]
         return list(chain.from_iterable(levels))
 
-    def _level(self, low: int, high: int, name: str) -> list[Demand]:
+    def _level(self, low: int, high: int, name: str) -> list[BusyTimes]:
         key = (low, high, name)
         if key not in self._levels:
             cuts = (low, high) if low > self.group.spanned[0] else (high,)
@@ -142,7 +142,7 @@ class Selector:
                     traffic = [merged(traffic)] if traffic else []
                 distinct = {id(x.blocks): x for x in traffic}  # a round and its mirror are alike
                 priced = {
-                    key: demand_of(self.group.fabric, x, self.crowd) for key, x in distinct.items()
+                    key: busy_times(self.group.fabric, x, self.crowd) for key, x in distinct.items()
                 }
                 self._levels[key] = [priced[id(x.blocks)] for x in traffic]
             except (Unfit, ScenarioError) as error:
@@ -299,8 +299,8 @@ class Selector:
         return names[span[0]] if len(span) == 1 else "scale_up"
 
 
-def _as_one(demands: list[Demand]) -> Demand:
-    return demands[0] if demands else Demand({}, (0.0,) * 4, (0.0,) * 4, 0, 0.0, frozenset())
+def _as_one(demands: list[BusyTimes]) -> BusyTimes:
+    return demands[0] if demands else BusyTimes({}, (0.0,) * 4, (0.0,) * 4, 0, 0.0, frozenset())
 
 
 def _shown(algorithm: Algorithm) -> str:

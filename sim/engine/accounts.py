@@ -14,7 +14,7 @@ from sim.engine.conditions import Condition
 from sim.engine.simulation import Simulation
 from sim.engine.teams import Team
 from sim.fabric.arrays import Floats
-from sim.workloads.program import Collective, Groups
+from sim.workloads.program import Collective, ProcessGroups
 
 _SYNCHRONISING = ("all_reduce", "reduce_scatter", "all_gather")
 
@@ -167,8 +167,8 @@ def _synchronisation(cohort: Cohort) -> tuple[int, int]:
     )
 
 
-def _slowest_teams(job: JobState) -> dict[Groups, Team]:
-    slowest: dict[Groups, tuple[int, Team]] = {}
+def _slowest_teams(job: JobState) -> dict[ProcessGroups, Team]:
+    slowest: dict[ProcessGroups, tuple[int, Team]] = {}
     for meeting in job.meetings:
         traffic, accounts = meeting.team.rows.traffic, meeting.callers[0].cohort.calls
         flight = sum(accounts[call].flight for call in traffic.calls if call in accounts)

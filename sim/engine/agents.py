@@ -14,7 +14,16 @@ from sim.engine.runs import Run
 from sim.engine.teams import Team
 from sim.engine.traffic import Tenant
 from sim.spec.errors import ScenarioError
-from sim.workloads.program import Collective, EndStep, Groups, Launch, Receive, Send, Sleep, Wait
+from sim.workloads.program import (
+    Collective,
+    EndStep,
+    Launch,
+    ProcessGroups,
+    Receive,
+    Send,
+    Sleep,
+    Wait,
+)
 
 
 def describe(call: Collective) -> str:
@@ -87,7 +96,7 @@ class Chip:
 
     def __init__(self, job: JobState, cohort: Cohort) -> None:
         self.job, self.cohort, self.env = job, cohort, job.env
-        self.meetings: dict[Groups, Meeting] = {}
+        self.meetings: dict[ProcessGroups, Meeting] = {}
         self.engines: dict[str, Engine] = {}
         self.awaits: Request | Receive | EndStep | None = None
         self.since = 0
@@ -259,7 +268,7 @@ def _disagreement(one: Request, other: Request) -> ScenarioError:
     )
 
 
-def start(env: Clock, job: JobState, grain: Mapping[Groups, int]) -> None:
+def start(env: Clock, job: JobState, grain: Mapping[ProcessGroups, int]) -> None:
     """Start a job's chips. Those whose groups meet alike share their cut of the program."""
     crews: dict[tuple[Chip, ...], int] = {}
     crew = {

@@ -16,7 +16,7 @@ _SLICES = 12
 def band(tenant: Tenant, wires: Wires, router: Router, bands: int) -> Cohorts:
     """A cohort is one role of one band."""
     workload = tenant.workload
-    units, roles = int(workload.unit.max()) + 1, len(workload.programs)
+    units, roles = int(workload.replica_set.max()) + 1, len(workload.programs)
     band_of, pacing = np.arange(units)[:, None], np.ones((units, roles), np.bool_)
     excused, lagging = NO_INTS, NO_INTS
     if units > bands or wires.label.any():
@@ -24,7 +24,7 @@ def band(tenant: Tenant, wires: Wires, router: Router, bands: int) -> Cohorts:
         excused, lagging = _slowest_rows(forecast)
         if units > bands:
             band_of, pacing = (_by_links if workload.coupled else _by_slowness)(forecast, bands)
-    cell = workload.unit, workload.role
+    cell = workload.replica_set, workload.role
     cohort = 2 * (band_of * roles + np.arange(roles))[cell]
     if workload.coupled and bands > 1:  # a lagging row matters in every layer, so let it lag
         cohort[lagging] += 1

@@ -12,7 +12,7 @@ from sim.fabric.arrays import Floats, Ints, firsts
 from sim.spec.errors import ScenarioError
 from sim.spec.jobs import Job
 from sim.spec.scenario import Method
-from sim.workloads.program import Groups, Tally, Workload
+from sim.workloads.program import ProcessGroups, Tally, Workload
 
 PER_SECOND = 20_000
 """Roughly the effort that a laptop gets through in a second."""
@@ -37,7 +37,7 @@ def role_efforts(workload: Workload, split: bool = False) -> Floats:
 
 
 def _step_effort(step: Tally, split: bool) -> float:
-    blocking: Counter[Groups] = Counter()
+    blocking: Counter[ProcessGroups] = Counter()
     for call, count in step.calls.items():
         blocking[call.groups] += count * (call.groups not in step.launched)
     switches = blocking.total() - max(blocking.values(), default=0)
@@ -95,7 +95,7 @@ def of_cohorts(workload: Workload, cohort: Ints) -> float:
 def of_bands(tenants: Sequence[Tenant], bands: int) -> float:
     """The most that banding these jobs would cost."""
     return sum(
-        float(role_efforts(x, x.coupled).sum()) * min(bands, int(x.unit.max()) + 1)
+        float(role_efforts(x, x.coupled).sum()) * min(bands, int(x.replica_set.max()) + 1)
         for x in (tenant.workload for tenant in tenants)
     )
 
@@ -104,7 +104,7 @@ def of_bands(tenants: Sequence[Tenant], bands: int) -> float:
 class Crowd:
     """A team whose blocking calls share links with those of others, and so miss the fast lane."""
 
-    groups: Groups
+    groups: ProcessGroups
     phases: float
     """In all of its calls. This is its effort if the crowd is in lockstep."""
     fewest: float

@@ -39,8 +39,8 @@ class Estimate:
         self.tenant, self.wires = tenant, wires
         workload = tenant.workload
         self.roles = len(workload.programs)
-        self.units = int(workload.unit.max()) + 1
-        self.cell: Ints = workload.unit * self.roles + workload.role
+        self.units = int(workload.replica_set.max()) + 1
+        self.cell: Ints = workload.replica_set * self.roles + workload.role
         """Each rank's unit and role, as one number."""
         self.compute = np.array([program.step.compute_s for program in workload.programs])
         self._healthy: dict[Traffic, Floats] = {}

@@ -9,7 +9,7 @@ import pandas as pd
 
 from sim.collectives.planner import Choice, Flow
 from sim.fabric.arrays import Floats, Hashes, Ints, firsts, mixed, union
-from sim.fabric.network import Fabric
+from sim.fabric.topology import Fabric
 
 
 def classes(hashes: Hashes) -> Ints:

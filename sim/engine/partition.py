@@ -15,7 +15,7 @@ from sim.engine.wires import Wires
 from sim.fabric.arrays import Ints
 from sim.spec.errors import ScenarioError
 from sim.spec.scenario import Method
-from sim.workloads.program import Groups
+from sim.workloads.program import ProcessGroups
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Partition:
     cohorts: list[Cohorts]
     """By job."""
     quotient: Quotient
-    grain: dict[Groups, int] = field(default_factory=dict)
+    grain: dict[ProcessGroups, int] = field(default_factory=dict)
     """For groups that crowd each other, how many calls in a row are played as one."""
     notes: tuple[str, ...] = ()
 

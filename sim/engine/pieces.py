@@ -15,9 +15,9 @@ from sim.workloads.program import (
     Communicate,
     Compute,
     EndStep,
-    Groups,
     Launch,
     Op,
+    ProcessGroups,
     Receive,
     Repeat,
     Send,
@@ -97,7 +97,7 @@ class Shelf:
 class Cutter:
     """Cuts the blocks of one role.
 
-    Calls join a piece while their `Groups` have the same `crew`: a number for the cohorts that
+    Calls join a piece while their groups have the same `crew`: a number for the cohorts that
     meet, or None if those run different programs. A call that might queue behind a launched one
     starts a new piece.
     """
@@ -105,9 +105,9 @@ class Cutter:
     def __init__(
         self,
         shelf: Shelf,
-        crew: Mapping[Groups, int | None],
-        launched: Iterable[Groups],
-        grain: Mapping[Groups, int],
+        crew: Mapping[ProcessGroups, int | None],
+        launched: Iterable[ProcessGroups],
+        grain: Mapping[ProcessGroups, int],
     ) -> None:
         self._shelf, self._crew, self._grain = shelf, crew, grain
         self._busy_streams = {groups.stream for groups in launched}
@@ -200,7 +200,7 @@ class Cutter:
                 computes = tuple(chain.from_iterable(step.computes for step in alone))
                 yield self._shelf.step(None, computes, alone[-1].before)
 
-    def _joins(self, first: Groups, other: Groups) -> bool:
+    def _joins(self, first: ProcessGroups, other: ProcessGroups) -> bool:
         crew = self._crew.get(first)
         free = other.stream == first.stream or other.stream not in self._busy_streams
         return free and crew is not None and crew == self._crew.get(other)

@@ -29,7 +29,7 @@ class Cohorts(NamedTuple):
 
 @dataclass(eq=False)
 class Rows:
-    """The rows of one `Groups` whose cohorts meet, and so make each call together."""
+    """The rows of one `ProcessGroups` whose cohorts meet, and so make each call together."""
 
     traffic: Traffic
     rows: Ints

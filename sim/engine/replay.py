@@ -11,15 +11,16 @@ from sim.engine.accounts import Accounts
 from sim.engine.blame import blame
 from sim.engine.clock import seconds
 from sim.engine.meters import link_rows
+from sim.engine.placement import place, settle
 from sim.engine.routing import Router
 from sim.engine.scripting import Script
 from sim.engine.simulation import Simulation, sweep_up
-from sim.engine.tenancy import place, settle
 from sim.engine.timeline import Timeline
 from sim.fabric.health import Health, chip_speeds
-from sim.fabric.network import Fabric
+from sim.fabric.topology import Fabric
 from sim.spec.base import Progress
 from sim.spec.scenario import Method, Scenario
+from sim.tables.approximations import Approximation
 from sim.tables.columns import frame
 from sim.tables.outcome import Outcome
 
@@ -85,7 +86,6 @@ def replay(
     summary = {
         "simulated_s": total_s,
         "method": simulation.partition.method,
-        "exact": simulation.partition.method != "banded",
         "agents": sum(len(job.chips) for job in simulation.jobs if job.tenant.chips.size),
         "utilisation": share(sum(x.ledger.get("compute", 0.0) for x in accounts)),
         "allocation": share(sum(x.duration * len(x.job.tenant.chips) for x in accounts)),
@@ -98,7 +98,18 @@ def replay(
             *simulation.partition.notes,
             *timeline.notes(),
         ],
+        list(_approximations(simulation, accounts)),
     )
+
+
+def _approximations(
+    simulation: Simulation, accounts: Sequence[Accounts]
+) -> Iterator[Approximation]:
+    if simulation.partition.method == "banded":
+        yield Approximation("banding", None, "This result is an estimate: replicas move in bands.")
+    for account in accounts:
+        for name, detail in account.findings.approximations.items():
+            yield Approximation(name, account.job.tenant.job.name, detail)
 
 
 def _alone(accounts: Accounts, scenario: Scenario) -> float | None:

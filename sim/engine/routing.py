@@ -11,17 +11,17 @@ from sim.engine.layouts import Layout, classes, lay_out, thinned
 from sim.engine.traffic import Bundle, Traffic
 from sim.fabric.arrays import NO_INTS, Hashes, Ints, among, distinct, members, union
 from sim.fabric.health import Health
-from sim.fabric.network import Down, Fabric
-from sim.fabric.symmetry import rough_shapes, translate
-from sim.workloads.program import Collective, Groups
+from sim.fabric.routing.symmetry import rough_shapes, translate
+from sim.fabric.topology import Down, Fabric
+from sim.workloads.program import Collective, ProcessGroups
 
 MAX_SHAPES = 256
 
 
 class Draft(NamedTuple):
-    """A `Groups` that has been planned."""
+    """A `ProcessGroups` that has been planned."""
 
-    groups: Groups
+    groups: ProcessGroups
     endpoints: Ints
     calls: dict[Collective, int]
     pattern: dict[Collective, int]
@@ -47,7 +47,7 @@ class Router:
         return call.size_bytes * self._bounds[call.op, layout]
 
     def plan(
-        self, groups: Groups, endpoints: Ints, calls: dict[Collective, int], hashes: Hashes
+        self, groups: ProcessGroups, endpoints: Ints, calls: dict[Collective, int], hashes: Hashes
     ) -> Draft:
         """Plan the rows of `endpoints`, which have the shapes in `hashes`."""
         alike = [(int(hashes[rows[0]]), rows) for _, rows in members(classes(hashes))]
@@ -113,8 +113,11 @@ class Router:
 
 
 def sample_shapes(
-    fabric: Fabric, health: Health, rows: dict[Groups, Ints], exact: dict[Groups, Hashes]
-) -> dict[Groups, Hashes]:
+    fabric: Fabric,
+    health: Health,
+    rows: dict[ProcessGroups, Ints],
+    exact: dict[ProcessGroups, Hashes],
+) -> dict[ProcessGroups, Hashes]:
     """If there are too many shapes to plan, as after random placement, the rare ones become rough.
 
     Rows that may have to go round a dead link keep their own.

@@ -17,7 +17,7 @@ from sim.engine.clock import TICKS, Alarm, Process, fixed, ticks_for
 from sim.engine.cohorts import Cohort, Passage, Span
 from sim.engine.pieces import Piece, Step
 from sim.engine.teams import Leg, Team
-from sim.workloads.program import Collective, Groups
+from sim.workloads.program import Collective, ProcessGroups
 
 _MAX_SHYNESS = 63
 
@@ -106,7 +106,7 @@ class Run:
         self,
         piece: Piece,
         members: Sequence[Cohort],
-        teams: Mapping[Groups, Team],
+        teams: Mapping[ProcessGroups, Team],
         arbiter: Arbiter,
         fuse: bool,
     ) -> None:

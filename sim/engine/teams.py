@@ -13,7 +13,7 @@ from sim.engine.layouts import Layout, Plan
 from sim.engine.quotient import Quotient, Rows
 from sim.engine.routing import Router
 from sim.fabric.arrays import NO_INTS, Floats, Ints, distinct
-from sim.fabric.network import Down
+from sim.fabric.topology import Down
 from sim.workloads.program import Collective
 
 
@@ -68,7 +68,7 @@ class Network:
 
 
 class Team:
-    """Rows of a `Groups` that make each call together. Listeners hear of faults on its way."""
+    """Rows of some groups that make each call together. Listeners hear of faults on its way."""
 
     def __init__(self, rows: Rows, network: Network) -> None:
         self.rows, self._network = rows, network

@@ -9,12 +9,12 @@ import numpy as np
 from sim.engine.layouts import Layout
 from sim.fabric.arrays import Floats, Ints
 from sim.spec.jobs import Job
-from sim.workloads.program import Collective, Groups, Workload
+from sim.workloads.program import Collective, ProcessGroups, Workload
 
 
 @dataclass(frozen=True, eq=False)
 class Bundle:
-    """The rows of a `Groups` that have one shape."""
+    """The rows of a `ProcessGroups` that have one shape."""
 
     rows: Ints
     layout: Layout
@@ -24,9 +24,9 @@ class Bundle:
 
 @dataclass(frozen=True, eq=False)
 class Traffic:
-    """A `Groups`, routed."""
+    """A `ProcessGroups`, routed."""
 
-    groups: Groups
+    groups: ProcessGroups
     endpoints: Ints
     calls: dict[Collective, int]
     """How often a rank makes each call in a step."""
@@ -76,5 +76,5 @@ class Tenant:
     @cached_property
     def inside_units(self) -> set[Traffic]:
         """The traffic whose rows each keep to one unit."""
-        units = ((x, self.workload.unit[x.groups.ranks]) for x in self.traffic)
+        units = ((x, self.workload.replica_set[x.groups.ranks]) for x in self.traffic)
         return {traffic for traffic, unit in units if (unit == unit[:, :1]).all()}

@@ -7,7 +7,7 @@ import numpy as np
 from sim.engine.traffic import Tenant, Traffic
 from sim.fabric.arrays import NO_INTS, Bools, Hashes, Ints, among, mixed, union
 from sim.fabric.health import Health
-from sim.fabric.network import Fabric
+from sim.fabric.topology import Fabric
 from sim.spec.faults import Component
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.fabric.arrays import NO_INTS, Bools, Floats, Ints, among, members
-from sim.fabric.network import Fabric
+from sim.fabric.topology import Fabric
 from sim.spec.errors import ScenarioError
 from sim.spec.faults import Component, Fault
 from sim.spec.streams import stream

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sim.fabric.arrays import NO_INTS, Bools, Ints
-from sim.fabric.network import Fabric
+from sim.fabric.topology import Fabric
 
 
 class FreeChips:

@@ -37,11 +37,13 @@ _REPLAY = {
     "links": _table(
         "kind name", "count", "capacity_bytes_per_s carried_bytes utilisation peak_utilisation"
     ),
+    "link_load": _table("", "link", "start_s end_s bytes_per_s"),
     "breakdown": _table("job category", "", "chip_s"),
     "memory": _table("job part", "stage", "size_bytes", order="job stage"),
     "events": _table("kind job component", "", "time_s factor", order="time_s"),
     "timeline": _table("job stream name", "rank", "start_s end_s", order="job rank"),
     "blame": _table("job component kind cause", "", "factor delay_s share"),
+    "approximations": _table("name job detail"),
     "checks": _table("path where message", "", "value min max") | {"passed": "bool"},
 }
 

@@ -6,10 +6,10 @@ from typing import Any
 from sim.spec.cluster import Cluster
 from sim.spec.jobs import Job
 from sim.workloads import simple
-from sim.workloads.inference.programs import inference
 from sim.workloads.program import Workload
+from sim.workloads.serving.programs import inference
 from sim.workloads.trace.programs import trace
-from sim.workloads.training import training
+from sim.workloads.training.programs import training
 
 BUILDERS: dict[str, Callable[[Any, Cluster, int], Workload]] = {
     "training": training,

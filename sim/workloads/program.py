@@ -1,7 +1,7 @@
 """Programs as plain data: what each rank of a job does, in order.
 
-Operations compare by identity. The engine routes each `Groups` and compiles each `Block` once, so
-a workload builds them once and uses the same objects in every layer, microbatch and step.
+Operations compare by identity. The engine routes each `ProcessGroups` once and fuses each `Block`
+once, so a workload builds them once and uses the same objects in every layer, microbatch and step.
 """
 
 from collections import Counter
@@ -17,7 +17,7 @@ from sim.spec.library import Algorithm
 
 
 @dataclass(frozen=True, eq=False)
-class Groups:
+class ProcessGroups:
     """Equally large groups of a job's ranks, one a row, that all make the same calls.
 
     A rank is in at most one row. For sends each row is (source, target), and a rank is the source
@@ -35,7 +35,7 @@ class Groups:
 class Collective:
     """One kind of call, and one row of the `collectives` table."""
 
-    groups: Groups
+    groups: ProcessGroups
     op: str
     """A collective's `op`, or `send` for pairs."""
     size_bytes: float
@@ -88,7 +88,7 @@ class Send:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Receive:
-    """Wait for the next send that has the same `Groups` and tag."""
+    """Wait for the next send that has the same `ProcessGroups` and tag."""
 
     collective: Collective
     tag: Hashable = None
@@ -139,7 +139,7 @@ class Tally:
     compute_s: float = 0.0
     calls: Counter[Collective] = field(default_factory=Counter)
     """How often each collective is called, or each send made."""
-    launched: set[Groups] = field(default_factory=set)
+    launched: set[ProcessGroups] = field(default_factory=set)
     """The groups whose calls run in the background."""
     breaks: int = 0
     """The operations that cannot be fused."""
@@ -203,6 +203,8 @@ class Findings:
     """Rows of other tables, by table, without their `job` column."""
     notes: Sequence[str] = ()
     """Sentences that whoever reads the result should know."""
+    approximations: Mapping[str, str] = field(default_factory=dict)
+    """The `detail` of each shortcut that its programs took, by `name`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,7 +214,7 @@ class Workload:
     programs: tuple[Program, ...]
     role: NDArray[np.int64]
     """For each rank, the index of its program."""
-    unit: NDArray[np.int64]
+    replica_set: NDArray[np.int64]
     """For each rank, its replica, counted from 0. Units are alike, and are what gets banded."""
     findings: Callable[[float | None], Findings]
     """Takes the mean time of a step, or None if the job failed."""

@@ -10,7 +10,7 @@ from sim.workloads.program import (
     Communicate,
     Compute,
     Findings,
-    Groups,
+    ProcessGroups,
     Program,
     Receive,
     Send,
@@ -21,7 +21,7 @@ from sim.workloads.program import (
 def collective(job: CollectiveJob, cluster: Cluster, chips: int) -> Workload:
     """Each repeat is a step."""
     ranks = chips * cluster.ranks_per_chip
-    everyone = Groups(np.arange(ranks, dtype=np.int64)[None, :], "dp", "dp")
+    everyone = ProcessGroups(np.arange(ranks, dtype=np.int64)[None, :], "dp", "dp")
     call = Collective(everyone, job.op, job.size, "collective", algorithm=job.algorithm)
     alike = np.zeros(ranks, dtype=np.int64)
     on_the_bus = job.size * bus_factor(job.op, ranks)
@@ -31,7 +31,7 @@ def collective(job: CollectiveJob, cluster: Cluster, chips: int) -> Workload:
 
 def transfer(job: TransferJob, cluster: Cluster, chips: int) -> Workload:
     """Rank 0 is on the source and rank 1 on the target."""
-    pair = Groups(np.array([[0, 1]], dtype=np.int64), "pp", "pp_forward")
+    pair = ProcessGroups(np.array([[0, 1]], dtype=np.int64), "pp", "pp_forward")
     send = Collective(pair, "send", job.size, "transfer")
     return Workload(
         (Program.repeating([Send(send)], 1), Program.repeating([Receive(send)], 1)),

@@ -8,8 +8,8 @@ import paper
 import pytest
 
 import sim
-from sim.inputs.documents import parse_document
-from sim.inputs.tree import Place
+from sim.inputs.files.documents import parse_document
+from sim.inputs.files.tree import Place
 
 COMMAND = [sys.executable, "-m", "sim"]
 

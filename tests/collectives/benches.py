@@ -4,8 +4,8 @@ import numpy as np
 
 import sim
 from sim.collectives.planner import Planner
-from sim.fabric.network import Fabric
-from sim.inputs.loading import load_cluster
+from sim.fabric.topology import Fabric
+from sim.inputs.scenarios.loading import load_cluster
 
 CHIP = {"flops": {"bf16": "100 TFLOPS"}, "memory": "64 GiB", "memory_bandwidth": "1 TB/s"}
 PORTED = CHIP | {"on_chip": {"bandwidth": "400 GB/s", "latency": "0.1 us"}}

@@ -7,8 +7,8 @@ from collectives.benches import CHIP, nodes, plan, run, seconds, switch, torus
 
 import sim
 from sim.collectives import algorithms
-from sim.inputs import catalog
-from sim.inputs.loading import load_cluster
+from sim.inputs.scenarios import catalog
+from sim.inputs.scenarios.loading import load_cluster
 
 RING = 14e-6 + 17.5e-3
 """An all-reduce of 1 GB on a switch of eight."""

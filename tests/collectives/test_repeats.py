@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from collectives.benches import NIC, PORTED, everyone, planner_of, torus
 
-from sim.collectives import repeats, selection, traffic
+from sim.collectives import loads, repeats, selection
 
 TIERS = [
     {"name": "pod", "nodes": 4, "oversubscription": 2},
@@ -51,7 +51,7 @@ def test_a_huge_group_has_fewer_flows_and_the_same_time(monkeypatch, seed, algor
     planner, choice, flows = planned(seed, algorithm)
     for module, name, value in (
         (repeats, "FEW_SENDS", 0),
-        (traffic, "HUGE", 0),
+        (loads, "HUGE", 0),
         (selection, "HUGE", 0),
         (selection, "_TRIAL_DOMAINS", 4),
     ):

@@ -13,8 +13,8 @@ from sim.workloads.program import (
     Communicate,
     Compute,
     Findings,
-    Groups,
     Launch,
+    ProcessGroups,
     Program,
     Receive,
     Repeat,
@@ -24,9 +24,9 @@ from sim.workloads.program import (
     Workload,
 )
 
-BOTH = Groups(np.array([[0, 1]]), "dp", "dp")
+BOTH = ProcessGroups(np.array([[0, 1]]), "dp", "dp")
 REDUCE = Collective(BOTH, "all_reduce", 1e9, "gradients", algorithm="ring")
-SEND = Collective(Groups(np.array([[0, 1]]), "pp", "pp_forward"), "send", 1e9, "activations")
+SEND = Collective(ProcessGroups(np.array([[0, 1]]), "pp", "pp_forward"), "send", 1e9, "activations")
 
 
 def ms(length):

@@ -9,9 +9,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import sim
-from sim.inputs.delimited import read_table
-from sim.inputs.documents import parse_document, to_yaml
-from sim.inputs.tree import Place
+from sim.inputs.files.delimited import read_table
+from sim.inputs.files.documents import parse_document, to_yaml
+from sim.inputs.files.tree import Place
 from sim.spec.units import UNITS, parse
 
 SCALARS = st.one_of(
@@ -49,7 +49,7 @@ def test_nesting_is_limited_also_through_aliases(tmp_path):
 
 
 def test_listed_jobs_are_limited(monkeypatch):
-    monkeypatch.setattr("sim.inputs.resolving.MAX_LISTED_JOBS", 2)
+    monkeypatch.setattr("sim.inputs.scenarios.resolving.MAX_LISTED_JOBS", 2)
     with pytest.raises(sim.ScenarioError, match="may list 2 jobs, and this has 3"):
         sim.load(paper.ring(jobs=[{}] * 3))
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+WHERE_IS_THE_DATA = "import sim.inputs.scenarios.catalog as c; print(c.shipped(''))"
 
 
 def python(*arguments, **options):
@@ -38,7 +39,9 @@ def test_installed(source, tmp_path):
     python("-m", "pip", "install", *offline, "--no-compile", "--target", site, source(tmp_path))
     elsewhere = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
 
-    found = python("-c", "import sim.inputs.catalog as c; print(c.shipped(''))", **elsewhere)
+    found = python(
+        "-c", "import sim.inputs.scenarios.catalog as c; print(c.shipped(''))", **elsewhere
+    )
     data = Path(found.strip())
     assert data.is_relative_to(site)
     assert (data / "analysis" / "measurements" / "training.csv").exists()

@@ -9,7 +9,7 @@ from promises.key_moves import FILES, MOVES
 from pydantic import BaseModel
 
 import sim
-from sim.inputs.schema import scenario_schema
+from sim.inputs.scenarios.schema import scenario_schema
 from sim.spec.base import Spec, _leaves
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -10,7 +10,7 @@ import pytest
 
 import sim
 from sim.cli.main import application
-from sim.inputs import catalog
+from sim.inputs.scenarios import catalog
 from sim.tables.columns import COLUMNS
 
 KEPT = Path(__file__).parent / "kept"

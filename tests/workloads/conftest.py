@@ -1,7 +1,7 @@
 import pytest
 
 import sim
-from sim.inputs.tree import merge
+from sim.inputs.files.tree import merge
 
 _SCENARIO = {
     "cluster": {

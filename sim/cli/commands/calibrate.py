@@ -36,9 +36,9 @@ def command(
     ] = False,
 ) -> None:
     """Fit a system to collective times, or a software profile to step times, and write it."""
-    from sim.studies import calibration
-    from sim.studies.measurements import read_measurements
-    from sim.views import accuracy
+    from sim.studies.calibrate import calibration
+    from sim.studies.calibrate.measurements import read_measurements
+    from sim.views.text import accuracy
 
     if catalog:
         if files or any(flag is not None for flag in (system, software, op, ranks, nodes, out)):

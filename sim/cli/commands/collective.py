@@ -43,8 +43,8 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print the rows as JSON.")] = False,
 ) -> None:
     """Time one collective over a range of sizes, as nccom-test does."""
-    from sim.inputs.documents import parse_document
-    from sim.inputs.tree import Place
+    from sim.inputs.files.documents import parse_document
+    from sim.inputs.files.tree import Place
     from sim.studies.collective_sizes import collective, size_range
     from sim.tables.storage import plain_data
 

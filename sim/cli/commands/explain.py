@@ -23,8 +23,8 @@ def command(
     """Show where the time and the memory go, what binds each collective, and what is assumed."""
     from sim.api import load_result, run
     from sim.tables.storage import SCENARIO
-    from sim.views.explain import explain
-    from sim.views.summary import failures
+    from sim.views.text.explain import explain
+    from sim.views.text.summary import failures
 
     if not Path(scenario, SCENARIO).is_file():
         with progress_bar() as progress:

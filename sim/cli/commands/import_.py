@@ -28,7 +28,7 @@ def command(
     ] = False,
 ) -> None:
     """Print the scenario or the cluster that another tool's file describes."""
-    from sim.inputs.importing.convert import convert
-    from sim.inputs.importing.draft import Options
+    from sim.inputs.importers.convert import convert
+    from sim.inputs.importers.draft import Options
 
     say(convert(file, Options(system, model, chips, partial)))

@@ -25,7 +25,7 @@ def command(
     ] = None,
 ) -> None:
     """List the shipped scenarios, systems, chips, models, software and failure presets."""
-    from sim.inputs import catalog
+    from sim.inputs.scenarios import catalog
 
     kinds = [one for one, many in _HEADINGS.items() if kind is None or match(kind, (one, many))]
     if not kinds:

@@ -32,13 +32,13 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print every column, as JSON.")] = False,
 ) -> None:
     """Find the fastest layouts; with a limit, also the chips and spares that meet it."""
-    from sim.inputs.loading import load
+    from sim.inputs.scenarios.loading import load
 
     loaded = load(scenario, overrides(settings))
 
     from sim.studies.plan import plan
     from sim.tables.storage import plain_data
-    from sim.views.plan_table import plan_table
+    from sim.views.text.plan_table import plan_table
 
     with progress_bar() as progress:
         table = plan(

@@ -23,7 +23,7 @@ def command(
     ] = False,
 ) -> None:
     """Simulate a scenario and print a summary."""
-    from sim.inputs.loading import load
+    from sim.inputs.scenarios.loading import load
 
     if csv and out is None:
         raise ScenarioError("--csv saves tables in a folder. Name one with --out DIR.")
@@ -31,7 +31,7 @@ def command(
 
     from sim.api import run
     from sim.tables import storage
-    from sim.views.summary import failures
+    from sim.views.text.summary import failures
 
     if out is not None:
         storage.check_destination(out)

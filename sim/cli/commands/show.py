@@ -17,8 +17,8 @@ def command(
     ] = None,
 ) -> None:
     """Print a catalog entry as YAML, with the source of each figure."""
-    from sim.inputs import catalog
-    from sim.inputs.text import read_text
+    from sim.inputs.files.text import read_text
+    from sim.inputs.scenarios import catalog
 
     if kind is not None and kind not in catalog.KINDS:
         raise ScenarioError(f"--kind {quote(kind)} is not known. {suggest(kind, catalog.KINDS)}")
@@ -38,9 +38,9 @@ def command(
 
 def _resolved(kind: str, name: str) -> str:
     """An entry with all that it inherits, and with the chip and software that it names."""
-    from sim.inputs import catalog
-    from sim.inputs.documents import to_yaml
-    from sim.inputs.loading import load_entry
+    from sim.inputs.files.documents import to_yaml
+    from sim.inputs.scenarios import catalog
+    from sim.inputs.scenarios.loading import load_entry
 
     entry = catalog.document(kind, name) if kind == "failures" else load_entry(kind, name)
     shown = {key: value for key, value in entry.items() if key not in ("system", "aliases")}

@@ -37,9 +37,9 @@ def command(
     ] = None,
 ) -> None:
     """Run a scenario over a grid of values. A stopped sweep resumes."""
-    from sim.inputs.loading import load
+    from sim.inputs.scenarios.loading import load
     from sim.studies.sweep import sweep
-    from sim.views.sweep_table import sweep_table
+    from sim.views.text.sweep_table import sweep_table
 
     loaded = load(scenario, overrides(settings))
     grid = assignments("--vary", vary, "[{}]", "cluster.chips=64,128")
@@ -58,7 +58,7 @@ def command(
         raise ScenarioError(f"every point was refused. The first: {refused.iloc[0]}")
     means = None
     if "seed" in table:
-        from sim.studies.sweep_intervals import intervals
+        from sim.studies.sweep.intervals import intervals
 
         means = intervals(table)
     say(sweep_table(table, means))

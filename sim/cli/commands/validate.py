@@ -43,9 +43,9 @@ def command(
     ] = None,
 ) -> None:
     """Compare predictions with measurements: yours, or the published ones that are shipped."""
-    from sim.studies import validation
-    from sim.studies.measurements import read_measurements
-    from sim.views import accuracy
+    from sim.studies.calibrate import validation
+    from sim.studies.calibrate.measurements import read_measurements
+    from sim.views.text import accuracy
 
     if files and only:
         raise ScenarioError("--only picks among the shipped tables. Leave it out, or the files.")

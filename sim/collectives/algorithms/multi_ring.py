@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from sim.collectives.algorithms.channels import Hops, Tours, tours_of
 from sim.collectives.algorithms.ring import Lane, Rings, round_rings
-from sim.collectives.algorithms.tours import Hops, Tours, tours_of
 from sim.collectives.group import Group, kinds_of_run
 from sim.collectives.schedule import Move, Phase, stretch
 from sim.fabric.arrays import Floats, Ints, members, summed

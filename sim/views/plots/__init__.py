@@ -8,15 +8,15 @@ from matplotlib.axes import Axes
 from sim.spec.errors import ScenarioError
 from sim.spec.names import choose, quote, suggest
 from sim.tables.record import Record
-from sim.views.plots import network, operations, topology, weeks
+from sim.views.plots import campaign, network, operations, topology
 from sim.views.plots.style import MUTED, WIDTH, NothingToPlot
 
 PLOTS: dict[str, Callable[..., Axes]] = {
     "ledger": operations.ledger,
     "timeline": operations.timeline,
-    "goodput": weeks.goodput,
-    "occupancy": weeks.occupancy,
-    "schedule": weeks.schedule,
+    "goodput": campaign.goodput,
+    "occupancy": campaign.occupancy,
+    "schedule": campaign.schedule,
     "links": network.links,
     "bus_bandwidth": network.bus_bandwidth,
     "topology": topology.topology,

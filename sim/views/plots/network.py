@@ -9,9 +9,9 @@ from matplotlib.lines import Line2D
 
 from sim.collectives.ops import bus_factor
 from sim.collectives.planner import Choice, Flow, Planner
-from sim.engine.tenancy import place
+from sim.engine.placement import place
 from sim.fabric.arrays import Ints
-from sim.fabric.network import Fabric
+from sim.fabric.topology import Fabric
 from sim.spec.jobs import TransferJob
 from sim.tables.record import Record
 from sim.views import formats as f

@@ -12,7 +12,7 @@ from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
 
 from sim.fabric.arrays import Floats
-from sim.fabric.network import Fabric
+from sim.fabric.topology import Fabric
 from sim.spec.cluster import Cluster, Dimension
 from sim.tables.record import Record
 from sim.views import formats as f

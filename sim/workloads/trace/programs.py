@@ -14,9 +14,9 @@ from sim.workloads.program import (
     Collective,
     Compute,
     Findings,
-    Groups,
     Launch,
     Op,
+    ProcessGroups,
     Program,
     Receive,
     Send,
@@ -49,7 +49,7 @@ def trace(job: TraceJob, cluster: Cluster, chips: int) -> Workload:
     return Workload(
         programs,
         role=np.arange(ranks, dtype=np.int64) % len(programs),
-        unit=np.zeros(ranks, dtype=np.int64),
+        replica_set=np.zeros(ranks, dtype=np.int64),
         findings=lambda _: Findings(notes=notes),
         steps=job.steps,
         coupled=True,
@@ -164,11 +164,11 @@ class _Writer:
         collective = self._collective(groups, call.op, call.size_bytes)
         return Send(collective, call) if call.op == "send" else Launch(collective, call)
 
-    def _new_collective(self, groups: Groups, op: str, size_bytes: float) -> Collective:
+    def _new_collective(self, groups: ProcessGroups, op: str, size_bytes: float) -> Collective:
         return Collective(groups, op, size_bytes, "trace", algorithm=self._job.algorithm)
 
-    def _new_groups(self, ranks: tuple[int, ...], stream: str, sends: bool) -> Groups:
-        return Groups(np.array([ranks], dtype=np.int64), "pp" if sends else "dp", stream)
+    def _new_groups(self, ranks: tuple[int, ...], stream: str, sends: bool) -> ProcessGroups:
+        return ProcessGroups(np.array([ranks], dtype=np.int64), "pp" if sends else "dp", stream)
 
     def _new_rate(self, low: int, high: int) -> float:
         """A rank's bandwidth in a packed group that reaches from one rank to another."""

@@ -1,0 +1,89 @@
+"""What one step of some jobs costs now: the question that a campaign asks."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sim.engine.accounts import Accounts
+from sim.engine.placement import settle
+from sim.engine.routing import Router
+from sim.engine.simulation import Simulation, sweep_up
+from sim.engine.traffic import Tenant
+from sim.fabric.arrays import NO_LOADS, Floats, Ints, summed
+from sim.fabric.health import Health
+from sim.fabric.topology import Fabric
+from sim.spec.cluster import Cluster
+from sim.spec.faults import Fault
+from sim.spec.jobs import Job
+from sim.spec.scenario import Method
+
+_ONE_STEP = {"start": 0.0, "steps": 1, "tokens": None, "repeat": 1}
+
+
+@dataclass(frozen=True)
+class StepCost:
+    step_s: float
+    """Infinite if the step cannot finish."""
+    ledger: dict[str, float]
+    """The share of the job's chip time in each category."""
+    columns: dict[str, Any]
+    """Its row of `jobs`."""
+    memory: Sequence[Mapping[str, object]]
+    trunks: dict[tuple[str, int], float]
+    """The bytes a step on the trunk of each tier and group, in the busier direction."""
+    exact: bool
+
+
+def step_costs(
+    cluster: Cluster,
+    jobs: Sequence[tuple[Job, Ints]],
+    *,
+    faults: Sequence[Fault] = (),
+    speeds: Floats | None = None,
+    method: Method = "auto",
+    bands: int = 8,
+) -> list[StepCost]:
+    """Replay one step of each job on its chips, side by side. `speeds` covers the whole cluster."""
+    router = Router(Fabric(cluster))
+    placed = [
+        (
+            job.model_copy(update={k: v for k, v in _ONE_STEP.items() if hasattr(job, k)}),
+            np.asarray(chips),
+        )
+        for job, chips in jobs
+    ]
+    health = Health(router.fabric, faults, speeds)
+    sweep_up(sum(len(chips) for _, chips in placed))
+    tenants = settle(router, health, placed, method)
+    simulation = Simulation(router, health, tenants, method, bands)
+    costs = []
+    for index, job in enumerate(simulation.run().jobs):
+        accounts = Accounts(simulation, index)
+        total = sum(accounts.ledger.values())
+        costs.append(
+            StepCost(
+                math.inf if accounts.step_s is None else accounts.step_s,
+                {category: time / total for category, time in accounts.ledger.items()},
+                accounts.row(),
+                accounts.findings.rows.get("memory", ()),
+                _trunks(simulation.router.fabric, job.tenant),
+                simulation.partition.method != "banded",
+            )
+        )
+    return costs
+
+
+def _trunks(fabric: Fabric, tenant: Tenant) -> dict[tuple[str, int], float]:
+    links, total = (
+        summed((x.links, x.bytes_a_step()) for x in tenant.traffic) if fabric.trunks else NO_LOADS
+    )
+    found: dict[tuple[str, int], float] = {}
+    for trunks in fabric.trunks:
+        mine = slice(*links.searchsorted([trunks.start, trunks.start + trunks.count]))
+        for link, amount in zip(links[mine].tolist(), total[mine].tolist(), strict=True):
+            key = (trunks.name, (link - trunks.start) // 2)
+            found[key] = max(found.get(key, 0.0), amount)
+    return found

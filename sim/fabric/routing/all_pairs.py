@@ -1,0 +1,104 @@
+"""The load when every endpoint of a group sends to every other: counted, not listed."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sim.fabric.arrays import NO_LOADS, Bools, Floats, Ints, Loads, summed
+from sim.fabric.domain import Domain
+from sim.fabric.routing.paths import MAX_HOPS, broken_domains, route_inside, too_much
+
+if TYPE_CHECKING:
+    from sim.fabric.topology import Fabric
+
+_MAX_PAIRS = MAX_HOPS // 8
+
+
+def all_pairs(fabric: "Fabric", groups: Ints, dead: Ints) -> tuple[Loads, float]:
+    """The load of a unit send between all endpoints of each row, and the longest latency."""
+    width = groups.shape[1]
+    if width < 2 or not groups.size:
+        return NO_LOADS, 0.0
+    endpoints = np.sort(groups, axis=1).ravel()
+    chips, row = fabric.chip_of(endpoints), np.arange(groups.size) // width
+    parts: list[Loads] = []
+
+    def run_starts(*labels: Ints) -> Bools:
+        changed: Bools = np.any([np.diff(x, prepend=-1) != 0 for x in (row, *labels)], axis=0)
+        return changed
+
+    def sharing(*labels: Ints) -> Floats:
+        """For each endpoint, how many of its row have the same labels."""
+        run = np.cumsum(run_starts(*labels)) - 1
+        return np.asarray(np.bincount(run)[run], np.float64)
+
+    def cross(start: int, owners: Ints, sends: Floats) -> None:
+        parts.extend((start + 2 * owners + way, sends) for way in (0, 1))
+
+    on_chip, domains = sharing(chips), fabric.domain_of(chips)
+    longest = 0.0
+    if fabric.ports and on_chip.max() > 1:
+        cross(fabric.ports.start, endpoints, on_chip - 1)
+        longest = fabric.ports.latency
+    inside = sharing(domains)
+    if (lead := np.flatnonzero(run_starts(chips) & (inside > on_chip))).size:
+        part = np.cumsum(run_starts(domains)[lead]) - 1
+        inner = dead[dead < fabric.domain.starts[-1]]
+        loads, latency = _inside(fabric.domain, chips[lead], on_chip[lead], part, inner)
+        parts.append(loads)
+        longest = max(longest, latency)
+    if inside.min() < width:
+        parts.append(fabric.nic_loads((chips, width - inside), (chips, width - inside), dead))
+        delay = np.where(inside < width, fabric.nics.latency if fabric.nics else 0.0, 0.0)
+        for tier, trunks in enumerate(fabric.trunks):
+            group = fabric.group_of(tier, chips)
+            sends = width - inside - sharing(group) + sharing(group, domains)
+            cross(trunks.start, group, sends)
+            delay += (sends > 0) * trunks.latency
+        longest = max(longest, float(delay.max()))
+    return summed(parts), longest
+
+
+def _inside(
+    domain: Domain, chips: Ints, ranks: Floats, part: Ints, dead: Ints
+) -> tuple[Loads, float]:
+    """All pairs within each part: some chips of one domain, each with `ranks` endpoints."""
+    starts = np.flatnonzero(np.diff(part, prepend=-1))
+    length = np.bincount(part)
+
+    def varies(values: Ints | Floats) -> Bools:
+        differs: Bools = np.minimum.reduceat(values, starts) < np.maximum.reduceat(values, starts)
+        return differs
+
+    spans = np.array([varies(domain.coordinate(chips, d)) for d in range(len(domain.sizes))])
+    switches = np.array([x.wiring == "switch" for x in domain.dimensions])
+    on_switch = (spans.sum(axis=0) == 1) & spans[switches].any(axis=0)
+    whole_lines = np.where(spans.T, domain.sizes, 1).prod(axis=1) == length
+    counted = (on_switch | whole_lines & ~varies(ranks)) & domain.regular
+    counted &= ~np.isin(chips[starts] // domain.chips, list(broken_domains(domain, dead)))
+    total = np.bincount(part, ranks)[part]
+    parts: list[Loads] = []
+    delay = np.zeros(len(starts))
+    for d, dimension in enumerate(domain.dimensions):
+        size, ring = dimension.size, dimension.wiring == "ring"
+        rows = np.flatnonzero((counted & spans[d])[part])
+        if rows.size * domain.ports[d] > MAX_HOPS:
+            raise too_much(rows.size * domain.ports[d])
+        # By symmetry every link of a whole line carries the same: its hops over its links.
+        hops = size * size // 4 if ring else size - 1
+        per_link = hops / (1 if switches[d] else max(domain.ports[d], 1))
+        sends = (
+            np.where(on_switch[part], total - ranks, total / size * per_link)[rows] * ranks[rows]
+        )
+        links = domain.starts[d] + chips[rows, None] * domain.ports[d] + np.arange(domain.ports[d])
+        parts.append((links, sends[:, None]))
+        delay += (counted & spans[d]) * dimension.latency * (size // 2 if ring else 1)
+    rows = np.flatnonzero(~counted[part])
+    fan = length[part[rows]]
+    if fan.sum() > _MAX_PAIRS:
+        raise too_much(8.0 * fan.sum())
+    one = np.repeat(rows, fan)
+    other = starts[part[one]] + np.arange(len(one)) - np.repeat(np.cumsum(fan) - fan, fan)
+    one, other = one[one != other], other[one != other]
+    loads, latency = route_inside(domain, chips[one], chips[other], ranks[one] * ranks[other], dead)
+    return summed([*parts, loads]), float(max(delay.max(), latency.max(initial=0)))

@@ -1,0 +1,105 @@
+"""Groups that lie alike on the fabric: one is routed, and the others follow by arithmetic."""
+
+import numpy as np
+
+from sim.fabric.arrays import Hashes, Ints, distinct, mixed
+from sim.fabric.topology import Fabric
+
+
+def shapes(fabric: Fabric, groups: Ints) -> Hashes:
+    """A hash of each row of endpoints, equal where a shift of the fabric maps one row onto another.
+
+    It covers the order of the endpoints, what each shares with the next, and how far apart they
+    are inside a domain.
+    """
+    domain, width = fabric.domain, groups.shape[1]
+    order = np.argsort(groups, axis=1)
+    chips = fabric.chip_of(np.take_along_axis(groups, order, axis=1))
+    tiers = [fabric.group_of(tier, chips) for tier in range(len(fabric.trunks))]
+    domains = fabric.domain_of(chips)
+    shared = np.zeros_like(chips)
+    for owner in (chips, fabric.nic_of(chips), fabric.node_of(chips), domains, *tiers):
+        shared[:, 1:] = 2 * shared[:, 1:] + (owner[:, 1:] == owner[:, :-1])
+    code = mixed(shared) + (order * width + np.arange(width)).astype(np.uint64)
+    together = domains[:, 1:] == domains[:, :-1]
+    if together.any():
+        before, after = chips[:, :-1][together], chips[:, 1:][together]
+        place = _shifted(fabric, np.zeros_like(before), before, after)
+        if not domain.regular:
+            place += domain.chips * (before % domain.chips)
+        code[:, 1:][together] += mixed(place, 1)
+    nics, node = fabric.node_nics, fabric.node_chips
+    if nics % node and node % nics:
+        code += mixed(chips * nics % node, 2)
+    for tier, (trunks, group) in enumerate(zip(fabric.trunks, tiers, strict=True)):
+        if np.ptp(trunks.capacity):
+            code += mixed(np.asarray(trunks.capacity), 3 + tier)[group]
+    return np.asarray(mixed(code).sum(axis=1), np.uint64)
+
+
+def rough_shapes(fabric: Fabric, groups: Ints) -> Hashes:
+    """A hash of only about how many members of each row share a chip, a node, a domain or a group.
+
+    Translating between rows that agree in this alone gives their loads on average.
+    """
+    chips = np.sort(fabric.chip_of(groups), axis=1)
+    tiers = [fabric.group_of(tier, chips) for tier in range(len(fabric.trunks))]
+    code = mixed(np.full(len(groups), groups.shape[1]), 9)
+    for owner in (chips, fabric.node_of(chips), fabric.domain_of(chips), *tiers):
+        apart = np.count_nonzero(np.diff(owner, axis=1), axis=1)
+        sharing = groups.shape[1] - 1 - apart
+        scale = np.where(apart < sharing, -np.log2(1 + apart) - 2, np.log2(1 + sharing) / 2)
+        code = mixed(code + np.ceil(scale).astype(np.int64).view(np.uint64))
+    return code
+
+
+def translate(fabric: Fabric, links: Ints, model: Ints, groups: Ints) -> Ints:
+    """For each row of `groups`, the links that stand where `links` do for `model`, of one shape."""
+    if len(groups) == 1 and np.array_equal(groups[0], model):
+        return links[None, :]
+    order = np.argsort(model)
+    model, groups = model[order], groups[:, order]
+    chips, their_chips = fabric.chip_of(model), fabric.chip_of(groups)
+    moved = np.empty((len(groups), len(links)), np.int64)
+    first_trunk = len(fabric.families) - len(fabric.trunks)
+    for index, part in fabric.runs(links):
+        family, some = fabric.families[index], links[part]
+        if family.kind == "scale_up":
+            ports = fabric.domain.ports[index]
+            owner = (some - family.start) // ports
+            anchor = np.searchsorted(fabric.domain_of(chips), fabric.domain_of(owner))
+            leads, lead = distinct(anchor)
+            shift = their_chips[:, leads] - chips[leads]
+            if (shift % fabric.domain.chips).any():
+                new = their_chips[:, anchor]
+                base = fabric.domain_of(new) * fabric.domain.chips
+                moved[:, part] = some + ports * (
+                    base + _shifted(fabric, owner, chips[anchor], new) - owner
+                )
+            else:
+                np.add(
+                    some, (shift * ports)[:, lead if len(leads) > 1 else [0]], out=moved[:, part]
+                )
+            continue
+        if family.kind == "on_chip":
+            old, new = model, groups
+        elif family.kind == "nic":
+            old, new = fabric.nic_of(chips), fabric.nic_of(their_chips)
+        else:
+            old, new = (fabric.group_of(index - first_trunk, x) for x in (chips, their_chips))
+        # A link follows the middle one of the members that use it.
+        last = np.searchsorted(old, (some - family.start) // 2, side="right") - 1
+        anchor = (np.searchsorted(old, old[last]) + last) // 2
+        moved[:, part] = np.minimum(
+            some + 2 * (new - old)[:, anchor], family.start + family.count - 1
+        )
+    return moved
+
+
+def _shifted(fabric: Fabric, chips: Ints, old: Ints, new: Ints) -> Ints:
+    """Where in their domain `chips` land under the cyclic shift that takes `old` to `new`."""
+    domain = fabric.domain
+    place = np.zeros_like(new)
+    for size, stride in zip(domain.sizes, domain.strides, strict=True):
+        place += (new // stride + (chips // stride - old // stride)) % size * stride
+    return place

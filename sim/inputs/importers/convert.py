@@ -1,0 +1,67 @@
+"""Recognises a file, imports it, and checks that what comes out will run."""
+
+from pathlib import Path
+
+from sim.inputs.files.documents import MAX_DOCUMENT_BYTES, read_document
+from sim.inputs.files.text import read_text
+from sim.inputs.importers import ec2, megatron, nxd, slurm
+from sim.inputs.importers.draft import Draft, Options
+from sim.inputs.scenarios.loading import load, load_cluster
+from sim.spec.errors import ScenarioError
+from sim.spec.training import TrainingJob
+from sim.workloads.models.kernels import device
+from sim.workloads.training.memory import peak_bytes, rank_capacity
+from sim.workloads.training.step import settle
+
+
+def convert(path: Path, options: Options) -> str:
+    """The YAML of the scenario or the cluster that a file describes."""
+    draft = _read(path, options)
+    is_scenario = "jobs" in draft.keys
+    idle = {"--model": options.model, "--chips": options.chips} if not is_scenario else {}
+    idle["--partial"] = options.partial and not draft.origin.startswith("EC2")
+    if flag := next((flag for flag, value in idle.items() if value), None):
+        raise ScenarioError(f"{flag} has no meaning for a file of {draft.origin}. Leave it out.")
+    try:
+        if is_scenario:
+            _check_scenario(draft)
+        else:
+            load_cluster(draft.keys)
+    except ScenarioError as error:
+        raise ScenarioError(f"{path} describes what cannot run: {error}") from None
+    use = (
+        "Run it with `ultrasim run FILE`" if is_scenario else "Use it as `cluster: {system: FILE}`"
+    )
+    return draft.as_yaml(f"Imported from {path.name} ({draft.origin}). {use}.")
+
+
+def _read(path: Path, options: Options) -> Draft:
+    text = read_text(path, MAX_DOCUMENT_BYTES)
+    if ec2.is_ec2(text):
+        return ec2.import_ec2(text, path, options)
+    if slurm.is_slurm(text):
+        return slurm.import_slurm(text, path, options)
+    if nxd.is_nxd(text) and isinstance(document := read_document(path), dict):
+        return nxd.import_nxd(document, path, options)
+    if megatron.is_megatron(text):
+        return megatron.import_megatron(text, path, options)
+    raise ScenarioError(
+        f"{path} is none of the kinds that can be imported: a NxD Training YAML, Megatron-LM "
+        "arguments (a script or a log), the JSON of `aws ec2 describe-instance-topology`, or a "
+        "Slurm topology.conf. A config.json, a Chakra trace or a job log goes straight into a "
+        "scenario."
+    )
+
+
+def _check_scenario(draft: Draft) -> None:
+    scenario = load(draft.keys)
+    (job,), cluster = scenario.jobs, scenario.cluster
+    assert isinstance(job, TrainingJob)
+    step = settle(job, cluster, job.chips_held(cluster.chips))
+    device(cluster, step.software, job.precision)
+    if (needed := peak_bytes(step)) > rank_capacity(step):
+        draft.keys["jobs"][0]["check_memory"] = False
+        draft.assumed.append(
+            f"It fits in memory, though a rank seems to need {needed / 2**30:,.1f} GiB and has "
+            f"{rank_capacity(step) / 2**30:,.1f}. So `check_memory` is off."
+        )

@@ -1,0 +1,1 @@
+"""Measured collectives, training steps and serving times."""

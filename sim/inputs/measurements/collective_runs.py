@@ -1,0 +1,190 @@
+"""Measured collectives: from nccl-tests, from nccom-test, or from a table."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from sim.collectives.ops import bus_factor
+from sim.inputs.files.delimited import Row, Table, read_table
+from sim.inputs.files.text import read_text
+from sim.inputs.measurements.collective_logs import Log, Timing, is_log, op_named, read_logs
+from sim.inputs.scenarios.loading import load_cluster, load_entry
+from sim.spec.cluster import Cluster
+from sim.spec.errors import ScenarioError
+from sim.spec.library import OPS
+from sim.spec.names import quote, suggest
+
+_COLUMNS = {
+    "series": [],
+    "source": [],
+    "system": [],
+    "op": ["operation", "collective"],
+    "chips": ["gpus", "devices"],
+    "ranks_per_chip": [],
+    "nodes": [],
+    "size": ["bytes", "message_size"],
+    "time": ["duration", "latency"],
+}
+
+
+@dataclass(frozen=True)
+class CollectiveRun:
+    """One size of one collective, as it was measured."""
+
+    series: str
+    """Names the sweep over sizes that it belongs to."""
+    source: str
+    system: str
+    op: str
+    ranks: int
+    ranks_per_chip: int
+    nodes: int | None
+    """How many nodes share the ranks evenly; without it, they fill nodes in order."""
+    size_bytes: float
+    time_s: float
+
+    @property
+    def chips(self) -> int:
+        return -(-self.ranks // self.ranks_per_chip)
+
+
+def is_collective_file(path: str | Path) -> bool:
+    """Whether a file holds timings of collectives, rather than of something else."""
+    if is_log(read_text(path)):
+        return True
+    try:
+        return {"size", "time"} <= read_table(path, _COLUMNS).headers.keys()
+    except ScenarioError:
+        return False
+
+
+def read_collective_runs(
+    path: str | Path,
+    *,
+    system: str | None = None,
+    op: str | None = None,
+    ranks: int | None = None,
+    nodes: int | None = None,
+) -> list[CollectiveRun]:
+    """The runs in a file. The other arguments stand in for what the file does not say."""
+    if op is not None and op_named(op) is None:
+        raise ScenarioError(f"--op: unknown op {quote(op)}. {suggest(op, OPS)}")
+    for flag, count in (("--ranks", ranks), ("--nodes", nodes)):
+        if count is not None and count < 1:
+            raise ScenarioError(f"{flag} is {count}, but must be at least 1.")
+    given = Log(op=op and op_named(op), ranks=ranks, nodes=nodes)
+    text = read_text(path)
+    if not is_log(text):
+        table = read_table(path, _COLUMNS, required=("size", "time"))
+        if not table.rows:
+            raise ScenarioError(f"{path} has a header, but no timings.")
+        return [_from_row(table, row, system, given) for row in table.rows]
+    if system is None:
+        raise ScenarioError(f"{path} does not say what it ran on. Add --system NAME.")
+    logs = read_logs(text, str(path))
+    names = [f"{Path(path).name} #{i + 1}" for i in range(len(logs))]
+    return [
+        run
+        for log, name in zip(logs, names if len(logs) > 1 else [Path(path).name], strict=True)
+        for run in _from_log(log, str(path), name, system, given)
+    ]
+
+
+def cluster_of(system: str, **keys: object) -> Cluster:
+    """A system as a cluster, of one chip if neither it nor `keys` says how many."""
+    size = {} if "chips" in load_entry("system", system) else {"chips": 1}
+    return load_cluster({"system": system} | size | keys)
+
+
+def _from_log(log: Log, path: str, series: str, system: str, given: Log) -> list[CollectiveRun]:
+    op, ranks, nodes = log.op or given.op, log.ranks or given.ranks, log.nodes or given.nodes
+    best = max(log.timings, key=lambda timing: timing.algorithm_bandwidth)
+    if op is None and ranks and _only_all_reduce_fits(best, ranks):
+        op = "all_reduce"
+    if op is None or ranks is None:
+        missing = [("which operation ran", "--op OP")] * (op is None)
+        missing += [("on how many ranks", "--ranks N")] * (ranks is None)
+        what, flags = zip(*missing, strict=True)
+        raise ScenarioError(
+            f"{path} does not say {' or '.join(what)}. Add {' and '.join(flags)}.{_hint(best)}"
+        )
+    if best.bus_bandwidth and not _agrees(best, op, ranks):
+        expected = best.algorithm_bandwidth * bus_factor(op, ranks)
+        raise ScenarioError(
+            f"{best.where}: for {op} on {ranks:,} ranks the bus bandwidth would be {expected:.2f}, "
+            f"but it is {best.bus_bandwidth:.2f}. Check --op and --ranks.{_hint(best)}"
+        )
+    cluster = cluster_of(system)
+    each = cluster.library.cores_as_ranks if log.counts_cores else 1
+    if log.counts_cores and nodes and ranks > nodes * cluster.node_chips * each:
+        each = cluster.chip.cores or each
+    _check_counts(path, ranks, nodes, cluster.node_chips * each, system)
+    return [
+        CollectiveRun(
+            series, Path(path).name, system, op, ranks, each, nodes, x.size_bytes, x.time_s
+        )
+        for x in log.timings
+    ]
+
+
+def _check_counts(where: str, ranks: int, nodes: int | None, room: float, system: str) -> None:
+    if ranks < 2:
+        raise ScenarioError(f"{where}: one rank sends nothing. Measure on two or more.")
+    if nodes and ranks % nodes:
+        raise ScenarioError(f"{where}: {nodes:,} nodes cannot share {ranks:,} ranks evenly.")
+    if nodes and ranks > nodes * room:
+        raise ScenarioError(
+            f"{where}: each node has {ranks // nodes:,} ranks, but a node of {system} has room "
+            f"for {room}. Check --system, --ranks and --nodes."
+        )
+
+
+def _agrees(timing: Timing, op: str, ranks: int) -> bool:
+    """Whether a row's two bandwidths, printed to two decimals, are those of this call."""
+    expected = timing.algorithm_bandwidth * bus_factor(op, ranks)
+    return abs(timing.bus_bandwidth - expected) <= 0.016 + 0.001 * expected
+
+
+def _only_all_reduce_fits(timing: Timing, ranks: int) -> bool:
+    """Whether the bandwidths name the op: no other has a bus bandwidth above its algorithm's."""
+    return [op for op in OPS if _agrees(timing, op, ranks)] == ["all_reduce"]
+
+
+def _hint(best: Timing) -> str:
+    """What the ratio of the two bandwidths gives away, if it is much."""
+    others = "all_gather, reduce_scatter or all_to_all"
+    fits = [
+        f" Its bandwidths would fit {name} on {1 << k:,} ranks."
+        for op, name in (("all_reduce", "all_reduce"), ("all_gather", others))
+        for k in range(1, 12)
+        if _agrees(best, op, 1 << k)
+    ]
+    return fits[0] if len(fits) == 1 else ""
+
+
+def _from_row(table: Table, row: Row, system: str | None, given: Log) -> CollectiveRun:
+    where = f"{table.path}:{row.line}"
+    system = table.text(row, "system") or system
+    name = table.text(row, "op") or given.op
+    counts = {key: table.count(row, key) for key in ("chips", "ranks_per_chip", "nodes")}
+    for key, count in counts.items():
+        if count is not None and count < 1:
+            raise table.bad(row, key, "at least 1")
+    each, nodes = counts["ranks_per_chip"] or 1, counts["nodes"] or given.nodes
+    ranks = counts["chips"] * each if counts["chips"] else given.ranks
+    if not (system and name and ranks):
+        column, flag = ("op", "op") if system and not name else ("chips", "ranks")
+        column, flag = (column, flag) if system else ("system", "system")
+        raise ScenarioError(f"{where}: the row has no `{column}`. Fill it in, or add --{flag}.")
+    if (op := op_named(name)) is None:
+        raise ScenarioError(f"{where}: unknown op {quote(name)}. {suggest(name, OPS)}")
+    size, time = table.quantity(row, "size", "size", "B"), table.quantity(row, "time", "time")
+    if size is None or size < 0:
+        raise table.bad(row, "size", "a size")
+    if time is None or time <= 0:
+        raise table.bad(row, "time", "a time above 0")
+    room = cluster_of(system).node_chips * each if nodes else math.inf
+    _check_counts(where, ranks, nodes, room, system)
+    series = table.text(row, "series") or f"{op} on {ranks:,} ranks of {system}"
+    source = table.text(row, "source") or Path(table.path).name
+    return CollectiveRun(series, source, system, op, ranks, each, nodes, size, time)

@@ -1,0 +1,126 @@
+"""Measured serving times: a table with one batch a row, in the scenario's own words."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from sim.inputs.files.delimited import Row, Table, read_table
+from sim.inputs.measurements.step_runs import MAX_RUNS
+from sim.inputs.scenarios.loading import load
+from sim.spec.errors import ScenarioError
+from sim.spec.inference import InferenceJob
+from sim.spec.names import quote
+from sim.spec.scenario import Scenario
+from sim.spec.software import Software
+
+_COLUMNS: dict[str, tuple[str, ...]] = {
+    "ttft": ("time_to_first_token",),
+    "tpot": ("time_per_output_token", "itl"),
+    "model": (),
+    "system": ("instance", "instance_type"),
+    "software": (),
+    "source": (),
+    "chips": ("gpus", "accelerators"),
+    "ranks_per_chip": (),
+    "tp": ("tp_degree",),
+    "pp": (),
+    "ep": (),
+    "batch": ("batch_size", "max_batch"),
+    "prompt_tokens": ("input_tokens", "input_length"),
+    "output_tokens": ("output_length",),
+    "weight_precision": (),
+}
+_REQUIRED = ("model", "chips", "batch", "prompt_tokens", "output_tokens")
+
+
+@dataclass(frozen=True, eq=False)
+class InferenceRun:
+    """A batch that each replica starts at once, and its median times."""
+
+    source: str
+    where: str
+    """Its file and line."""
+    scenario: Scenario
+    ttft_s: float | None
+    tpot_s: float | None
+
+    @property
+    def job(self) -> InferenceJob:
+        job = self.scenario.jobs[0]
+        assert isinstance(job, InferenceJob)
+        return job
+
+    @property
+    def software(self) -> Software:
+        return self.job.software or self.scenario.cluster.software
+
+
+def is_inference_file(path: str | Path) -> bool:
+    try:
+        return bool(read_table(path, _COLUMNS).headers.keys() & {"ttft", "tpot"})
+    except ScenarioError:
+        return False
+
+
+def read_inference_runs(
+    path: str | Path, *, system: str | None = None, software: str | None = None
+) -> tuple[list[InferenceRun], list[str]]:
+    """The runs in a file, and notes on what was ignored. `system` and `software` overrule it."""
+    table = read_table(path, _COLUMNS, required=_REQUIRED)
+    if not 0 < len(table.rows) <= MAX_RUNS:
+        raise ScenarioError(f"{path} has {len(table.rows):,} runs. Give from 1 to {MAX_RUNS:,}.")
+    runs = [_run(table, row, Path(path), system, software) for row in table.rows]
+    others = ", ".join(map(quote, table.others))
+    return runs, [f"{path}: these columns were ignored: {others}."] if others else []
+
+
+def _run(
+    table: Table, row: Row, path: Path, system: str | None, software: str | None
+) -> InferenceRun:
+    where = f"{path}:{row.line}"
+
+    def entry(column: str) -> str | None:
+        text = table.text(row, column)
+        return str(path.parent / text) if text and (path.parent / text).is_file() else text
+
+    def count(column: str, default: int | None = None) -> int:
+        number = table.count(row, column)
+        if (number := default if number is None else number) is None or number < 1:
+            raise table.bad(row, column, "a whole number above 0")
+        return number
+
+    ttft_s, tpot_s = times = [table.quantity(row, name, "time", "s") for name in ("ttft", "tpot")]
+    if not any(times) or any(time is not None and time <= 0 for time in times):
+        raise ScenarioError(f"{where}: the run needs a ttft or a tpot, and each above 0.")
+    if tpot_s and count("output_tokens") == 1:
+        raise ScenarioError(f"{where}: one output token has no tpot. Leave that cell empty.")
+    if not entry("model"):
+        raise table.bad(row, "model", "a catalog name or a config.json")
+    if not (system := system or entry("system")):
+        raise ScenarioError(f"{where}: the run has no system. Give --system, or a system column.")
+    cluster = {
+        "system": system,
+        "chips": count("chips"),
+        "ranks_per_chip": count("ranks_per_chip", 1),
+    }
+    ranks, pp = count("chips") * count("ranks_per_chip", 1), count("pp", 1)
+    tp = count("tp", max(ranks // pp, 1))
+    job = {
+        "name": "run",
+        "kind": "inference",
+        "model": entry("model"),
+        "software": software or entry("software"),
+        "parallel": {"tp": tp, "pp": pp, "ep": count("ep", 1)},
+        "weight_precision": table.text(row, "weight_precision") or "bf16",
+        "max_batch": count("batch"),
+        "requests": {
+            "count": count("batch") * max(ranks // (tp * pp), 1),
+            "prompt_tokens": count("prompt_tokens"),
+            "output_tokens": count("output_tokens"),
+        },
+        "check_memory": False,
+    }
+    try:
+        scenario = load({"cluster": cluster, "jobs": [job], "timeline_ranks": []})
+    except ScenarioError as error:
+        raise ScenarioError(f"{where}: {error}") from None
+    return InferenceRun(table.text(row, "source") or path.stem, where, scenario, ttft_s, tpot_s)

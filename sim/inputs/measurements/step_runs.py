@@ -1,0 +1,151 @@
+"""Measured training steps: a table with one run a row, in the scenario's own words."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sim.inputs.files.delimited import Row, Table, read_table
+from sim.inputs.scenarios.loading import load
+from sim.spec.errors import ScenarioError
+from sim.spec.names import quote
+from sim.spec.scenario import Scenario
+from sim.spec.training import TrainingJob
+
+MAX_RUNS = 10_000
+
+_KEYS: dict[str, dict[type, str]] = {
+    "cluster": {int: "chips ranks_per_chip"},
+    "model": {
+        int: "layers hidden heads kv_heads head_dim ffn vocab experts top_k",
+        bool: "gated tied_embeddings",
+    },
+    "job": {
+        int: "seq_len global_batch micro_batches micro_batch",
+        bool: "flash_attention stochastic_rounding overlap_gradients",
+        str: "recompute precision gradient_precision",
+    },
+    "parallel": {
+        int: "tp pp cp ep dp virtual_stages zero",
+        bool: "sequence_parallel",
+        str: "schedule",
+    },
+}
+"""The columns that are keys of a scenario, by their section and their type."""
+_COLUMNS: dict[str, tuple[str, ...]] = {
+    name: () for section in _KEYS.values() for names in section.values() for name in names.split()
+} | {
+    "step_time": ("time_per_step", "iteration_time", "step", "time"),
+    "peak_memory": ("peak_memory_gb",),
+    "id": ("name", "run"),
+    "source": (),
+    "system": ("instance", "instance_type"),
+    "software": (),
+    "model": (),
+    "chips": ("gpus", "accelerators"),
+    "seq_len": ("sequence_length", "seq_length"),
+    "global_batch": ("global_batch_size", "gbs"),
+    "tp": ("tensor_parallel", "tensor_parallel_size", "tensor_model_parallel_size"),
+    "pp": ("pipeline_parallel", "pipeline_parallel_size", "pipeline_model_parallel_size"),
+    "micro_batch": ("micro_batch_size", "mbs"),
+}
+_FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "y", "on"), True) | dict.fromkeys(
+    ("0", "0.0", "false", "no", "n", "off"), False
+)
+
+
+@dataclass(frozen=True, eq=False)
+class StepRun:
+    name: str
+    source: str
+    where: str
+    """Its file and line."""
+    scenario: Scenario
+    software: str | None
+    """The name or the path of its profile, unless that is the system's."""
+    step_time_s: float
+    memory_bytes: float | None
+
+    @property
+    def job(self) -> TrainingJob:
+        job = self.scenario.jobs[0]
+        assert isinstance(job, TrainingJob)
+        return job
+
+    @property
+    def model(self) -> str:
+        """A label that runs of one model share."""
+        model = self.job.model
+        return f"{model.layers} × {model.hidden} × {model.ffn}"
+
+
+def read_step_runs(
+    path: str | Path, *, system: str | None = None, software: str | None = None
+) -> tuple[list[StepRun], list[str]]:
+    """The runs in a file, and notes on what was ignored. `system` and `software` overrule it."""
+    table = read_table(path, _COLUMNS, required=("step_time", "chips", "seq_len"))
+    if not 0 < len(table.rows) <= MAX_RUNS:
+        raise ScenarioError(
+            f"{path} has {len(table.rows):,} runs below its header. Give from 1 to {MAX_RUNS:,}."
+        )
+    if table.units.get("peak_memory", "").endswith("b"):  # "Peak Memory Gb": never bits
+        table.units["peak_memory"] = table.units["peak_memory"][:-1] + "B"
+    runs = [_run(table, row, Path(path), system, software) for row in table.rows]
+    ignored = ", ".join(map(quote, table.others))
+    return runs, [f"{path}: these columns were ignored: {ignored}."] if ignored else []
+
+
+def _run(table: Table, row: Row, path: Path, system: str | None, software: str | None) -> StepRun:
+    where = f"{path}:{row.line}"
+
+    def named(column: str) -> str | None:
+        """A catalog name, or a path from the table's folder."""
+        text = table.text(row, column)
+        is_path = text and text.lower().endswith((".yaml", ".yml", ".json"))
+        return str(path.parent / text) if text and is_path else text
+
+    step_s = table.quantity(row, "step_time", "time", "s")
+    if not step_s or step_s < 0:
+        raise table.bad(row, "step_time", "a time above 0")
+    system, software = system or named("system"), software or named("software")
+    if system is None:
+        raise ScenarioError(f"{where}: the run has no system. Give --system, or a system column.")
+    keys = {section: _section(table, row, columns) for section, columns in _KEYS.items()}
+    if "chips" not in keys["cluster"]:
+        raise table.bad(row, "chips", "a whole number")
+    base = named("model")
+    if not (base or keys["model"]):
+        raise ScenarioError(
+            f"{where}: the run has no model. Give a catalog name or a config.json in a model "
+            "column, or the columns layers, hidden, heads, ffn and vocab."
+        )
+    name = table.text(row, "id") or f"line {row.line}"
+    job = keys["job"] | {
+        "name": "run",
+        "model": ({"base": base} if base else {}) | keys["model"],
+        "parallel": keys["parallel"],
+        "check_memory": False,
+    }
+    written = {
+        "cluster": {"system": system} | keys["cluster"],
+        "jobs": [job | ({"software": software} if software else {})],
+        "timeline_ranks": [],
+    }
+    try:
+        scenario = load(written)
+    except ScenarioError as error:
+        raise ScenarioError(f"{where}: {error}") from None
+    source = table.text(row, "source") or path.stem
+    memory = table.quantity(row, "peak_memory", "size", "GB")
+    return StepRun(name, source, where, scenario, software, step_s, memory or None)
+
+
+def _section(table: Table, row: Row, columns: dict[type, str]) -> dict[str, Any]:
+    def flag(row: Row, column: str) -> bool | None:
+        text = table.text(row, column)
+        if text is not None and text.lower() not in _FLAGS:
+            raise table.bad(row, column, "1 or 0, true or false")
+        return None if text is None else _FLAGS[text.lower()]
+
+    readers: dict[type, Any] = {int: table.count, bool: flag, str: table.text}
+    values = {n: readers[kind](row, n) for kind, names in columns.items() for n in names.split()}
+    return {name: value for name, value in values.items() if value is not None}

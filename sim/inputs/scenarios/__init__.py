@@ -1,0 +1,1 @@
+"""Scenario files, overrides and the catalog, resolved into a validated scenario."""

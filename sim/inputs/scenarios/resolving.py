@@ -1,0 +1,332 @@
+"""Names and paths in a scenario become the data that they stand for."""
+
+import os
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import time
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sim.inputs.files.dates import read_moment
+from sim.inputs.files.documents import read_document
+from sim.inputs.files.tree import STARTS_FROM, Map, Place, Seq, has, merge, place_of, spelt_out
+from sim.inputs.scenarios import catalog
+from sim.inputs.scenarios.overrides import Override, apply, read_overrides
+from sim.inputs.scenarios.validation import validate
+from sim.spec.errors import Location, ScenarioError
+from sim.spec.failures import FailurePreset
+from sim.spec.names import plain, quote, suggest
+
+MAX_LISTED_JOBS = 200_000
+MAX_CHAIN = 32
+"""How many files may start from one another, by `extends`, `system` or `base`."""
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_FOREIGN_MODEL_KEYS = {"model_type", "architectures", "_class_name", "hidden_size", "n_embd"}
+
+
+class _Reader(NamedTuple):
+    """A function that reads the file at one key of a mapping into another, unless it is there."""
+
+    module: str
+    function: str
+    path_key: str
+    data_key: str
+
+
+_JOB_LOG = _Reader("sim.inputs.logs.job_logs", "resolve_job_log", "path", "rows")
+_FAULT_LOG = _Reader("sim.inputs.logs.fault_logs", "resolve_fault_log", "log", "rows")
+_TRACE = _Reader("sim.inputs.traces.recording", "resolve_trace", "path", "recording")
+
+
+@contextmanager
+def _blaming(place: Place | None, *at: str | int) -> Iterator[None]:
+    """Errors inside come from the key at `place`, or, if it has none, from the path `at`."""
+    try:
+        yield
+    except ScenarioError as error:
+        if place and not error.placed:
+            raise ScenarioError(f"{place}: {error}", placed=True) from None
+        raise error.under(*at) from None
+
+
+class Resolver:
+    """Reads each file once, so that a loaded scenario can be varied after its files are gone."""
+
+    def __init__(self) -> None:
+        self.folder = Path.cwd()
+        self._read: dict[Hashable, Any] = {}
+        self._open: list[Hashable] = []
+
+    def fork(self) -> "Resolver":
+        """A resolver that knows what this one has read, and adds nothing to it."""
+        forked = Resolver()
+        forked.folder, forked._read = self.folder, dict(self._read)
+        return forked
+
+    def written(self, reference: Any, place: Place | None = None) -> tuple[str, Map]:
+        """The name of a scenario's file, and the scenario as `extended` gives it."""
+        with self._opened("scenario", reference, place) as (name, document):
+            return name, self.extended(document)
+
+    def extended(self, tree: Map) -> Map:
+        """A scenario as it is written, laid over the one that it `extends`, after its `set`."""
+        own = _without(tree, "aliases", "$schema", "extends", "set")
+        if tree.get("extends") is not None:
+            with _blaming(place := place_of(tree, "extends"), "extends"):
+                own = merge(self.written(tree["extends"], place)[1], own)
+        if tree.get("set") is not None:
+            with _blaming(place_of(tree, "set"), "set"):
+                own = self.overridden(own, read_overrides(tree["set"]))
+        return own
+
+    def overridden(self, written: Map, overrides: Iterable[Override]) -> Map:
+        return apply(written, overrides, self._inherited)
+
+    def _inherited(self, written: Map, at: Location) -> Any:
+        try:
+            node: Any = self.scenario(written)
+        except ScenarioError:
+            return None  # a later override may mend it; if none does, it is reported at the end
+        for key in at:
+            node = node[key] if has(node, key) else None
+        return node
+
+    def scenario(self, written: Map) -> Map:
+        """A written scenario with every name and file resolved."""
+        tree = Map(written)
+        if isinstance(tree.get("cluster"), str):
+            tree["cluster"] = spelt_out(tree, "cluster")
+        if tree.get("resolved") is True:
+            self._resolve(tree, "cluster", lambda cluster, _: self._settled(cluster, tree))
+        else:
+            self._resolve(tree, "cluster", lambda value, at: self.entry("system", value, at))
+        self._resolve(tree, "jobs", self._jobs)
+        self._resolve(tree, "campaign", self._campaign)
+        return tree
+
+    def entry(self, kind: str, value: Any, place: Place | None = None) -> Any:
+        """A system, chip, model or software profile, given by name, by path or as a mapping."""
+        if isinstance(value, str):
+            with self._opened(kind, value, place) as (name, document):
+                tree = Map(self.entry(kind, document))
+            if kind == "system":
+                tree["system"] = name
+            elif "name" not in document:
+                tree["name"] = name
+            return tree
+        if not isinstance(value, dict):
+            return value
+        if kind == "model" and value.keys() & _FOREIGN_MODEL_KEYS and not _is_ours(value):
+            from sim.inputs.models.huggingface import model_from_config
+
+            first = place_of(value, next(iter(value)))
+            return Map(model_from_config(value, first.label if first else "the model"))
+        own = _without(value, "aliases")
+        start = "system" if kind == "system" and "base" not in own else "base"
+        base = Map()
+        if (name := own.pop(start, None)) is not None:
+            with _blaming(place_of(own, start), start):
+                base = self.entry(kind, _reference(kind, name), place_of(own, start))
+        return self._system(base, own) if kind == "system" else _laid_over(base, own)
+
+    def _system(self, base: Map, own: Map) -> Map:
+        for part in ("chip", "software"):
+            given = own.get(part)
+            if part in own and (not isinstance(given, dict) or "base" in given):
+                base.pop(part, None)
+                self._resolve_entry(own, part)
+        return _laid_over(base, own)
+
+    def _settled(self, cluster: Any, scenario: Map) -> Any:
+        """The cluster of a saved scenario, whose `system` is only a label."""
+        if not isinstance(cluster, dict):
+            return cluster
+        given, saved = place_of(cluster, "system"), place_of(scenario, "resolved")
+        if given and given.label != (saved and saved.label):
+            raise ScenarioError(
+                f"{given}: a saved scenario holds all of its system's figures, so `system` cannot "
+                "change. Start from the scenario that it was made from.",
+                placed=True,
+            )
+        return self._system(Map(), Map(cluster))
+
+    def _jobs(self, jobs: Any, place: Place | None) -> Any:
+        if not isinstance(jobs, list):
+            return jobs
+        if len(jobs) > MAX_LISTED_JOBS:
+            raise ScenarioError(
+                f"a scenario may list {MAX_LISTED_JOBS:,} jobs, and this has {len(jobs):,}. "
+                "Give them as a campaign's `job_log` or `arrivals`."
+            )
+        jobs = Seq(jobs)
+        for index in range(len(jobs)):
+            self._resolve(jobs, index, self._job)
+        return jobs
+
+    def _job(self, job: Any, place: Place | None) -> Any:
+        if not isinstance(job, dict):
+            return job
+        job = Map(job)
+        if isinstance(job.get("kind"), str):
+            job["kind"] = plain(job["kind"])
+        self._resolve_entry(job, "model")
+        self._resolve_entry(job, "software")
+        return self._filled(job, _TRACE) if job.get("kind") == "trace" else job
+
+    def _campaign(self, campaign: Any, place: Place | None) -> Any:
+        if not isinstance(campaign, dict):
+            return campaign
+        campaign = Map(campaign)
+        if isinstance(campaign.get("job_log"), str):
+            campaign["job_log"] = spelt_out(campaign, "job_log")
+        self._resolve(campaign, "job_log", lambda log, _: self._filled(log, _JOB_LOG))
+        self._resolve(campaign, "failures", self._failures)
+        self._resolve(campaign, "start_date", _date)
+        return campaign
+
+    def _failures(self, failures: Any, place: Place | None) -> Any:
+        if not isinstance(failures, str):
+            return self._filled(failures, _FAULT_LOG)
+        with self._opened("failures", failures, place) as (_, preset):
+            listed = validate(FailurePreset, _without(preset, "aliases"))
+        kinds = Seq(preset["failures"])
+        for index, kind in enumerate(kinds):
+            kinds[index] = merge({"source": listed.description}, kind)
+        return kinds
+
+    def _filled(self, value: Any, reader: _Reader) -> Any:
+        """A mapping that names another tool's file, with that file's data added."""
+        if not (isinstance(value, dict) and reader.path_key in value):
+            return value
+        value = Map(value)
+        with _blaming(place := place_of(value, reader.path_key), reader.path_key):
+            path = os.path.normpath(self._path(_reference("file", value[reader.path_key]), place))
+            value[reader.path_key] = path
+            if (key := (reader, path, place.given_ns if place else 0)) in self._read:
+                value.setdefault(reader.data_key, self._read[key])
+            value.update(getattr(import_module(reader.module), reader.function)(dict(value)))
+        self._read[key] = value.get(reader.data_key)
+        return value
+
+    def _resolve_entry(self, parent: Map, key: str) -> None:
+        self._resolve(parent, key, lambda value, place: self.entry(key, value, place))
+
+    def _resolve(
+        self, parent: Map | Seq, key: Any, resolve: Callable[[Any, Place | None], Any]
+    ) -> None:
+        if isinstance(parent, list) or parent.get(key) is not None:
+            with _blaming(place := place_of(parent, key), key):
+                parent[key] = resolve(parent[key], place)
+
+    @contextmanager
+    def _opened(self, kind: str, reference: Any, place: Place | None) -> Iterator[tuple[str, Map]]:
+        """The name and the content of a catalog entry or a file, which must not lead to itself."""
+        reference = _reference(kind, reference)
+        path = self._path(reference, place)
+        key = (kind, path, reference, place.given_ns if place else 0)
+        if key not in self._read:
+            self._read[key] = self._find(kind, reference, path, place)
+        identity, name, document = self._read[key]
+        if identity in self._open or len(self._open) > MAX_CHAIN:
+            raise ScenarioError(
+                f"{quote(reference)} leads back to itself, or through more than {MAX_CHAIN} files. "
+                "Start from one that stands alone."
+            )
+        self._open.append(identity)
+        try:
+            yield name, document
+        finally:
+            self._open.pop()
+
+    def _find(
+        self, kind: str, reference: str, path: Path, place: Place | None
+    ) -> tuple[Hashable, str, Map]:
+        is_path = reference.lower().endswith(_SUFFIXES) or reference.startswith((".", "/", "~"))
+        if not is_path and (name := catalog.find(kind, reference)):
+            return (kind, name), name, catalog.document(kind, name)
+        if not (is_path or os.path.exists(path)):
+            choices = suggest(reference, catalog.entries(kind))
+            raise ScenarioError(f"there is no {kind} or file called {quote(reference)}. {choices}")
+        label = self._label(reference, place)
+        inside = {"model": "config.json", "scenario": "scenario.json"}.get(kind)
+        if inside and os.path.isfile(path / inside):
+            path, label = path / inside, os.path.join(label, inside)
+        if not os.path.exists(path):
+            raise ScenarioError(_no_such_file(label, place))
+        document = read_document(path, Place(label, None, path.parent), {"campaign": Map()})
+        if not isinstance(document, Map):
+            raise ScenarioError(
+                f"{label}:1: a {kind} is a mapping of keys to values, but this file holds "
+                f"{quote(document)}.",
+                placed=True,
+            )
+        stem = path.parent.name if path.name == inside else path.stem.removesuffix(".scenario")
+        return os.path.realpath(path), reference if kind == "system" else stem or kind, document
+
+    def _path(self, reference: str, place: Place | None) -> Path:
+        if "\0" in reference or len(reference) > 4096:
+            raise ScenarioError(f"{quote(reference)} cannot be the name of a file.")
+        folder = place.folder if place and place.folder else self.folder
+        path = folder / os.path.expanduser(reference)
+        unix = folder / reference.replace("\\", "/")
+        return unix if "\\" in reference and not os.path.exists(path) else path
+
+    def _label(self, reference: str, place: Place | None) -> str:
+        """A file as messages name it: the way there from where the user started."""
+        parent = os.path.dirname(place.label) if place and place.line else ""
+        return os.path.normpath(os.path.join(parent, os.path.expanduser(reference)))
+
+
+def _reference(kind: str, value: Any) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ScenarioError(f"give the name or the path of a {kind}, not {quote(value)}.")
+    return value.strip()
+
+
+def _date(value: Any, place: Place | None) -> str:
+    try:
+        moment = read_moment(str(value))
+    except ValueError as error:
+        raise ScenarioError(str(error)) from None
+    if moment is None or moment.time() != time():
+        raise ScenarioError(f"{quote(value)} is not a day. Write it like 2027-03-01.")
+    return moment.date().isoformat()
+
+
+def _without(mapping: dict[Any, Any], *keys: str) -> Map:
+    copy = Map(mapping)
+    for key in keys:
+        copy.pop(key, None)
+    return copy
+
+
+def _is_ours(model: dict[Any, Any]) -> bool:
+    return bool(model.keys() & {"layers", "hidden", STARTS_FROM["model"]})
+
+
+def _no_such_file(label: str, place: Place | None) -> str:
+    advice = "Check the path."
+    if place and place.line:
+        advice = "A relative path starts at the file that holds it."
+    return f"there is no file {label}. {advice}"
+
+
+def _laid_over(base: Map, own: Map) -> Map:
+    """`own` merged over `base`, without the sources that `base` gave for what `own` replaces."""
+    merged = merge(base, own)
+    if isinstance(sources := base.get("sources"), dict):
+        kept = {path: source for path, source in sources.items() if not _sets(own, str(path))}
+        merged["sources"] = merge({"sources": kept}, own)["sources"]
+    return merged
+
+
+def _sets(tree: Any, path: str) -> bool:
+    for key in path.split("."):
+        if not isinstance(tree, dict):
+            return True
+        if key not in tree:
+            return False
+        tree = tree[key]
+    return not isinstance(tree, dict)

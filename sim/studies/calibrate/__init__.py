@@ -1,0 +1,1 @@
+"""Predictions against measurements, and the constants that are fitted to them."""

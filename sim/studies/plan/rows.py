@@ -1,0 +1,92 @@
+"""From a layout's step to the whole job: the rows of a plan."""
+
+import math
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from sim.api import run
+from sim.spec.scenario import Scenario
+from sim.spec.training import TrainingJob
+from sim.studies.plan.search import Trial, with_job
+from sim.studies.plan.space import KEYS
+from sim.tables.columns import COLUMNS
+from sim.tables.costs import cluster_costs
+from sim.views.formats import records
+
+_TYPES = (
+    dict.fromkeys(KEYS, "int64")
+    | {"recompute": "object"}
+    | COLUMNS["jobs"]
+    | dict.fromkeys(("spares", "cluster_chips"), "int64")
+    | dict.fromkeys(("cluster_power_w", "cluster_cost_usd"), "float64")
+)
+
+
+class Design(NamedTuple):
+    """A layout with its chips and spares, and what came of it."""
+
+    row: dict[str, Any]
+    token_s: float
+    """The time for each token, over the whole job; infinite if it failed."""
+    most_down: int
+    """The most chips that were out of service at once."""
+    notes: list[str]
+
+
+def steps_only(scenario: Scenario, index: int) -> Scenario:
+    """The replay in which a job's layouts are compared. A campaign's job is alone and healthy."""
+    changes: dict[str, Any] = {"expect": {}, "cases": (), "sweep": {}, "timeline_ranks": ()}
+    if scenario.campaign:
+        job = scenario.jobs[index]
+        plain = {key: type(job).model_fields[key].default for key in job.campaign_keys}
+        plain["chips"] = job.chips_at_work(scenario.cluster.chips)
+        changes |= {"campaign": None, "faults": (), "jobs": (job.model_copy(update=plain),)}
+    return scenario.model_copy(update=changes)
+
+
+def whole_job(scenario: Scenario, index: int, trial: Trial) -> Design:
+    """Run the campaign with this layout or, without one, repeat its step to the job's end."""
+    job = scenario.jobs[index]
+    assert isinstance(job, TrainingJob)
+    tokens, most_down, notes = trial.layout.tokens(job), 0, trial.notes
+    if scenario.campaign:
+        changed = with_job(scenario, index, trial.layout.applied(job))
+        result = run(changed.model_copy(update={"expect": {}, "cases": (), "sweep": {}}))
+        name = result.jobs["name"] == job.name
+        if not name.any():  # a template for arrivals: only its copies run
+            return whole_job(scenario.model_copy(update={"campaign": None}), index, trial)
+        row = records(result.jobs[name])[0]
+        most_down, notes = int(result.occupancy["down_chips"].max()), result.notes
+        until_s = result.summary["simulated_s"] if math.isnan(row["end_s"]) else row["end_s"]
+        steps = row["steps_done"] if row["status"] != "failed" else 0
+    else:
+        steps = -(-job.tokens // tokens) if job.tokens else job.steps or 1
+        until_s = job.start + steps * trial.row["step_time_s"]
+        row = trial.row | {key: trial.row[key] * steps for key in ("cost_usd", "energy_j")}
+        row["end_s"] = until_s
+    usd_per_s, watts = cluster_rates(scenario)
+    row |= trial.layout._asdict() | {
+        "spares": job.spares if scenario.campaign else 0,
+        "cluster_chips": scenario.cluster.chips,
+        "cluster_power_w": watts,
+        "cluster_cost_usd": usd_per_s * (until_s - job.start),
+    }
+    token_s = (until_s - job.start) / (steps * tokens) if steps > 0 else math.inf
+    return Design(row, token_s, most_down, notes)
+
+
+def cluster_rates(scenario: Scenario) -> tuple[float, float]:
+    """The whole cluster's dollars a second, and its watts; NaN if unknown."""
+    costs = cluster_costs(scenario.cluster, 1.0, pd.DataFrame(columns=list(COLUMNS["breakdown"])))
+    usd, watts = (costs[key] for key in ("cost_usd", "peak_power_w"))
+    return math.nan if usd is None else usd, math.nan if watts is None else watts
+
+
+def as_table(designs: list[Design]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            name: pd.Series([design.row[name] for design in designs], dtype=dtype)
+            for name, dtype in _TYPES.items()
+        }
+    )

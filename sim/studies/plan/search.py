@@ -1,0 +1,231 @@
+"""The fastest layouts of a job on given chips, by branch and bound.
+
+Layouts wait in a heap under the best bound known for them. The one on top gets a tighter bound,
+and when there is none left, a simulation. The search ends when the top cannot beat what was found.
+"""
+
+import heapq
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from sim.api import run
+from sim.spec.base import Progress
+from sim.spec.errors import ScenarioError
+from sim.spec.scenario import Scenario
+from sim.spec.training import TrainingJob
+from sim.studies.plan.bounds import Bounds
+from sim.studies.plan.space import Candidate, Space
+from sim.views.formats import records
+from sim.workloads.training.memory import check_fit, memory, needed, rank_capacity
+from sim.workloads.training.step import Step
+
+_HASTE = (0, 0, 0, 0, 0.02, 0.02, 0.05, 0.05, 0.1, 0.2, 100)
+"""For each tenth of its time, by how much a search expects each further test to raise a bound.
+That brings forward the layouts that are nearly through, so that it has answers when time is up."""
+_GRACE = 1.5
+"""How far a search for a layout that is fast enough may overrun while it has none."""
+_FITS = 4
+"""The depth at which memory is checked."""
+_TIE = 1e-7
+"""Times this close, relative to each other, are equal."""
+
+_Bounded = Iterator[tuple[Candidate, float]]
+"""The layouts that pass a test, each with a bound on its step time."""
+
+
+class Timer:
+    """The time that a plan may take."""
+
+    def __init__(self, limit_s: float, progress: Progress | None) -> None:
+        self._limit_s, self._progress, self._start = limit_s, progress, time.perf_counter()
+
+    def used(self) -> float:
+        """The share of it that is gone."""
+        share = (time.perf_counter() - self._start) / self._limit_s
+        if self._progress:
+            self._progress("searching layouts", min(share, 1.0))
+        return share
+
+
+class Trial(NamedTuple):
+    """A layout that was simulated."""
+
+    token_s: float
+    """A step's time over its tokens."""
+    layout: Candidate
+    row: dict[str, Any]
+    """Its row of `jobs`, for one step."""
+    notes: list[str]
+
+
+@dataclass
+class Found:
+    trials: list[Trial] = field(default_factory=list)
+    """Fastest first."""
+    simulated: int = 0
+    unexplored_s: float = math.inf
+    """If time ran out: the least time for a token that an untried layout may have."""
+    refusal: ScenarioError | None = None
+    """Why the layout that came nearest to running could not. Its place is in the scenario."""
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+class _Entry(NamedTuple):
+    token_s: float
+    cp: int
+    """Of equally fast layouts, the one that splits sequences least comes first."""
+    layout: Candidate
+    depth: int
+    """How many of the search's tests it has been through."""
+
+
+def fastest(
+    scenario: Scenario,
+    index: int,
+    space: Space,
+    timer: Timer,
+    *,
+    top: int,
+    share: float = 1.0,
+    slowest_s: float = math.inf,
+) -> Found:
+    """The `top` layouts of job `index` in a replay, of those that need at most `slowest_s` for a
+    token. The search may take up to `share` of the time."""
+    return _Search(scenario, index, space, timer).run(top, share, slowest_s)
+
+
+def with_job(scenario: Scenario, index: int, job: TrainingJob) -> Scenario:
+    jobs = (*scenario.jobs[:index], job, *scenario.jobs[index + 1 :])
+    return scenario.model_copy(update={"jobs": jobs})
+
+
+class _Search:
+    def __init__(self, scenario: Scenario, index: int, space: Space, timer: Timer) -> None:
+        self.scenario, self.index, self.space, self.timer = scenario, index, space, timer
+        self.job = space.job.model_copy(update={"steps": 1, "tokens": None})
+        self.bounds = Bounds(scenario, index, self.job)
+        self.found = Found()
+        self._progress: Callable[..., Any] | None = None
+        self._nearest = (-1, 0.0)
+        self._tests = (
+            self._family,
+            self._exchanging,
+            self._pipelined,
+            self._staged,
+            self._chained,
+            self._simulated,
+        )
+
+    def run(self, top: int, share: float, slowest_s: float) -> Found:
+        found, start = self.found, self.timer.used()
+        families = self.space.families(self.bounds.ranks)
+        heap, haste = [(0.0, _Entry(0.0, x.cp, x, 0)) for x in families], 0.0
+        heapq.heapify(heap)
+
+        def bar() -> float:
+            """What a layout must beat to be listed."""
+            beaten = [trial.token_s * (1 - _TIE) for trial in found.trials[top - 1 : top]]
+            return min([slowest_s, *beaten])
+
+        def queued(entry: _Entry) -> tuple[float, _Entry]:
+            return entry.token_s * (1 + haste) ** (len(self._tests) - 1 - entry.depth), entry
+
+        def used(*_: object) -> float:
+            """The share of its time that is gone. It may overrun only to find any layout at all."""
+            gone = (self.timer.used() - start) / share
+            if gone >= 1 and (found.trials or (slowest_s < math.inf and gone >= _GRACE)):
+                raise _OutOfTime
+            return gone
+
+        self._progress = used
+        with suppress(_OutOfTime):
+            while heap and (haste or heap[0][0] <= bar()):
+                if (due := _HASTE[min(int(used() * 10), 10)]) > haste:
+                    haste = due
+                    heap = sorted(queued(entry) for _, entry in heap)
+                successors = self._advanced(heap[0][1]) if heap[0][1].token_s <= bar() else []
+                heapq.heappop(heap)
+                for successor in successors:
+                    heapq.heappush(heap, queued(successor))
+        if heap and (least := min(entry.token_s for _, entry in heap)) <= bar():
+            found.unexplored_s = least
+        found.trials = [trial for trial in found.trials[:top] if trial.token_s <= slowest_s]
+        return found
+
+    def _advanced(self, entry: _Entry) -> list[_Entry]:
+        """What is left of an entry after its next test."""
+        try:
+            bounds = list(self._tests[entry.depth](entry.layout))
+        except ScenarioError as error:
+            self._refused(error, entry.depth)
+            return []
+        depth = entry.depth + 1
+        return [
+            _Entry(max(_rounded(seconds / x.tokens(self.job)), entry.token_s), x.cp, x, depth)
+            for x, seconds in bounds
+        ]
+
+    def _family(self, family: Candidate) -> _Bounded:
+        yield family, self.bounds.computing(family, self.space.layer_work)
+
+    def _exchanging(self, family: Candidate) -> _Bounded:
+        seconds = self.bounds.exchanging(family)
+        for chunks in self.space.interleavings(family):
+            yield family._replace(virtual_stages=chunks), seconds
+
+    def _pipelined(self, layout: Candidate) -> _Bounded:
+        zeros = self.space.zeros(layout)
+        if self._may_fit(self.bounds.step(layout._replace(zero=max(zeros)))):
+            seconds = self.bounds.pipelined(layout)
+            for zero in zeros:
+                yield layout._replace(zero=zero), seconds
+
+    def _staged(self, layout: Candidate) -> _Bounded:
+        if self._may_fit(step := self.bounds.step(layout)):
+            yield layout, self.bounds.staged(step)
+
+    def _chained(self, layout: Candidate) -> _Bounded:
+        step = self.bounds.step(layout)
+        check_fit(step, memory(step))
+        yield layout, self.bounds.critical_path(step)
+
+    def _simulated(self, layout: Candidate) -> _Bounded:
+        scenario = with_job(self.scenario, self.index, layout.applied(self.job))
+        result = run(scenario, progress=self._progress)
+        self.found.simulated += 1
+        row = records(result.jobs)[self.index]
+        if row["status"] == "failed":
+            raise ScenarioError(f"it fails: {row['reason']}")
+        self.found.trials.append(Trial(1 / row["tokens_per_s"], layout, row, result.notes))
+        self.found.trials.sort(key=lambda x: (_rounded(x.token_s), x.layout.cp, x.layout))
+        yield from ()
+
+    def _may_fit(self, step: Step) -> bool:
+        """Judged by the first stage, without its buffers: all else shrinks as ZeRO rises."""
+        parts = needed(step, 0)
+        if (fill := (sum(parts.values()) - parts["buffers"]) / rank_capacity(step)) <= 1:
+            return True
+        if (_FITS, -fill) > self._nearest:  # keep the message of the one that overflows least
+            try:
+                check_fit(step, memory(step))
+            except ScenarioError as error:
+                self._refused(error, _FITS, -fill)
+        return False
+
+    def _refused(self, error: ScenarioError, depth: int, nearness: float = -math.inf) -> None:
+        if (depth, nearness) > self._nearest:
+            self._nearest = depth, nearness
+            elsewhere = error.placed or error.at[:1] in (("cluster",), ("jobs",))
+            self.found.refusal = error if elsewhere else error.under("jobs", self.index)
+
+
+def _rounded(seconds: float) -> float:
+    """Without the last digits, in which times that are equal on paper can differ."""
+    return float(f"{seconds:.8g}")

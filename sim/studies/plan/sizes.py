@@ -1,0 +1,232 @@
+"""How many chips and spares a job needs to keep within limits.
+
+Speed does not rise steadily with size, as some sizes have no good layout. So sizes are not
+bisected but visited from round to odd, and the bounds on step times dismiss most of them at once.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count, groupby
+
+from sim.spec.cluster import MAX_RANKS
+from sim.spec.errors import ScenarioError
+from sim.spec.scenario import Scenario
+from sim.studies.plan.limits import Limits
+from sim.studies.plan.rows import Design, cluster_rates, steps_only, whole_job
+from sim.studies.plan.search import Timer, Trial, fastest
+from sim.studies.plan.space import Space
+
+MOST_CHIPS = 1 << 19
+"""The largest job that is tried, unless the scenario's cluster is larger."""
+_SHARE = 0.15
+"""Of the time, for the layouts of one size."""
+_LUCK = 1.02
+"""By how much a job's goodput may exceed what another size's suggests."""
+_WORTHLESS = 1.01
+"""Spares that shorten a job by less than this factor are left out."""
+
+
+@dataclass
+class Sized:
+    designs: list[Design] = field(default_factory=list)
+    """Those that meet the limits, best first."""
+    nearest: Design | None = None
+    """Of the others, the one that misses by least."""
+    largest: int = 0
+    """The most chips that any layout could use."""
+    complete: bool = True
+    """Whether every size was searched to the end."""
+    refusal: ScenarioError | None = None
+    """Why some layout did not run."""
+
+
+def right_size(scenario: Scenario, space: Space, limits: Limits, seeds: int, timer: Timer) -> Sized:
+    """With a deadline, the fewest chips that meet the limits; without, the fastest that do."""
+    return _Sizing(scenario, space, limits, seeds, timer).run()
+
+
+class _Sizing:
+    def __init__(
+        self, scenario: Scenario, space: Space, limits: Limits, seeds: int, timer: Timer
+    ) -> None:
+        self.space, self.limits, self.seeds, self.timer = space, limits, seeds, timer
+        self.job, self.cluster = space.job, scenario.cluster
+        self.hurried = limits.deadline_s < math.inf
+        campaign = scenario.campaign
+        if campaign:
+            duration = campaign.duration
+            if self.job.tokens or self.job.steps:
+                duration = 2 * limits.deadline_s if self.hurried else None
+            alone = {"job_log": None, "arrivals": None, "duration": duration}
+            campaign = campaign.model_copy(update=alone)
+        self.scenario = scenario.model_copy(update={"campaign": campaign, "faults": ()})
+        batch_tokens = (self.job.global_batch or 0) * self.job.seq_len
+        self.tokens = self.job.tokens or (self.job.steps or 0) * batch_tokens
+        self._node_rates = cluster_rates(self._on(1))
+        self.sized = Sized()
+        self._goodput: dict[int, float] = {}
+
+    def run(self) -> Sized:
+        sized, sizes = self.sized, self._sizes()
+        sized.largest = max(sizes, default=0)
+        for chips in _round_to_odd(sizes, descending=not self.hurried):
+            if self.timer.used() >= 1 and (sized.designs or self.timer.used() >= 1.2):
+                sized.complete = False
+                break
+            if self._may_win(chips):
+                self._try(chips, self._slowest_s(chips))
+        if not (sized.designs or sized.nearest):
+            self._come_near(sizes)
+        return sized
+
+    def _come_near(self, sizes: list[int]) -> None:
+        """The bounds have ruled everything out. Show what one likely size would come to."""
+        own = self.job.chips_held(self.cluster.chips)
+        powered = [x for x in sizes if not self._rates(x)[1] > self.limits.power_w] or sizes[:3]
+        nearby = sorted(powered, key=lambda x: abs(math.log2(x / own)) - _roundness(x) / 3)
+        for chips in (*nearby[:3], own):
+            if not self.sized.nearest:
+                self._try(chips, math.inf)
+
+    def _sizes(self) -> list[int]:
+        """Whole nodes, or less than one."""
+        cluster, per_chip = self.cluster, self.cluster.ranks_per_chip
+        most = min(max(MOST_CHIPS, cluster.chips), MAX_RANKS // per_chip // 2)
+        if cluster.nic is None:
+            most = max(cluster.domain_chips, cluster.chips)
+        for tier in cluster.tiers:
+            if isinstance(tier.nodes, tuple):
+                most = min(most, sum(tier.nodes) * cluster.node_chips)
+        found = sorted(x // per_chip for x in self.space.sizes(most * per_chip) if not x % per_chip)
+        whole = [x for x in found if x < cluster.node_chips or not x % cluster.node_chips]
+        return whole or found
+
+    def _may_win(self, chips: int) -> bool:
+        if self._rates(chips)[1] > self.limits.power_w:
+            return False
+        if self.hurried and self.sized.designs:
+            return bool(chips < self.sized.designs[0].row["cluster_chips"])
+        return True
+
+    def _slowest_s(self, chips: int) -> float:
+        """The most time for a token with which this size could still be the answer."""
+        allowed_s = self.limits.deadline_s - self.job.start
+        if self.limits.budget_usd < math.inf:
+            allowed_s = min(allowed_s, self.limits.budget_usd / self._rates(chips)[0])
+        token_s = allowed_s / (self.tokens or 1)
+        if self.sized.designs and not self.hurried:
+            token_s = min(token_s, self.sized.designs[0].token_s)
+        # What failures cost grows with the size, but no faster than in proportion.
+        size = min(self._goodput, key=lambda x: abs(math.log(x / chips)), default=chips)
+        goodput = 1 - (1 - self._goodput.get(size, 1.0)) * min(chips / size, 1.0)
+        return token_s * min(goodput * _LUCK, 1.0)
+
+    def _try(self, chips: int, slowest_s: float) -> None:
+        sized = self.sized
+        try:
+            replay = steps_only(self._on(chips), 0)
+            found = fastest(
+                replay, 0, self.space, self.timer, top=1, share=_SHARE, slowest_s=slowest_s
+            )
+            sized.complete &= found.unexplored_s == math.inf
+            sized.refusal = found.refusal or sized.refusal
+            for trial in found.trials:
+                self._staff(chips, trial)
+        except ScenarioError as error:
+            sized.refusal = error
+
+    def _staff(self, chips: int, trial: Trial) -> None:
+        """Run it with spares to spare, and then with ever fewer than it had a use for."""
+        campaign, unit = self.scenario.campaign, self._spare_unit(trial)
+        plenty = (chips // 4 // unit + 4) * unit if campaign and campaign.failures else 0
+        while plenty and not self._has_room(chips + plenty):
+            plenty = max(plenty - unit * (plenty // unit // 50 + 1), 0)
+        designs = [self._design(chips, plenty, trial)]
+        if designs[0].token_s < math.inf:
+            self._goodput[chips] = trial.token_s / designs[0].token_s
+        elif self.hurried:  # it was cut off at twice the deadline
+            self._goodput[chips] = trial.token_s * self.tokens / self.limits.deadline_s
+        if plenty and not self._late(designs[0]):
+            useful = -(-designs[0].most_down // self.cluster.node_chips)
+            units = min(useful, plenty // unit - 1)
+            while units >= 0:
+                designs.append(self._design(chips, units * unit, trial))
+                if self._late(designs[-1]) or designs[-1].token_s > 1.5 * designs[0].token_s:
+                    break
+                units = units * 2 // 3 if units else -1
+        self._keep(designs)
+
+    def _keep(self, designs: list[Design]) -> None:
+        sized = self.sized
+        if met := [design for design in designs if not self.limits.missed(design.row)]:
+            enough_s = math.inf if self.hurried else min(x.token_s for x in met) * _WORTHLESS
+            leanest = min((x for x in met if x.token_s <= enough_s), key=lambda x: x.row["spares"])
+            sized.designs = sorted([*sized.designs, leanest], key=self._rank)
+        else:
+            sized.nearest = min(filter(None, [*designs, sized.nearest]), key=self._excess)
+
+    def _rank(self, design: Design) -> tuple[float, float]:
+        chips, token_s = design.row["cluster_chips"], float(f"{design.token_s:.8g}")
+        return (chips, token_s) if self.hurried else (token_s, chips)
+
+    def _excess(self, design: Design) -> float:
+        values = (design.row[key] for key in ("end_s", "cluster_power_w", "cluster_cost_usd"))
+        ratios = (x / most for x, most in zip(values, self.limits, strict=True) if most < math.inf)
+        return max(math.inf if math.isnan(ratio) else ratio for ratio in ratios)
+
+    def _late(self, design: Design) -> bool:
+        return self.hurried and not design.row["end_s"] <= self.limits.deadline_s
+
+    def _design(self, chips: int, spares: int, trial: Trial) -> Design:
+        """The worst of the seeds."""
+        scenario = self._on(chips, spares)
+        seeds = range(scenario.seed, scenario.seed + (self.seeds if scenario.campaign else 1))
+        runs = [whole_job(scenario.model_copy(update={"seed": x}), 0, trial) for x in seeds]
+        worst = max(runs, key=lambda design: design.token_s)
+        return worst._replace(most_down=max(design.most_down for design in runs))
+
+    def _spare_unit(self, trial: Trial) -> int:
+        """What one failure can cost: a node, a tensor-parallel group, or a whole domain."""
+        cluster, campaign = self.cluster, self.scenario.campaign
+        group = math.gcd(-(-trial.layout.tp // cluster.ranks_per_chip), cluster.domain_chips)
+        if campaign:
+            kinds = campaign.failures if isinstance(campaign.failures, tuple) else ()
+            if "domain" in (campaign.takes_out, *(kind.takes_out for kind in kinds)):
+                group = cluster.domain_chips
+        return math.lcm(group, cluster.node_chips)
+
+    def _has_room(self, chips: int) -> bool:
+        cluster = self.cluster.model_copy(update={"chips": chips})
+        listed = [sum(x.nodes) for x in cluster.tiers if isinstance(x.nodes, tuple)]
+        wired = cluster.nic is not None or chips <= cluster.domain_chips
+        fits = wired and cluster.nodes <= min(listed, default=math.inf)
+        return fits and not self._rates(chips)[1] > self.limits.power_w
+
+    def _rates(self, chips: int) -> tuple[float, float]:
+        """The dollars a second and the watts of the nodes that hold so many chips."""
+        nodes = -(-chips // self.cluster.node_chips)
+        return nodes * self._node_rates[0], nodes * self._node_rates[1]
+
+    def _on(self, chips: int, spares: int = 0) -> Scenario:
+        """The job alone, on a cluster of just this size."""
+        job = self.job.model_copy(update={"chips": chips, "spares": spares})
+        cluster = self.cluster.model_copy(update={"chips": chips + spares})
+        return self.scenario.model_copy(update={"cluster": cluster, "jobs": (job,)})
+
+
+def _roundness(chips: int) -> int:
+    """How many times it can be halved."""
+    return (chips & -chips).bit_length()
+
+
+def _round_to_odd(sizes: list[int], *, descending: bool) -> Iterator[int]:
+    """The roundest size of each doubling, then of each half of a doubling, and so on."""
+    left = list(sizes)
+    for level in count():
+        if not left:
+            return
+        spans = groupby(left, key=lambda chips: math.floor(math.log2(chips) * 2**level))
+        chosen = [max(span, key=_roundness) for _, span in spans]
+        yield from sorted(chosen, reverse=descending)
+        left = sorted(set(left).difference(chosen))

@@ -1,0 +1,1 @@
+"""A model's matrices, and the time of the kernels that run them."""

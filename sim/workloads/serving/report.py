@@ -1,0 +1,122 @@
+"""What a served job comes to: its row of `jobs`, its `requests` and its `memory`."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.workloads.models.shapes import Cut, parameters, stack
+from sim.workloads.program import Findings, Row
+from sim.workloads.serving.deployment import Deployment
+from sim.workloads.serving.server import Shift
+
+Floats = NDArray[np.float64]
+
+
+def findings(deployment: Deployment, shifts: Sequence[Shift], seconds: float | None) -> Findings:
+    """`shifts` has one for each server that got requests. A job that failed has no `seconds`."""
+    job, cluster, layout = deployment.job, deployment.cluster, deployment.layout
+    requests = _requests(deployment, shifts)
+    peak = max(sum(lane.peak for lane in shift.lanes) for shift in shifts) / layout.unit_replicas
+    stages = [deployment.memory(stage, peak) for stage in deployment.stages]
+    room = deployment.cache_tokens
+    columns: dict[str, object] = {
+        "parameters": parameters(job.model),
+        "layout": layout.describe(cluster.ranks_per_chip, cluster.node_chips, cluster.domain_chips),
+        "memory_bytes": max(sum(parts.values()) for parts in stages),
+        "cache_tokens": math.floor(room) if room < math.inf else None,
+        "peak_cache_share": min(peak / room, 1.0) if room < math.inf else None,
+        "preemptions": requests["preemptions"].sum(),
+    }
+    if seconds:
+        for stem in ("ttft", "tpot", "latency"):
+            times = requests[f"{stem}_s"][~np.isnan(requests[f"{stem}_s"])]
+            for suffix, share in (("s", 50), ("p90_s", 90), ("p99_s", 99)) if times.size else ():
+                columns[f"{stem}_{suffix}"] = np.percentile(times, share)
+        columns |= _rates(deployment, shifts, seconds)
+    values = zip(*(column.tolist() for column in requests.values()), strict=True)
+    rows: dict[str, Sequence[Row]] = {
+        "requests": [dict(zip(requests, row, strict=True)) for row in values],
+        "memory": [
+            {"stage": stage, "part": part, "size_bytes": size}
+            for stage, parts in enumerate(stages)
+            for part, size in parts.items()
+        ],
+    }
+    return Findings(columns, rows, _notes(deployment, requests["wait_s"]))
+
+
+def _requests(deployment: Deployment, shifts: Sequence[Shift]) -> dict[str, NDArray[np.number]]:
+    demand, servers = deployment.demand, deployment.servers
+    index = np.arange(len(demand.prompt))
+    start, first, end, preemptions = gathered = np.empty((4, len(index)))
+    for server, shift in enumerate(shifts):
+        queue = shift.queue
+        mine = (queue.start_s, shift.first_token_s, shift.end_s, queue.preemptions)
+        gathered[:, server::servers] = mine
+    later = np.where(demand.output > 1, demand.output - 1, np.nan)
+    return {
+        "request": index,
+        "replica": index % servers,
+        "prompt_tokens": demand.prompt,
+        "output_tokens": demand.output,
+        "preemptions": preemptions.astype(np.int64),
+        "arrival_s": demand.arrival_s,
+        "start_s": start,
+        "first_token_s": first,
+        "end_s": end,
+        "wait_s": start - demand.arrival_s,
+        "ttft_s": first - demand.arrival_s,
+        "tpot_s": (end - first) / later,
+        "latency_s": end - demand.arrival_s,
+    }
+
+
+def _rates(deployment: Deployment, shifts: Sequence[Shift], seconds: float) -> dict[str, object]:
+    job, cluster, demand = deployment.job, deployment.cluster, deployment.demand
+    iterations = sum(shift.iterations for shift in shifts)
+    decoding = sum(shift.decoding for shift in shifts) * deployment.layout.unit_replicas
+    chips = deployment.layout.ranks / cluster.ranks_per_chip
+    return {
+        "tokens_per_s": float(demand.output.sum()) / seconds,
+        "requests_per_s": job.requests.count / seconds,
+        "iteration_s": sum(shift.busy_s for shift in shifts) / iterations,
+        "mean_batch": sum(shift.decodes for shift in shifts) / decoding if decoding else None,
+        "mfu": _flops(deployment) / (seconds * chips * cluster.chip.flops[job.weight_precision]),
+    }
+
+
+def _flops(deployment: Deployment) -> float:
+    """The products that the answers need. Masked scores and recomputation do not count."""
+    whole, demand = stack(deployment.job.model, Cut()), deployment.demand
+    tokens = demand.final.astype(np.float64)
+    scores = next(part.scores for part in whole.blocks[0].parts if part.scores)
+    past = np.maximum(tokens - (scores.window or math.inf), 0.0)
+    pairs = float((tokens**2 - scores.windowed * past**2).sum()) / 2
+    return (
+        sum(layer.product_flops(1) for layer in whole.blocks) * float(tokens.sum())
+        + whole.head.product_flops(1) * float(demand.output.sum())
+        + len(whole.blocks) * scores.flops(pairs, 1)
+    )
+
+
+def _notes(deployment: Deployment, wait_s: NDArray[np.number]) -> list[str]:
+    job, cluster, demand = deployment.job, deployment.cluster, deployment.demand
+    software, notes = job.software or cluster.software, []
+    if software.real_kernels and cluster.chip.name not in software.serving.measured_on:
+        notes.append(
+            f"No serving times of {software.name} on {cluster.chip.name} were fitted, so those of "
+            f'job "{job.name}" are extrapolated. `ultrasim calibrate` takes measured ones.'
+        )
+    if job.model.vision:
+        notes.append(f'Job "{job.name}" holds its vision tower, but its prompts are only text.')
+    if (unused := deployment.servers - job.requests.count) > 0:
+        notes.append(f'Job "{job.name}" has no request for {unused:,} of its replicas.')
+    span, tenth = demand.arrival_s[-1] - demand.arrival_s[0], len(wait_s) // 10
+    if span and tenth >= 5 and (rise := wait_s[-tenth:].min() - wait_s[:tenth].mean()) > span / 20:
+        notes.append(
+            f'Job "{job.name}" falls behind its requests: the last wait {rise:,.3g} s longer than '
+            "the first, so its latencies grow with `count`. Lower the rate or add replicas."
+        )
+    return notes

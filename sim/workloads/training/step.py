@@ -1,0 +1,201 @@
+"""A training job with every default settled: its layout, its batch and each stage's layers."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+from sim.spec.chip import VALUE_BYTES
+from sim.spec.cluster import Cluster
+from sim.spec.errors import ScenarioError
+from sim.spec.software import Software
+from sim.spec.training import TrainingJob
+from sim.workloads.layout import Circle, Layout, check_heads, lay_out
+from sim.workloads.models.shapes import Cut, Layer, Stack, stack
+
+MAX_TURNS = 1_000_000
+"""The most passes of microbatches through chunks that one replica's step may have."""
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    job: TrainingJob
+    cluster: Cluster
+    software: Software
+    layout: Layout
+    cut: Cut
+    micro_batches: int
+    """In a step of one replica."""
+    chunks: tuple[tuple[Layer, ...], ...]
+    """The model in order. Stage s holds chunks s, s + pp, s + 2 pp and so on."""
+    tied: int
+    """The parameters that the first and the last chunk both hold."""
+
+    @property
+    def virtual_stages(self) -> int:
+        return len(self.chunks) // self.layout.pp
+
+    @property
+    def global_batch(self) -> int:
+        return self.micro_batches * self.job.micro_batch * self.layout.dp
+
+    @property
+    def tokens(self) -> int:
+        return self.global_batch * self.job.seq_len
+
+    @property
+    def steps(self) -> int | None:
+        """How many steps the job asks for, if it says."""
+        return -(-self.job.tokens // self.tokens) if self.job.tokens else self.job.steps
+
+    @property
+    def gradient_bytes(self) -> float:
+        """A profile's default never makes gradients narrower than the weights."""
+        job, default = self.job, self.software.gradient_precision
+        if job.gradient_precision:
+            return VALUE_BYTES[job.gradient_precision]
+        return max(VALUE_BYTES[default], job.value_bytes) if default else job.value_bytes
+
+    @property
+    def overlap_gradients(self) -> bool:
+        asked = self.job.overlap_gradients
+        return self.software.overlap_gradients if asked is None else asked
+
+    @property
+    def prefetch(self) -> bool:
+        asked = self.job.prefetch
+        return (self.job.parallel.zero == 3 or self.software.prefetch) if asked is None else asked
+
+    def rank_tokens(self, layer: Layer) -> float:
+        """The tokens of a microbatch that one tensor-parallel group passes through `layer`."""
+        return self.job.micro_batch * (layer.tokens or self.job.seq_len) / self.layout.cp
+
+    def held(self, layer: Layer) -> dict[Circle, int]:
+        """A rank's parameters in `layer`, by the group that has copies of them."""
+        shared = self.tied if layer.name == "head" and self.layout.pp == 1 else 0
+        experts = layer.expert_parameters
+        counts: dict[Circle, int] = {"dp": layer.parameters - shared - experts}
+        return counts | {"expert_dp": experts} if experts else counts
+
+    @cached_property
+    def chunk_counts(self) -> tuple[Counter[Layer], ...]:
+        return tuple(map(Counter, self.chunks))
+
+    @cached_property
+    def stage_parameters(self) -> tuple[Counter[Circle], ...]:
+        """What `held` comes to on each stage."""
+        totals = tuple(Counter[Circle]() for _ in range(self.layout.pp))
+        for index, counts in enumerate(self.chunk_counts):
+            for layer, times in counts.items():
+                for circle, count in self.held(layer).items():
+                    totals[index % self.layout.pp][circle] += count * times
+        return totals
+
+    def share(self, stage: int, sharded_from: int) -> float:
+        """The parameters for which a rank keeps what ZeRO shards from that stage of ZeRO on."""
+        sharded = self.job.parallel.zero >= sharded_from
+        counts = self.stage_parameters[stage].items()
+        return sum(n / (self.layout.sizes[circle] if sharded else 1) for circle, n in counts)
+
+
+def settle(job: TrainingJob, cluster: Cluster, chips: int) -> Step:
+    """Check that a job can run on this many chips, memory apart."""
+    parallel, model = job.parallel, job.model
+    check_heads(model, parallel.tp)
+    layout = lay_out(parallel, model, chips * cluster.ranks_per_chip, job.name)
+    _check_sequence(job)
+    software = job.software or cluster.software
+    imbalance = job.routing_imbalance if layout.ep > 1 else 1.0
+    cut = Cut(layout.tp, layout.ep, layout.expert_tp, parallel.sequence_parallel, imbalance)
+    layers = stack(model, cut)
+    sizes = _chunk_sizes(job, software, layers)
+    chunks = [layers.blocks[a:b] for a, b in pairwise(accumulate(sizes, initial=0))]
+    chunks[0] = layers.entry + chunks[0]
+    chunks[-1] += (layers.head,)
+    micro_batches = _micro_batches(job, layout.dp)
+    if micro_batches * len(chunks) > MAX_TURNS:
+        raise ScenarioError(
+            f"a step of {micro_batches:,} microbatches through {len(chunks):,} chunks of layers is "
+            f"more than the {MAX_TURNS:,} passes that can be replayed. Use a smaller batch or a "
+            "larger micro_batch.",
+            ("global_batch" if job.global_batch else "micro_batches",),
+        )
+    return Step(job, cluster, software, layout, cut, micro_batches, tuple(chunks), layers.tied)
+
+
+def _micro_batches(job: TrainingJob, dp: int) -> int:
+    if job.global_batch is None:
+        return job.micro_batches or 1
+    together = dp * job.micro_batch
+    count, left = divmod(job.global_batch, together)
+    if left:
+        near = " or ".join(f"{n * together:,}" for n in (count, count + 1) if n)
+        raise ScenarioError(
+            f"global_batch {job.global_batch:,} is not a multiple of dp {dp:,} × micro_batch "
+            f"{job.micro_batch} = {together:,}. Use {near}, or give `micro_batches` instead.",
+            ("global_batch",),
+        )
+    return count
+
+
+def _check_sequence(job: TrainingJob) -> None:
+    model, parallel = job.model, job.parallel
+    if parallel.cp > job.seq_len:
+        raise ScenarioError(
+            f"cp {parallel.cp} cannot split a sequence of {job.seq_len} tokens. Lower it.",
+            ("parallel", "cp"),
+        )
+    if job.routing_imbalance > 1 and not model.routed:
+        raise ScenarioError(
+            "`routing_imbalance` needs a mixture of experts, but the model is dense. Leave it out.",
+            ("routing_imbalance",),
+        )
+    vision = model.vision
+    if vision and (tokens := vision.images * vision.patches // vision.merge) > job.seq_len:
+        raise ScenarioError(
+            f"the images of a sequence make {tokens:,} tokens, but seq_len is {job.seq_len:,} and "
+            "includes them. Raise it, or lower the model's vision.images or vision.patches.",
+            ("seq_len",),
+        )
+
+
+def _chunk_sizes(job: TrainingJob, software: Software, layers: Stack) -> Iterable[int]:
+    """How many of the model's layers each chunk gets."""
+    parallel, total = job.parallel, len(layers.blocks)
+    count = parallel.pp * parallel.virtual_stages
+    chunks = f"pp {parallel.pp}"
+    if parallel.virtual_stages > 1:
+        chunks += f" × virtual_stages {parallel.virtual_stages}"
+    split = software.split if parallel.split is None else parallel.split
+    if isinstance(split, tuple):
+        if len(split) != count or sum(split) != total:
+            raise ScenarioError(
+                f"`split` has {len(split)} numbers that sum to {sum(split)}, but {chunks} and the "
+                f"model need {count} that sum to {total}.",
+                ("parallel", "split"),
+            )
+        return split
+    if count > total:
+        raise ScenarioError(
+            f"{chunks} needs at least {count} layers, but the model has {total}. Use fewer stages.",
+            ("parallel", "virtual_stages" if parallel.pp <= total else "pp"),
+        )
+    if split == "balanced":
+        return _balanced(layers, count, job.seq_len)
+    size, extra = divmod(total, count)
+    first = 1 if extra < count - 1 else 0  # spare the chunks with the head and the embedding
+    return [size + (first <= index < first + extra) for index in range(count)]
+
+
+def _balanced(layers: Stack, count: int, seq_len: int) -> list[int]:
+    """Give each layer to the chunk in whose even share of the products with weights it starts."""
+    flops = {layer: layer.product_flops(seq_len) for layer in dict.fromkeys(layers.layers)}
+    whole = sum(flops[layer] for layer in layers.layers)
+    before = sum(flops[layer] for layer in layers.entry)
+    sizes = [0] * count
+    for layer in layers.blocks:
+        sizes[max(math.ceil(before * count / whole - 1e-9) - 1, 0)] += 1
+        before += flops[layer]
+    return sizes

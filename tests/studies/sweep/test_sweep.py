@@ -1,0 +1,190 @@
+import os
+import signal
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pandas as pd
+import paper
+import pytest
+
+import sim
+from sim.studies import sweep as sweeping
+
+SIZES = {"jobs.sum.size": ["1 GB", "2 GB", "heavy"], "cluster.chips": [4, 8]}
+# A ring sends 2(n - 1)/n of the buffer through a port of 100 GB/s.
+TIMES = [0.015, 0.0175, 0.030, 0.035]
+forks = pytest.mark.skipif(sys.platform != "linux", reason="workers must inherit a patch")
+
+
+def same(one, other):
+    pd.testing.assert_frame_equal(*(t.drop(columns="summary.wall_s") for t in (one, other)))
+
+
+@pytest.fixture(scope="module")
+def table():
+    return sim.sweep(paper.ring(), SIZES, workers=1)
+
+
+def test_one_row_for_each_point_in_order_and_a_refused_point_is_a_row(table):
+    assert list(table.columns[:3]) == ["jobs.sum.size", "cluster.chips", "name"]
+    assert table["time_s"][:4].tolist() == pytest.approx(TIMES)
+    assert table["summary.chips"][:4].tolist() == [4, 8, 4, 8]
+    assert table["error"][:4].tolist() == [""] * 4
+    assert table["error"][4:].str.contains("is not a size").all()
+
+
+def test_the_table_is_the_same_wherever_it_runs(table):
+    same(sim.sweep(paper.ring(), SIZES, workers=2), table)
+    with ThreadPoolExecutor(2) as executor:
+        same(sim.sweep(paper.ring(), SIZES, executor=executor), table)
+
+
+def test_dask_workers_need_no_file_and_one_may_die(table, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    system = paper.write(tmp_path / "system.yaml", paper.cluster())
+    scenario = sim.load(paper.ring(cluster={"system": system}))
+    system.unlink()
+    local = {"host": "127.0.0.1", "processes": True, "dashboard_address": None}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        same(sim.sweep(scenario, SIZES, scheduler=cluster.scheduler_address), table)
+        victims = list(client.run(os.getpid).values())[:1]
+
+        def kill_one(what, share):
+            while victims:
+                os.kill(victims.pop(), signal.SIGKILL)
+
+        same(sim.sweep(scenario, SIZES, executor=client, progress=kill_one), table)
+
+
+def test_an_unreachable_scheduler(monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr("sim.studies.sweep.workers.CONNECT_TIMEOUT_S", 0.2)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
+        with pytest.raises(sim.ScenarioError, match=f"cannot reach a Dask scheduler at {address}"):
+            sim.sweep(paper.ring(), SIZES, scheduler=address)
+
+
+def test_cases_are_crossed_with_the_grid_and_bring_their_expectations():
+    cases = [
+        {"name": "small", "set": {"cluster.chips": 4}},
+        {"name": "full", "expect": {"jobs.sum.time_s": {"max": "20 ms"}}},
+    ]
+    expect = {"jobs.sum.time_s": {"min": "16 ms"}}
+    scenario = paper.ring(cases=cases, expect=expect, sweep={"jobs.sum.size": ["1 GB", "2 GB"]})
+    table = sim.sweep(scenario, workers=1)
+    assert table["case"].tolist() == ["small", "small", "full", "full"]
+    assert table["time_s"].tolist() == pytest.approx([0.015, 0.030, 0.0175, 0.035])
+    assert (table["missed"] != "").tolist() == [True, False, False, True]
+    assert len(sim.sweep(scenario, {"jobs.sum.size": ["1 MB"]}, workers=1)) == 2
+
+
+@pytest.mark.parametrize(
+    ("vary", "keys", "said"),
+    [
+        ({"cluster.chps": [4, 8]}, {}, 'Did you mean "chips"'),
+        ({"seed": 3}, {}, "list of values"),
+        ({"seed": "01"}, {}, "list of values"),
+        ({"seed": []}, {}, "empty"),
+        ({"name": ["a"]}, {}, "cannot be varied"),
+        ({}, {"workers": 0}, "from 1 to"),
+        ({}, {"workers": 2, "scheduler": "x"}, "only one"),
+    ],
+)
+def test_bad_sweeps(vary, keys, said):
+    with pytest.raises(sim.ScenarioError, match=said):
+        sim.sweep(paper.ring(), vary, **keys)
+
+
+@forks
+def test_a_dead_worker_loses_nothing_and_a_deadly_point_is_a_row(monkeypatch, tmp_path):
+    def dying(scenario):
+        if scenario.seed == 3 or (scenario.seed == 1 and not (tmp_path / "died").exists()):
+            (tmp_path / "died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return sim.run(scenario)
+
+    monkeypatch.setattr(sweeping, "run", dying)
+    table = sim.sweep(paper.ring(), {"seed": range(6)}, workers=2)
+    assert table["error"].str.contains("worker died").tolist() == [i == 3 for i in range(6)]
+    assert table["time_s"].dropna().tolist() == pytest.approx([0.0175] * 5)
+
+
+KILLED = """
+import os, signal, sim
+def progress(what, share):
+    if share >= 0.5:
+        os.kill(os.getpid(), signal.{})
+sim.sweep("ring.yaml", {{"seed": range(6)}}, workers=2, out="out", progress=progress)
+"""
+
+
+@pytest.mark.parametrize("how", ["SIGKILL", "SIGINT"])
+def test_a_killed_sweep_resumes_and_leaves_no_worker(monkeypatch, tmp_path, how):
+    monkeypatch.chdir(tmp_path)
+    paper.write(tmp_path / "ring.yaml", paper.ring())
+    # The pipes close only once every worker that inherited them has ended.
+    killed = subprocess.run(
+        [sys.executable, "-c", KILLED.format(how)], capture_output=True, timeout=120
+    )
+    assert killed.returncode == -getattr(signal, how)
+
+    ran = []
+    monkeypatch.setattr(sweeping, "run", lambda scenario: ran.append(1) or sim.run(scenario))
+    table = sim.sweep("ring.yaml", {"seed": range(6)}, workers=1, out="out")
+    assert len(ran) == 3
+    assert table["time_s"].tolist() == pytest.approx([0.0175] * 6)
+    pd.testing.assert_frame_equal(sim.sweep("ring.yaml", {"seed": range(6)}, out="out"), table)
+
+    paper.write(tmp_path / "ring.yaml", paper.ring(cluster=paper.cluster(chips=4)))
+    changed = sim.sweep("ring.yaml", {"seed": [0]}, out="out")
+    assert changed["time_s"].tolist() == pytest.approx([0.015])
+
+
+def test_intervals_are_students():
+    table = pd.DataFrame(
+        {
+            "seed": [0, 1, 2, 3, 4, 0, 1],
+            "tiers": [[1]] * 5 + [[2]] * 2,
+            "name": "a",
+            "goodput": [1.0, 2, 3, 4, 5, 7, None],
+            "error": [""] * 6 + ["refused"],
+        }
+    )
+    means = sim.intervals(table)
+    assert means["seeds"].tolist() == [5, 1]
+    assert means["goodput"].tolist() == [3, 7]
+    # With 4 degrees of freedom, t is 2.776 at 95% and 2.132 at 90%; the standard error is √0.5.
+    assert means["goodput.high"][0] == pytest.approx(3 + 2.776 * 0.5**0.5, abs=1e-3)
+    low = sim.intervals(table, "goodput", confidence=0.9)["goodput.low"]
+    assert low[0] == pytest.approx(3 - 2.132 * 0.5**0.5, abs=1e-3)
+    assert pd.isna(low[1])
+
+
+def test_rounding_makes_no_interval():
+    table = pd.DataFrame({"seed": [0, 1], "name": "a", "end_s": [0.3, 0.1 + 0.2], "error": ""})
+    means = sim.intervals(table)
+    assert means["end_s.low"][0] == means["end_s.high"][0]
+
+
+def test_the_command(cli, tmp_path):
+    ring, out = paper.write(tmp_path / "ring.yaml", paper.ring()), tmp_path / "out"
+    sweep = ["sweep", ring, "--workers", 1, "--out", out]
+    ended = cli(*sweep, "--vary", "jobs.sum.size=1 GB,4096,=x", "--vary", "seed=0..2")
+    assert ended.status == 0
+    assert "17.5 ms ± 0 s" in ended.out
+    assert "3 points refused" in ended.err
+    assert len(pd.read_parquet(out / "sweep.parquet")) == 9
+    assert pd.read_csv(out / "sweep.csv")["jobs.sum.size"].iloc[-1] == "'=x"
+    assert pd.read_csv(out / "intervals.csv")["seeds"].tolist() == [3, 3]
+
+    assert cli(*sweep, "--set", "expect.summary.chips.max=4").status == 1
+    assert not (out / "intervals.csv").exists()
+    assert cli(*sweep, "--vary", "seed=a,b").status == 2
+    assert "left alone" in cli("sweep", ring, "--out", tmp_path).err

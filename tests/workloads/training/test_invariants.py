@@ -1,0 +1,69 @@
+"""What holds for any model and layout, on seeded random ones."""
+
+import random
+
+import pytest
+
+import sim
+from sim.collectives.planner import Planner
+from sim.fabric.topology import Fabric
+from sim.workloads.training.sizing import least_step_time, solo_price
+from sim.workloads.training.step import settle
+
+TEXT = {"layers": 6, "hidden": 512, "heads": 8, "ffn": 1024, "vocab": 2048}
+MODELS = {
+    "dense": TEXT | {"kv_heads": 2, "tied_embeddings": True},
+    "experts": TEXT
+    | {"experts": 8, "top_k": 2, "shared_experts": 1, "dense_layers": 1}
+    | {"latent": {"kv_rank": 64, "q_rank": 96, "rope_dim": 16}},
+    "vision": TEXT | {"vision": {"layers": 2, "hidden": 96, "heads": 3, "ffn": 96, "patches": 64}},
+    "diffusion": TEXT
+    | {"vocab": 0, "diffusion": {"channels": 16, "joint_layers": 2, "parallel_blocks": True}},
+}
+
+
+def drawn(kind, seed):
+    pick = random.Random(f"{kind} {seed}").choice
+    tp, cp, pp, dp = pick([1, 2, 4]), pick([1, 1, 2]), pick([1, 2, 3]), pick([2, 3, 4])
+    parallel = {"tp": tp, "cp": cp, "pp": pp, "zero": seed % 4, "virtual_stages": pick([1, 2])}
+    parallel |= {
+        "ep": pick([n for n in (1, 2, 4) if tp * cp * dp % n == 0]) if kind == "experts" else 1,
+        "schedule": ["1f1b", "zero_bubble", "gpipe"][seed % 3],
+        "sequence_parallel": pick([True, False]),
+    }
+    job = {"name": "job", "model": MODELS[kind], "seq_len": 512, "parallel": parallel}
+    job |= {
+        "micro_batches": pick([1, 3, 4]),
+        "recompute": pick(["none", "selective", "full"]),
+        "software": pick(["ideal", "neuron", "nemo", "nanotron"]),
+        "bucket_size": "4 MB",
+    }
+    cluster = {
+        "chips": tp * cp * pp * dp,
+        "chip": "trainium2",
+        "scale_up": [{"name": "x", "wiring": "ring", "size": 4, "bandwidth": "20 GB/s"}],
+        "nic": {"count": 2, "bandwidth": "50 Gbps", "latency": "5 us"},
+        "tiers": [{"name": "pod", "nodes": 2, "oversubscription": pick([1, 4])}],
+    }
+    return sim.load({"cluster": cluster, "jobs": [job], "timeline_ranks": []})
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", MODELS)
+def test_folded_equals_unfolded(kind, seed):
+    scenario = drawn(kind, seed)
+    folded, unfolded = (sim.run(scenario, {"method": how}) for how in ("folded", "unfolded"))
+    for column in ("step_time_s", "all_reduce_time_s", "all_reduce_exposed_s", "utilisation"):
+        assert folded.jobs[column][0] == pytest.approx(unfolded.jobs[column][0], rel=1e-9)
+    assert list(folded.chips.compute_s) == pytest.approx(list(unfolded.chips.compute_s), rel=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(4, 16))
+@pytest.mark.parametrize("kind", MODELS)
+def test_no_replay_beats_the_lower_bound(kind, seed):
+    scenario = drawn(kind, seed)
+    cluster, job = scenario.cluster, sim.run(scenario).jobs.iloc[0]
+    step = settle(scenario.jobs[0], cluster, cluster.chips)
+    priced = least_step_time(step, solo_price(step, Planner(Fabric(cluster))))
+    assert 0 < least_step_time(step) <= priced <= job.step_time_s * (1 + 1e-9)
+    assert 0 < job.mfu <= 1
