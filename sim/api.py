@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sim.inputs.scenarios import loading
-from sim.inputs.scenarios.loading import Overrides, Source
+from sim.inputs.scenarios.loading import Overrides, ScenarioSource
 from sim.spec.base import Progress
 from sim.spec.errors import ScenarioError
 from sim.spec.names import quote
@@ -67,7 +67,7 @@ class Result(Record):
 
 
 def run(
-    source: Source,
+    source: ScenarioSource,
     overrides: Overrides | None = None,
     *,
     progress: Progress | None = None,

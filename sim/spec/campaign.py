@@ -43,11 +43,11 @@ def _text(unit: str) -> Callable[[float | str], str]:
     return lambda value: value if isinstance(value, str) else f"{value!r}{unit}"
 
 
-Span = Annotated[Seconds, Field(gt=0)]
+PositiveSeconds = Annotated[Seconds, Field(gt=0)]
 SecondsOrAuto = Annotated[
     Seconds | Literal["auto"], WrapValidator(_or_auto), PlainSerializer(_text(" s"))
 ]
-Rate = Annotated[
+ArrivalRate = Annotated[
     float,
     Field(gt=0),
     BeforeValidator(_per_second, json_schema_input_type=str),
@@ -108,7 +108,7 @@ class CampaignKeys(Spec):
     """Whose job this is."""
     priority: Annotated[int, BeforeValidator(parse_count)] = 0
     """Under the `priority` policy, a higher one goes first and preempts a lower one."""
-    limit: Span | None = None
+    limit: PositiveSeconds | None = None
     """The walltime that backfill plans with; by default, the true length. It kills nothing."""
     spares: Index = 0
     """Chips kept in reserve for this job alone, on top of its `chips`."""
@@ -129,14 +129,14 @@ class Scheduler(Spec):
     policy: Literal["fifo", "backfill", "priority", "fair_share"] = "fifo"
     shares: dict[str, Weight] = Field(default_factory=dict)
     """Under `fair_share`, each user's weight; 1 for a user who is not listed."""
-    half_life: Span = 7 * 86400.0
+    half_life: PositiveSeconds = 7 * 86400.0
     """Under `fair_share`, how long it takes for past use to count half."""
 
 
 class Arrivals(Spec):
     """A seeded stream of jobs with exponential gaps."""
 
-    rate: Rate
+    rate: ArrivalRate
     """How many jobs arrive in a unit of time: `6/h`."""
     mix: Annotated[dict[str, Weight], Field(min_length=1)]
     """Names in `jobs`, with weights. These jobs are templates: only their copies are submitted."""
@@ -192,7 +192,7 @@ class JobLog(Spec):
 class Campaign(Spec):
     """Simulate weeks, in place of replaying steps."""
 
-    duration: Span | None = None
+    duration: PositiveSeconds | None = None
     """How long to simulate; by default, until the last job ends."""
     scheduler: Scheduler = Scheduler()
     start_date: datetime.date | None = None

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, JsonValue, PlainValidator, model_val
 from sim.spec.base import Spec
 from sim.spec.errors import ScenarioError
 from sim.spec.names import quote
-from sim.spec.units import Name, Share, parse, parse_factor, parse_number
+from sim.spec.units import Name, Percentage, parse, parse_factor, parse_number
 
 _PATH = re.compile(r"summary\.[^.]+|jobs\..+\.[^.]+", re.DOTALL)
 _KINDS = {
@@ -44,7 +44,7 @@ class Bound(Spec):
     """The most that passes."""
     value: Limit | None = None
     """The value itself: a number, text such as `finished`, or true or false."""
-    within: Share | None = None
+    within: Percentage | None = None
     """How far from `value` a number may be; by default, no further than rounding."""
 
     @model_validator(mode="after")

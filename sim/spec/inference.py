@@ -36,7 +36,7 @@ def _per_second(value: Any) -> float:
         raise ValueError(f"{quote(value)} is not a rate. Write it like 20/s or 300/min.") from None
 
 
-Rate = Annotated[
+RequestRate = Annotated[
     float, Field(gt=0), BeforeValidator(_per_second), WithJsonSchema({"type": ["number", "string"]})
 ]
 """Requests a second."""
@@ -76,7 +76,7 @@ class Requests(Spec):
     """The length of a prompt."""
     output_tokens: Lengths
     """The length of an answer, its first token included."""
-    rate: Rate | None = None
+    rate: RequestRate | None = None
     """How fast they arrive, such as `20/s`; by default, all at once."""
     arrivals: Literal["poisson", "even"] = "poisson"
     """Whether the gaps between arrivals are random or equal."""

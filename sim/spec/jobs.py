@@ -6,7 +6,7 @@ from pydantic import Discriminator, Tag
 
 from sim.spec.inference import InferenceJob
 from sim.spec.job import BaseJob
-from sim.spec.library import Algorithm, Op
+from sim.spec.library import Algorithm, CollectiveOp
 from sim.spec.trace import TraceJob
 from sim.spec.training import TrainingJob
 from sim.spec.units import Bytes, Count, Index, Seconds
@@ -16,7 +16,7 @@ class CollectiveJob(BaseJob):
     """One collective over all of the job's ranks."""
 
     kind: Literal["collective"] = "collective"
-    op: Op
+    op: CollectiveOp
     size: Bytes
     """The whole buffer, as nccl-tests and nccom-test count it."""
     algorithm: Algorithm = "auto"

@@ -5,15 +5,17 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BeforeValidator, Field
 
 from sim.spec.base import Spec
+from sim.spec.chip import Efficiency
 from sim.spec.names import match, quote
 from sim.spec.units import Bytes, Count, Factor, Name, Seconds
 
-Op = Literal["all_reduce", "reduce_scatter", "all_gather", "all_to_all", "broadcast", "send_recv"]
-OPS: tuple[Op, ...] = get_args(Op)
+CollectiveOp = Literal[
+    "all_reduce", "reduce_scatter", "all_gather", "all_to_all", "broadcast", "send_recv"
+]
+OPS: tuple[CollectiveOp, ...] = get_args(CollectiveOp)
 Hop = Literal["on_chip", "scale_up", "nic"]
 HOPS: tuple[Hop, ...] = get_args(Hop)
-Span = Literal["chip", "domain", "network", "both"]
-Efficiency = Annotated[Factor, Field(gt=0)]
+GroupExtent = Literal["chip", "domain", "network", "both"]
 
 _OTHER_NAMES = {"rdh": "halving_doubling", "hier": "hierarchical", "nvls": "in_switch"}
 """As nccom-test and NCCL print them."""
@@ -52,8 +54,8 @@ class Protocol(Spec):
 class Rule(Spec):
     """What `auto` means for some calls. A condition that is left out always holds."""
 
-    ops: tuple[Op, ...] | None = None
-    spans: tuple[Span, ...] | None = None
+    ops: tuple[CollectiveOp, ...] | None = None
+    spans: tuple[GroupExtent, ...] | None = None
     """Where the ranks lie: on one `chip`, in one `domain`, one to a domain across the `network`,
     or `both` several to a domain and across the network."""
     max_size: Bytes | None = None

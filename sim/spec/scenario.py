@@ -12,7 +12,7 @@ from sim.spec.expect import Case, Expectations, Value
 from sim.spec.faults import Fault
 from sim.spec.jobs import Job
 from sim.spec.names import quote
-from sim.spec.units import Count, Index, Name, Share
+from sim.spec.units import Count, Index, Name, Percentage
 
 Method = Literal["auto", "unfolded", "folded", "banded"]
 
@@ -43,7 +43,7 @@ class Scenario(Spec):
     """How chips are gathered into cohorts."""
     bands: Count = 8
     """How many bands each job gets when it is banded."""
-    variation: Share = 0.0
+    variation: Percentage = 0.0
     """The standard deviation of chip speed, drawn once for each chip."""
     faults: tuple[Fault, ...] = ()
     """Components that are slow or down."""

@@ -11,14 +11,14 @@ from pydantic import Field, TypeAdapter, model_validator
 
 from sim.spec.errors import ScenarioError
 from sim.spec.job import BaseJob
-from sim.spec.library import Algorithm, Op
+from sim.spec.library import Algorithm, CollectiveOp
 from sim.spec.units import Count, Number
 
 MAX_NODES = 3_000_000
 MAX_UNPACKED_BYTES = 1 << 30
 
 _Amount = Annotated[float, Field(ge=0, le=1e30)]
-_Place = Annotated[int, Field(ge=0)]
+_NonNegative = Annotated[int, Field(ge=0)]
 
 
 class Node(NamedTuple):
@@ -27,14 +27,14 @@ class Node(NamedTuple):
     id: int
     name: str
     kind: Literal["compute", "host", "send", "receive", "collective"]
-    after: tuple[_Place, ...]
+    after: tuple[_NonNegative, ...]
     """The nodes that must end first, by their places in the rank's list."""
     seconds: _Amount = 0.0
     flops: _Amount = 0.0
     size_bytes: _Amount = 0.0
     """What a compute moves through memory, or what the rank puts into a call."""
-    op: Op = "send_recv"
-    peer: _Place = 0
+    op: CollectiveOp = "send_recv"
+    peer: _NonNegative = 0
     channel: str = ""
     """A collective's group, or a send's tag."""
 
@@ -44,7 +44,7 @@ class Recording(NamedTuple):
     """Where it was read from."""
     ranks: Annotated[tuple[tuple[Node, ...], ...], Field(min_length=1)]
     """The nodes of each rank, in the order of its file."""
-    groups: dict[str, tuple[_Place, ...]]
+    groups: dict[str, tuple[_NonNegative, ...]]
     """The ranks of each named group; none for a group of all."""
     least_ranks: int
     """How many ranks the files speak of."""

@@ -15,7 +15,7 @@ from sim.spec.units import Count, Index, Number
 
 Axis = Literal["tp", "cp", "ep", "dp", "pp"]
 GridAxis = Literal["tp", "cp", "dp", "pp"]
-Schedule = Literal["1f1b", "gpipe", "zero_bubble"]
+PipelineSchedule = Literal["1f1b", "gpipe", "zero_bubble"]
 TrainingPrecision = Literal["bf16", "fp16", "fp8", "tf32", "fp32", "mxfp8", "mxfp4"]
 
 
@@ -38,7 +38,7 @@ class Parallel(Spec):
     """Shards the optimiser state (1), also the gradients (2), also the weights (3)."""
     sequence_parallel: bool = True
     """Whether `tp` also splits the norms and the residual stream, along the sequence."""
-    schedule: Schedule = "1f1b"
+    schedule: PipelineSchedule = "1f1b"
     virtual_stages: Count = 1
     """How many chunks of layers each stage holds, interleaved."""
     split: Split | tuple[Index, ...] | None = None

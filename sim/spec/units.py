@@ -177,7 +177,7 @@ Count = Annotated[int, Field(ge=1), BeforeValidator(parse_count), _NUMBER_OR_TEX
 Number = Annotated[float, Field(ge=0), BeforeValidator(parse_number), _NUMBER_OR_TEXT]
 Factor = Annotated[float, Field(ge=0, le=1), BeforeValidator(parse_factor), _NUMBER_OR_TEXT]
 """From 0 to 1, written `0.5` or `50%`."""
-Share = Annotated[float, Field(ge=0), _reads("share"), _writes("%", 100), _NUMBER_OR_TEXT]
+Percentage = Annotated[float, Field(ge=0), _reads("share"), _writes("%", 100), _NUMBER_OR_TEXT]
 Bytes = Annotated[float, Field(ge=0), _reads("size"), _NUMBER_OR_TEXT]
 Seconds = Annotated[float, Field(ge=0), _reads("time"), _writes("s"), _NUMBER_OR_TEXT]
 Bandwidth = Annotated[float, Field(gt=0), _reads("bandwidth"), _writes("B/s"), _NUMBER_OR_TEXT]

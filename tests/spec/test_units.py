@@ -94,7 +94,7 @@ def test_what_is_not_a_count(text):
 
 
 @given(
-    st.sampled_from([units.Bytes, units.Seconds, units.Bandwidth, units.Flops, units.Share]),
+    st.sampled_from([units.Bytes, units.Seconds, units.Bandwidth, units.Flops, units.Percentage]),
     st.floats(1e-20, 1e20),
 )
 def test_a_dumped_quantity_reads_back_the_same(field, value):

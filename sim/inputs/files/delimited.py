@@ -31,7 +31,7 @@ class BadCell(ScenarioError):
     """One cell cannot be read. A reader may count its row and go on; other errors are fatal."""
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     line: int
     cells: dict[str, str]
     """By the reader's name for the column. Columns that it did not ask for are left out."""
@@ -51,9 +51,9 @@ class Table:
     """The unit that a header carries, as in `runtime (h)` or `runtime_h`."""
     others: list[str]
     """The headers that match no column."""
-    rows: list[Row]
+    rows: list[TableRow]
 
-    def text(self, row: Row, column: str) -> str | None:
+    def text(self, row: TableRow, column: str) -> str | None:
         if row.surplus:
             raise BadCell(
                 f"{self.path}:{row.line}: the row has more cells than the header. "
@@ -62,7 +62,7 @@ class Table:
         cell = row.cells.get(column)
         return None if not cell or cell.lower() in _MISSING else cell
 
-    def number(self, row: Row, column: str) -> float | None:
+    def number(self, row: TableRow, column: str) -> float | None:
         """A plain number. `50%` is 0.5."""
         cell = self.text(row, column)
         if cell is None:
@@ -76,7 +76,7 @@ class Table:
         except ValueError:
             raise self.bad(row, column, "a number") from None
 
-    def count(self, row: Row, column: str) -> int | None:
+    def count(self, row: TableRow, column: str) -> int | None:
         """A whole number."""
         cell = self.text(row, column)
         if cell and is_ambiguous(cell) and self._mark is None and not cell.endswith(".000"):
@@ -86,7 +86,7 @@ class Table:
             raise self.bad(row, column, "a whole number")
         return None if number is None else int(number)
 
-    def quantity(self, row: Row, column: str, kind: str, unit: str = "") -> float | None:
+    def quantity(self, row: TableRow, column: str, kind: str, unit: str = "") -> float | None:
         """A quantity of a kind in `UNITS`. A bare number is in the header's unit, else in `unit`.
 
         A time may also be written as on a clock: `1-02:30:00`.
@@ -105,7 +105,7 @@ class Table:
         except ValueError as error:
             raise BadCell(f"{self.path}:{row.line}: {self.headers[column]}: {error}") from None
 
-    def moment(self, row: Row, column: str, unit: str = "s") -> float | None:
+    def moment(self, row: TableRow, column: str, unit: str = "s") -> float | None:
         """Seconds since 1970 for a date, or since the file's own zero for a number or a time."""
         cell = self.text(row, column)
         if cell is None:
@@ -121,12 +121,12 @@ class Table:
         except BadCell:
             raise self.bad(row, column, "a date, such as 2027-03-01 14:30:00, or a time") from None
 
-    def bad(self, row: Row, column: str, wanted: str) -> BadCell:
+    def bad(self, row: TableRow, column: str, wanted: str) -> BadCell:
         """The error for a cell that is not what is `wanted`, such as "a number"."""
         header, cell = self.headers.get(column, column), row.cells.get(column, "")
         return BadCell(f"{self.path}:{row.line}: {header} is {quote(cell)}, but must be {wanted}.")
 
-    def _split(self, row: Row, column: str, cell: str, wanted: str) -> tuple[str, str]:
+    def _split(self, row: TableRow, column: str, cell: str, wanted: str) -> tuple[str, str]:
         """A cell's number, with a decimal point and no grouping, and the unit after it."""
         found = _QUANTITY.fullmatch(cell)
         mark: Mark | None = "."
@@ -178,7 +178,7 @@ def read_table(
         if not found or any(name not in found for name in required):
             raise ScenarioError(_missing(f"{path}:{line}", header, columns, required, found))
         rows = [
-            Row(
+            TableRow(
                 number,
                 {name: cells[at] for name, (at, _) in found.items() if at < len(cells)},
                 any(cells[len(header) :]),

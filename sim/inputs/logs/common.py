@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sim.inputs.files.delimited import BadCell, Row, Table
+from sim.inputs.files.delimited import BadCell, Table, TableRow
 from sim.spec.errors import ScenarioError
 from sim.spec.names import plain, quote
 
@@ -27,7 +27,7 @@ class Skipped:
     def add(self, line: int, cause: str) -> None:
         self.lines.setdefault(cause, []).append(line)
 
-    def without_totals(self, table: Table) -> list[Row]:
+    def without_totals(self, table: Table) -> list[TableRow]:
         """A table's rows, bar a last one that a spreadsheet has summed."""
         cells = table.rows[-1].cells.values() if table.rows else ()
         if not any(plain(cell[:30]) in ("total", "totals", "grandtotal", "sum") for cell in cells):
@@ -82,7 +82,7 @@ def check_times(table: Table, moments: tuple[str, ...], spans: tuple[str, ...]) 
                 )
 
 
-def moment(table: Table, row: Row, column: str, unit: str = "s") -> float | None:
+def moment(table: Table, row: TableRow, column: str, unit: str = "s") -> float | None:
     """`Table.moment`, but within reason."""
     seconds = table.moment(row, column, unit)
     if seconds is not None and not 0 <= seconds < MAX_SECONDS:

@@ -1,10 +1,10 @@
-"""Fault logs: the JSON of the InfiniteHBD trace, and plain CSV."""
+"""_FaultKeys logs: the JSON of the InfiniteHBD trace, and plain CSV."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from sim.inputs.files.delimited import BadCell, Row, Table, read_table
+from sim.inputs.files.delimited import BadCell, Table, TableRow, read_table
 from sim.inputs.files.documents import read_document
 from sim.inputs.files.text import read_text
 from sim.inputs.files.tree import place_of
@@ -32,7 +32,7 @@ _BEGINS |= {"faultend": False, "end": False, "up": False}
 _A_DATE_S = 20 * 365 * 86400
 """A log whose first fault is later than this has dates, and its time 0 is that fault."""
 
-Fault = dict[str, Any]
+_FaultKeys = dict[str, Any]
 """The keys of a `LoggedFault`."""
 
 
@@ -41,7 +41,7 @@ class _Edge(NamedTuple):
 
     time_s: float
     begins: bool
-    fault: Fault
+    fault: _FaultKeys
     detail: str
 
 
@@ -64,7 +64,7 @@ def resolve_fault_log(value: dict[str, Any]) -> dict[str, Any]:
     return value | {"rows": {"read_from": path, "faults": faults, "skipped": skipped.lines}}
 
 
-def _from_json(path: str, skipped: Skipped) -> list[Fault]:
+def _from_json(path: str, skipped: Skipped) -> list[_FaultKeys]:
     events = read_document(path)
     if not isinstance(events, list):
         raise ScenarioError(
@@ -86,13 +86,13 @@ def _from_json(path: str, skipped: Skipped) -> list[Fault]:
         texts = {
             key: str(x).strip() for key, x in cells.items() if isinstance(x, str | int | float)
         }
-        rows.append(Row(place.line if place and place.line else index + 1, texts))
+        rows.append(TableRow(place.line if place and place.line else index + 1, texts))
         details.append(str(levels.get("desc", "")))
     headers = {"node": "node_id", "event_time": "event_time", "event_type": "event_type"}
     return _from_events(Table(path, ",", headers, {}, [], rows), details, skipped)
 
 
-def _from_table(table: Table, skipped: Skipped) -> list[Fault]:
+def _from_table(table: Table, skipped: Skipped) -> list[_FaultKeys]:
     found = table.headers
     if not (found.keys() & {*_PARTS, "component"} and found.keys() & {"start", "event_time"}):
         has = ", ".join(map(quote, [*found.values(), *table.others][:20]))
@@ -127,7 +127,7 @@ def _from_table(table: Table, skipped: Skipped) -> list[Fault]:
     return faults
 
 
-def _from_events(table: Table, details: list[str], skipped: Skipped) -> list[Fault]:
+def _from_events(table: Table, details: list[str], skipped: Skipped) -> list[_FaultKeys]:
     """A row for each start and each end. A bare `event_time` is in days."""
     column, unit = ("event_time", "d") if "event_time" in table.headers else ("start", "s")
     edges = []
@@ -142,7 +142,7 @@ def _from_events(table: Table, details: list[str], skipped: Skipped) -> list[Fau
     return _paired(sorted(edges, key=lambda edge: (edge.time_s, not edge.begins)), skipped)
 
 
-def _paired(edges: Iterable[_Edge], skipped: Skipped) -> list[Fault]:
+def _paired(edges: Iterable[_Edge], skipped: Skipped) -> list[_FaultKeys]:
     """An end closes the oldest open fault of its part, and of its own kind if there is one."""
     faults = []
     open_faults: dict[tuple[str, str], list[_Edge]] = defaultdict(list)
@@ -161,7 +161,7 @@ def _paired(edges: Iterable[_Edge], skipped: Skipped) -> list[Fault]:
     return faults
 
 
-def _fault(table: Table, row: Row) -> Fault:
+def _fault(table: Table, row: TableRow) -> _FaultKeys:
     """A row's keys, but for its times. If it names a node, it is about the whole node."""
     part, target = _part(table, row)
     if target.removesuffix(".0").isdecimal():
@@ -176,7 +176,7 @@ def _fault(table: Table, row: Row) -> Fault:
     return {"line": row.line, "component": part, "target": target, "factor": factor, "cause": cause}
 
 
-def _part(table: Table, row: Row) -> tuple[str, str]:
+def _part(table: Table, row: TableRow) -> tuple[str, str]:
     """What failed, and which: from a column of its own, or else from `component`."""
     if columns := [part for part in _PARTS if part in table.headers]:
         part = next((part for part in columns if table.text(row, part)), None)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from sim.inputs.files.delimited import BadCell, Row, Table, read_table
+from sim.inputs.files.delimited import BadCell, Table, TableRow, read_table
 from sim.inputs.files.text import read_text
 from sim.inputs.logs.common import MAX_SECONDS, Skipped, check_times, moment
 from sim.spec.campaign import MAX_JOBS
@@ -41,7 +41,7 @@ _SWF_SIZES = {"allocated": 4, "requested": 7}
 _SWF_FIELDS = 18
 
 
-class _Job(NamedTuple):
+class _LoggedJob(NamedTuple):
     name: str
     submit_s: float | None
     runtime_s: float | None
@@ -52,8 +52,8 @@ class _Job(NamedTuple):
 
 
 @dataclass
-class _Log:
-    rows: Iterator[tuple[int, Callable[[], _Job]]]
+class _JobRows:
+    rows: Iterator[tuple[int, Callable[[], _LoggedJob]]]
     """Each job's line, and how to read it."""
     in_nodes: bool = False
     steps: int = 0
@@ -85,7 +85,7 @@ def resolve_job_log(value: dict[str, Any]) -> dict[str, Any]:
                 jobs.append(job)
     if not jobs:
         raise skipped.nothing_left("job that ran")
-    columns = dict(zip(_Job._fields, map(list, zip(*jobs, strict=True)), strict=True))
+    columns = dict(zip(_LoggedJob._fields, map(list, zip(*jobs, strict=True)), strict=True))
     first = min(columns["submit_s"])
     columns["submit_s"] = [submit_s - first for submit_s in columns["submit_s"]]
     facts = {"in_nodes": log.in_nodes, "steps": log.steps, "skipped": skipped.lines}
@@ -111,7 +111,7 @@ def _is_swf(path: str, text: str) -> bool:
     return len(first) == _SWF_FIELDS and all(read_numeral(x) is not None for x in first)
 
 
-def _swf(path: str, text: str, size_from: str | None) -> _Log:
+def _swf(path: str, text: str, size_from: str | None) -> _JobRows:
     sizes = list(_SWF_SIZES.values())
     if size_from:
         try:
@@ -122,7 +122,7 @@ def _swf(path: str, text: str, size_from: str | None) -> _Log:
     widths = Counter(len(x) for line in lines[:2000] if len(x := _swf_fields(line)) > 4)
     width = _SWF_FIELDS if _SWF_FIELDS in widths else max(widths, key=widths.__getitem__, default=5)
 
-    def read(line: int, fields: list[str]) -> _Job:
+    def read(line: int, fields: list[str]) -> _LoggedJob:
         if len(fields) != width:
             raise BadCell(f"{path}:{line}: there are {len(fields)} fields, not {width}.")
 
@@ -142,15 +142,15 @@ def _swf(path: str, text: str, size_from: str | None) -> _Log:
         limit, user = number(8), number(11)
         user_name = f"{user:.0f}" if user >= 0 else None
         name = f"{number(0):.0f}"
-        return _Job(
+        return _LoggedJob(
             name, number(1), number(3), int(size), limit if limit > 0 else None, user_name, 0
         )
 
     split = ((line, _swf_fields(text)) for line, text in enumerate(lines, start=1))
-    return _Log((line, partial(read, line, fields)) for line, fields in split if fields)
+    return _JobRows((line, partial(read, line, fields)) for line, fields in split if fields)
 
 
-def _table(path: str, size_from: str | None, skipped: Skipped) -> _Log:
+def _table(path: str, size_from: str | None, skipped: Skipped) -> _JobRows:
     resource = size_from if size_from and "/" in size_from else None
     counted, others = _COUNTED.get(plain(size_from or ""), (None, ()))
     own = {size_from: others} if size_from and not resource and size_from not in _COLUMNS else {}
@@ -169,7 +169,7 @@ def _table(path: str, size_from: str | None, skipped: Skipped) -> _Log:
     rows = [x for x in table.rows if not (sacct and _STEP.fullmatch(x.cells.get("id", "")))]
     names = ("id", "name") if sacct else ("name", "id")
 
-    def read(row: Row) -> _Job:
+    def read(row: TableRow) -> _LoggedJob:
         name = table.text(row, names[0]) or table.text(row, names[1]) or f"line-{row.line}"
         submit_s = moment(table, row, "submit")
         runtime_s = table.quantity(row, "runtime", "time", "s")
@@ -184,12 +184,14 @@ def _table(path: str, size_from: str | None, skipped: Skipped) -> _Log:
             else _count(table, row, size)
         )
         priority = table.count(row, "priority") or 0
-        return _Job(
+        return _LoggedJob(
             name, submit_s, runtime_s, count, _limit(table, row), table.text(row, "user"), priority
         )
 
     in_nodes = not resource and (size == "tres" or plain(found[size]) in map(plain, _NODES))
-    return _Log(((x.line, partial(read, x)) for x in rows), in_nodes, len(table.rows) - len(rows))
+    return _JobRows(
+        ((x.line, partial(read, x)) for x in rows), in_nodes, len(table.rows) - len(rows)
+    )
 
 
 def _check_columns(table: Table, size: str, size_from: str | None, *, sacct: bool) -> None:
@@ -213,21 +215,21 @@ def _check_columns(table: Table, size: str, size_from: str | None, *, sacct: boo
         raise ScenarioError(f"{table.path} has the columns {has}. It needs one for {wanted[0]}.")
 
 
-def _count(table: Table, row: Row, column: str) -> int | None:
+def _count(table: Table, row: TableRow, column: str) -> int | None:
     """sacct writes 2,048 as 2K, and rounds unless it is run with --noconvert."""
     if thousands := re.fullmatch(r"(\d{1,6}(?:\.\d+)?)K", row.cells.get(column, "")):
         return round(float(thousands[1]) * 1024)
     return table.count(row, column)
 
 
-def _resource(table: Table, row: Row, name: str) -> int | None:
+def _resource(table: Table, row: TableRow, name: str) -> int | None:
     """A count out of a cell such as `cpu=192,gres/neuron=16,node=1`."""
     pairs = (item.partition("=") for item in (table.text(row, "tres") or "").split(","))
     count = next((count for key, _, count in pairs if key.strip().lower() == name.lower()), "")
     return _count(table, row._replace(cells={"tres": count}), "tres")
 
 
-def _limit(table: Table, row: Row) -> float | None:
+def _limit(table: Table, row: TableRow) -> float | None:
     if plain(row.cells.get("limit", "")[:30]) in _NO_LIMIT:
         return None
     minutes = plain(table.headers.get("limit", "")) == "timelimitraw"

@@ -40,7 +40,7 @@ class Timing(NamedTuple):
 
 
 @dataclass
-class Log:
+class BenchmarkLog:
     """One run of a benchmark, and what its output says about it."""
 
     counts_cores: bool = False
@@ -60,7 +60,7 @@ def is_log(text: str) -> bool:
     return '"size(B)"' in text or any(map(_HEADER.search, _lines(text)))
 
 
-def read_logs(text: str, path: str) -> list[Log]:
+def read_logs(text: str, path: str) -> list[BenchmarkLog]:
     """The runs in a file, in order. Sizes that failed or are 0 are left out."""
     logs = [_from_json(text, path)] if '"size(B)"' in text else _from_text(text, path)
     if not (logs := [log for log in logs if log.timings]):
@@ -72,8 +72,8 @@ def _lines(text: str) -> list[str]:
     return [_NOISE.sub(" ", line[:2000]) for line in text.split("\n")]
 
 
-def _from_text(text: str, path: str) -> list[Log]:
-    logs, header = [Log()], list[str]()
+def _from_text(text: str, path: str) -> list[BenchmarkLog]:
+    logs, header = [BenchmarkLog()], list[str]()
     hosts: dict[str, str] = {}
     cells, where = list[str](), ""
     for number, line in enumerate(_lines(text), 1):
@@ -85,7 +85,7 @@ def _from_text(text: str, path: str) -> list[Log]:
         else:
             opens = _RANK.search(line) or re.search(r"nccom-test\s|nThread|test starting", line)
             if logs[-1].timings and (opens or (_TEST.search(line) and "concluded" not in line)):
-                logs.append(Log())
+                logs.append(BenchmarkLog())
                 hosts, header = {}, []
             if found := _HEADER.search(line):
                 header = found[0].lower().split()
@@ -118,7 +118,7 @@ def _by_header(header: list[str], cells: list[str]) -> dict[str, Any]:
     return dict(reversed(list(zip(header, cells, strict=False))))
 
 
-def _note(log: Log, line: str, hosts: dict[str, str], where: str) -> None:
+def _note(log: BenchmarkLog, line: str, hosts: dict[str, str], where: str) -> None:
     """Take in what a command line or a comment says about the run."""
     if rank := _RANK.search(line):
         if int(rank[2] or 0):
@@ -144,7 +144,7 @@ def _supported(name: str, where: str) -> str:
     raise ScenarioError(f"{where}: {quote(name)} is not simulated. Use one of {', '.join(OPS)}.")
 
 
-def _from_json(text: str, path: str) -> Log:
+def _from_json(text: str, path: str) -> BenchmarkLog:
     try:
         report = json.loads(text)
     except json.JSONDecodeError as error:
@@ -154,14 +154,14 @@ def _from_json(text: str, path: str) -> Log:
     results = report.get("results") if isinstance(report, dict) else report
     if not isinstance(results, list):
         raise ScenarioError(f'{path}: a report of nccom-test has a list called "results".')
-    log = Log(counts_cores=True)
+    log = BenchmarkLog(counts_cores=True)
     for index, entry in enumerate(results):
         if isinstance(entry, dict) and "size(B)" in entry:
             _add(log, {key.lower(): x for key, x in entry.items()}, f"{path}: results.{index}")
     return log
 
 
-def _add(log: Log, row: dict[str, Any], where: str) -> None:
+def _add(log: BenchmarkLog, row: dict[str, Any], where: str) -> None:
     def cell(*names: str) -> Any:
         return next((row[name] for name in names if name in row), None)
 

@@ -5,9 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sim.collectives.ops import bus_factor
-from sim.inputs.files.delimited import Row, Table, read_table
+from sim.inputs.files.delimited import Table, TableRow, read_table
 from sim.inputs.files.text import read_text
-from sim.inputs.measurements.collective_logs import Log, Timing, is_log, op_named, read_logs
+from sim.inputs.measurements.collective_logs import (
+    BenchmarkLog,
+    Timing,
+    is_log,
+    op_named,
+    read_logs,
+)
 from sim.inputs.scenarios.loading import load_cluster, load_entry
 from sim.spec.cluster import Cluster
 from sim.spec.errors import ScenarioError
@@ -72,7 +78,7 @@ def read_collective_runs(
     for flag, count in (("--ranks", ranks), ("--nodes", nodes)):
         if count is not None and count < 1:
             raise ScenarioError(f"{flag} is {count}, but must be at least 1.")
-    given = Log(op=op and op_named(op), ranks=ranks, nodes=nodes)
+    given = BenchmarkLog(op=op and op_named(op), ranks=ranks, nodes=nodes)
     text = read_text(path)
     if not is_log(text):
         table = read_table(path, _COLUMNS, required=("size", "time"))
@@ -96,7 +102,9 @@ def cluster_of(system: str, **keys: object) -> Cluster:
     return load_cluster({"system": system} | size | keys)
 
 
-def _from_log(log: Log, path: str, series: str, system: str, given: Log) -> list[CollectiveRun]:
+def _from_log(
+    log: BenchmarkLog, path: str, series: str, system: str, given: BenchmarkLog
+) -> list[CollectiveRun]:
     op, ranks, nodes = log.op or given.op, log.ranks or given.ranks, log.nodes or given.nodes
     best = max(log.timings, key=lambda timing: timing.algorithm_bandwidth)
     if op is None and ranks and _only_all_reduce_fits(best, ranks):
@@ -162,7 +170,9 @@ def _hint(best: Timing) -> str:
     return fits[0] if len(fits) == 1 else ""
 
 
-def _from_row(table: Table, row: Row, system: str | None, given: Log) -> CollectiveRun:
+def _from_row(
+    table: Table, row: TableRow, system: str | None, given: BenchmarkLog
+) -> CollectiveRun:
     where = f"{table.path}:{row.line}"
     system = table.text(row, "system") or system
     name = table.text(row, "op") or given.op

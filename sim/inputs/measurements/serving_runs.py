@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from sim.inputs.files.delimited import Row, Table, read_table
+from sim.inputs.files.delimited import Table, TableRow, read_table
 from sim.inputs.measurements.step_runs import MAX_RUNS
 from sim.inputs.scenarios.loading import load
 from sim.spec.errors import ScenarioError
@@ -74,7 +74,7 @@ def read_inference_runs(
 
 
 def _run(
-    table: Table, row: Row, path: Path, system: str | None, software: str | None
+    table: Table, row: TableRow, path: Path, system: str | None, software: str | None
 ) -> InferenceRun:
     where = f"{path}:{row.line}"
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sim.inputs.files.delimited import Row, Table, read_table
+from sim.inputs.files.delimited import Table, TableRow, read_table
 from sim.inputs.scenarios.loading import load
 from sim.spec.errors import ScenarioError
 from sim.spec.names import quote
@@ -94,7 +94,9 @@ def read_step_runs(
     return runs, [f"{path}: these columns were ignored: {ignored}."] if ignored else []
 
 
-def _run(table: Table, row: Row, path: Path, system: str | None, software: str | None) -> StepRun:
+def _run(
+    table: Table, row: TableRow, path: Path, system: str | None, software: str | None
+) -> StepRun:
     where = f"{path}:{row.line}"
 
     def named(column: str) -> str | None:
@@ -139,8 +141,8 @@ def _run(table: Table, row: Row, path: Path, system: str | None, software: str |
     return StepRun(name, source, where, scenario, software, step_s, memory or None)
 
 
-def _section(table: Table, row: Row, columns: dict[type, str]) -> dict[str, Any]:
-    def flag(row: Row, column: str) -> bool | None:
+def _section(table: Table, row: TableRow, columns: dict[type, str]) -> dict[str, Any]:
+    def flag(row: TableRow, column: str) -> bool | None:
         text = table.text(row, column)
         if text is not None and text.lower() not in _FLAGS:
             raise table.bad(row, column, "1 or 0, true or false")

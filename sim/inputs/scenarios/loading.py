@@ -20,7 +20,7 @@ from sim.spec.scenario import Scenario
 
 MAX_SAVED_BYTES = 1 << 30
 
-Source = str | os.PathLike[str] | Mapping[str, Any] | Scenario
+ScenarioSource = str | os.PathLike[str] | Mapping[str, Any] | Scenario
 Overrides = Mapping[str, Any]
 
 
@@ -37,7 +37,7 @@ class _Origin:
     """The scenario's own, to tell it from a copy that was changed."""
 
 
-def load(source: Source, overrides: Overrides | None = None) -> Scenario:
+def load(source: ScenarioSource, overrides: Overrides | None = None) -> Scenario:
     """Read a scenario, with every name and file in it resolved.
 
     `source` is the name of a shipped scenario, the path of a YAML or JSON file, a dict or a
@@ -46,7 +46,7 @@ def load(source: Source, overrides: Overrides | None = None) -> Scenario:
     return load_layered(source, () if overrides is None else (overrides,))
 
 
-def load_layered(source: Source, layers: Sequence[Overrides]) -> Scenario:
+def load_layered(source: ScenarioSource, layers: Sequence[Overrides]) -> Scenario:
     """`load` with several sets of overrides, of which only the sum must be valid."""
     changes = [change for layer in layers for change in read_overrides(layer)]
     if isinstance(source, Scenario) and not changes and _origin_of(source):
@@ -116,7 +116,7 @@ def _origin_of(scenario: Scenario) -> _Origin | None:
     return origin if isinstance(origin, _Origin) and origin.fields == scenario.__dict__ else None
 
 
-def _open(source: Source) -> _Origin:
+def _open(source: ScenarioSource) -> _Origin:
     if isinstance(source, Scenario) and (origin := _origin_of(source)):
         return replace(origin, resolver=origin.resolver.fork())
     resolver = Resolver()

@@ -9,7 +9,7 @@ from sim.inputs.files.tree import dotted, has, locate
 from sim.spec.errors import Location, ScenarioError
 from sim.spec.names import quote, suggest
 
-Model = TypeVar("Model", bound=BaseModel)
+SpecType = TypeVar("SpecType", bound=BaseModel)
 
 _MOST_ERRORS = 200
 _SHAPES = {
@@ -24,7 +24,7 @@ _WANTED = {kind: shape for shape, kinds in _SHAPES.items() for kind in kinds}
 _LIMITS = {"ge": "at least", "gt": "more than", "le": "at most", "lt": "less than"}
 
 
-def validate(model: type[Model], tree: Any, label: str = "") -> Model:
+def validate(model: type[SpecType], tree: Any, label: str = "") -> SpecType:
     """The model that a tree describes, or a ScenarioError with the place of its first fault."""
     try:
         return model.model_validate(tree)

@@ -16,7 +16,7 @@ from google.protobuf.message import DecodeError
 
 from sim.inputs.files.text import read_bytes
 from sim.spec.errors import ScenarioError
-from sim.spec.library import Op
+from sim.spec.library import CollectiveOp
 from sim.spec.trace import Node
 
 MAX_TRACE_BYTES = 256 << 20
@@ -44,7 +44,7 @@ _FIELDS: dict[str, dict[int, str]] = {
 
 _MEMORY, _COMPUTE, _SEND, _RECEIVE, _COLLECTIVE = (2, 3), 4, 5, 6, 7
 _BARRIER = 9
-_OPS: dict[int, tuple[Op, str | None]] = {
+_OPS: dict[int, tuple[CollectiveOp, str | None]] = {
     0: ("all_reduce", None),
     1: ("broadcast", "reduce"),
     2: ("all_gather", None),

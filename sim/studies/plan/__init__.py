@@ -6,7 +6,7 @@ import math
 import pandas as pd
 
 from sim.inputs.scenarios import loading
-from sim.inputs.scenarios.loading import Overrides, Source
+from sim.inputs.scenarios.loading import Overrides, ScenarioSource
 from sim.spec.base import Progress
 from sim.spec.errors import ScenarioError
 from sim.spec.names import quote, suggest
@@ -25,7 +25,7 @@ _Answer = tuple[list[Design], list[str], bool]
 
 
 def plan(
-    source: Source,
+    source: ScenarioSource,
     search: Search = None,
     *,
     deadline: str | datetime.date | datetime.timedelta | None = None,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from sim.api import run
-from sim.inputs.scenarios.loading import Source, load
+from sim.inputs.scenarios.loading import ScenarioSource, load
 from sim.spec.base import Progress
 from sim.spec.errors import ScenarioError
 from sim.spec.names import quote
@@ -37,7 +37,7 @@ class _Task(NamedTuple):
 
 
 def sweep(
-    source: Source,
+    source: ScenarioSource,
     vary: Grid | None = None,
     *,
     workers: int | None = None,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal
 
-from sim.spec.training import Schedule
+from sim.spec.training import PipelineSchedule
 
 Pass = Literal["forward", "backward", "weights"]
 """`weights` is the half of the backward pass that zero-bubble puts off: the weights' gradients."""
@@ -14,7 +14,7 @@ Turn = tuple[Pass, int]
 
 
 def turns(
-    schedule: Schedule, stage: int, stages: int, chunks: int, micro_batches: int
+    schedule: PipelineSchedule, stage: int, stages: int, chunks: int, micro_batches: int
 ) -> tuple[Turn, ...]:
     """One step of a stage: some forward passes, then one of each in turn, then the rest."""
     rounds = _rounds(stages, micro_batches)
@@ -58,7 +58,7 @@ def _put_off_weights(order: list[Turn], backlog: int) -> Iterator[Turn]:
 
 @lru_cache(maxsize=1024)
 def in_flight(
-    schedule: Schedule, stage: int, stages: int, chunks: int, micro_batches: int
+    schedule: PipelineSchedule, stage: int, stages: int, chunks: int, micro_batches: int
 ) -> frozenset[tuple[int, ...]]:
     """The microbatches whose activations each chunk holds, at each moment that may be the peak."""
     if schedule == "gpipe":
