@@ -34,7 +34,7 @@ class Template:
             axis: math.prod(getattr(layout, inner) for inner in layout.order[:index])
             for index, axis in enumerate(layout.order)
         }
-        run = math.lcm(self._strides["dp"] * layout.unit_replicas, per_chip)
+        run = math.lcm(self._strides["dp"] * layout.replicas_per_set, per_chip)
         units, uneven = divmod(self._strides["dp"] * layout.dp, run)
         self.units: int = 1 if uneven else units
         self.unit_run: int = chips if uneven else run // per_chip

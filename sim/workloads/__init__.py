@@ -1,1 +1,1 @@
-"""Jobs, as per-rank programs and memory."""
+"""Turns each kind of job into the programs that its ranks run, and works out its memory."""

@@ -1,4 +1,4 @@
-"""A job of any kind, made ready to replay."""
+"""Builds the workload of a job of any kind."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""Parallel degrees, checked against a job's ranks, and the groups of ranks that they form."""
+"""A job's parallel degrees, checked against its ranks, and the process groups that they form."""
 
 import math
 from collections.abc import Callable
@@ -13,10 +13,14 @@ from sim.spec.errors import ScenarioError
 from sim.spec.model import Model
 from sim.spec.training import Axis, GridAxis, Parallel
 
-Circle = Literal["tp", "cp", "ep", "expert_tp", "dp", "expert_dp"]
-"""A way to group a stage's ranks. `dp` holds all ranks with the same weights, so also `cp`'s."""
+GroupKind = Literal["tp", "cp", "ep", "expert_tp", "dp", "expert_dp"]
+"""A kind of process group within a pipeline stage.
 
-AXIS: dict[Circle, Axis] = {
+`dp` joins all ranks that hold the same dense weights, so it includes the context-parallel ranks.
+`expert_dp` joins those that hold the same experts.
+"""
+
+AXIS: dict[GroupKind, Axis] = {
     "tp": "tp",
     "cp": "cp",
     "ep": "ep",
@@ -24,11 +28,14 @@ AXIS: dict[Circle, Axis] = {
     "dp": "dp",
     "expert_dp": "dp",
 }
+"""The parallel axis that each kind of group counts under, for its stream and in results."""
 _GRID: tuple[GridAxis, ...] = ("pp", "dp", "cp", "tp")
 
 
 @dataclass(frozen=True)
 class Layout:
+    """A job's parallel degrees, and how its ranks are numbered."""
+
     tp: int
     cp: int
     dp: int
@@ -36,13 +43,14 @@ class Layout:
     ep: int
     expert_tp: int
     order: tuple[GridAxis, ...]
+    """The axes from the one that varies fastest with the rank to the slowest."""
 
     @property
     def ranks(self) -> int:
         return self.tp * self.cp * self.dp * self.pp
 
     @cached_property
-    def sizes(self) -> dict[Circle, int]:
+    def sizes(self) -> dict[GroupKind, int]:
         """How many ranks a group of each kind has."""
         return {
             "tp": self.tp,
@@ -54,8 +62,8 @@ class Layout:
         }
 
     @property
-    def unit_replicas(self) -> int:
-        """How many replicas hold one set of experts between them."""
+    def replicas_per_set(self) -> int:
+        """The replicas in a replica set: the fewest that hold every expert between them."""
         replica = self.tp * self.cp
         return math.lcm(self.ep * self.expert_tp, replica) // replica
 
@@ -63,30 +71,30 @@ class Layout:
         """A stage's ranks: tensor shards fastest, then context shards, then replicas."""
         return self._rank(stage, np.arange(self.ranks // self.pp, dtype=np.int64))
 
-    def groups(self, circle: Circle, stage: int, *, first: bool = False) -> NDArray[np.int64]:
-        """The groups of a stage, or only its first, one a row."""
-        size = self.sizes[circle]
+    def groups(self, kind: GroupKind, stage: int, *, first: bool = False) -> NDArray[np.int64]:
+        """A stage's process groups of one kind, a row of ranks each. `first` gives only one."""
+        size = self.sizes[kind]
         stride = {
             "cp": self.tp,
             "dp": self.tp,
             "ep": self.expert_tp,
             "expert_dp": self.expert_tp * self.ep,
-        }.get(circle, 1)
+        }.get(kind, 1)
         rows = np.arange(1 if first else self.ranks // (self.pp * size), dtype=np.int64)[:, None]
-        places = (rows // stride * size + np.arange(size)) * stride + rows % stride
-        return np.sort(self._rank(stage, places), axis=1)
+        positions = (rows // stride * size + np.arange(size)) * stride + rows % stride
+        return np.sort(self._rank(stage, positions), axis=1)
 
-    def _rank(self, stage: int, place: NDArray[np.int64]) -> NDArray[np.int64]:
-        """The ranks at these places in `stage_ranks`."""
+    def _rank(self, stage: int, position: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The ranks at these positions in `stage_ranks`."""
         return (
-            place % self.tp * self._stride("tp")
-            + place // self.tp % self.cp * self._stride("cp")
-            + place // (self.tp * self.cp) * self._stride("dp")
+            position % self.tp * self._stride("tp")
+            + position // self.tp % self.cp * self._stride("cp")
+            + position // (self.tp * self.cp) * self._stride("dp")
             + stage * self._stride("pp")
         )
 
     def index(self, axis: GridAxis) -> NDArray[np.int64]:
-        """Each rank's place along an axis."""
+        """Each rank's coordinate along an axis."""
         return np.arange(self.ranks, dtype=np.int64) // self._stride(axis) % self._degree(axis)
 
     def _degree(self, axis: GridAxis) -> int:
@@ -96,29 +104,33 @@ class Layout:
         return math.prod(map(self._degree, self.order[: self.order.index(axis)]))
 
     def fits(self, size: int, *axes: GridAxis) -> bool:
-        """Whether every group along these axes lies in one aligned run of `size` ranks."""
-        reaches = (
+        """Whether every group along these axes lies within one aligned block of `size` ranks."""
+        extents = (
             self._stride(axis) * self._degree(axis) for axis in axes if self._degree(axis) > 1
         )
-        return self.ranks <= size or all(size % reach == 0 for reach in reaches)
+        return self.ranks <= size or all(size % extent == 0 for extent in extents)
 
     def describe(self, per_chip: int, node: int, domain: int, *, packed: bool = True) -> str:
-        """The degrees, what tensor parallelism comes to in chips, and where those lie if packed."""
-        words = f"tp {self.tp}"
+        """The layout in words, such as "tp 8 = 8 chips, inside one node; pp 4; dp 2".
+
+        `per_chip` counts ranks; `node` and `domain` count chips. Where a tensor-parallel group lies
+        is known, and said, only if the job is `packed`.
+        """
+        text = f"tp {self.tp}"
         if self.tp > 1 and self.fits(per_chip, "tp"):
-            words += ", inside one chip"
+            text += ", inside one chip"
         elif self.tp > 1:
-            words += f" = {len(set(self.groups('tp', 0, first=True)[0] // per_chip))} chips"
+            text += f" = {len(set(self.groups('tp', 0, first=True)[0] // per_chip))} chips"
             places = {"one node": min(node, domain), "one scale-up domain": domain}
             inside = (f"inside {p}" for p, n in places.items() if self.fits(n * per_chip, "tp"))
-            words += f", {next(inside, 'across the network')}" * packed
+            text += f", {next(inside, 'across the network')}" * packed
         others = {"cp": self.cp, "pp": self.pp, "dp": self.dp, "ep": self.ep}
         shown = [f"{axis} {n:,}" for axis, n in others.items() if n > 1 or axis in ("pp", "dp")]
-        return "; ".join([words, *shown])
+        return "; ".join([text, *shown])
 
 
 def lay_out(parallel: Parallel, model: Model, ranks: int, name: str) -> Layout:
-    """The layout of the job called `name`, or a refusal that gives every factor."""
+    """The layout of the job called `name`. Refuses degrees that don't multiply to `ranks`."""
     tp, cp, pp, ep = parallel.tp, parallel.cp, parallel.pp, parallel.ep
     fits, left = divmod(ranks, tp * cp * pp)
     factors = f"tp {tp}" + (f" × cp {cp}" if cp > 1 else "") + f" × pp {pp}"
@@ -144,22 +156,23 @@ def lay_out(parallel: Parallel, model: Model, ranks: int, name: str) -> Layout:
 
 
 def check_heads(model: Model, tp: int) -> None:
-    """Training splits heads evenly, and copies key and value heads if there are too few."""
+    """Refuse a `tp` that cannot split the heads evenly. Too few KV heads may be copied."""
     kv_heads = model.heads if model.latent else model.key_heads
 
-    def serves(degree: int) -> bool:
+    def is_valid(degree: int) -> bool:
         return model.heads % degree == 0 and (kv_heads % degree == 0 or degree % kv_heads == 0)
 
-    if not serves(tp):
+    if not is_valid(tp):
         raise ScenarioError(
             f"tp {tp} cannot split {model.heads} heads with {kv_heads} KV heads: it must divide "
             "the heads, and divide the KV heads or be a multiple of them. "
-            f"Use tp {_choices(model.heads, serves)}.",
+            f"Use tp {_valid_degrees(model.heads, is_valid)}.",
             ("parallel", "tp"),
         )
 
 
-def _expert_tp(parallel: Parallel, model: Model, stage: int) -> int:
+def _expert_tp(parallel: Parallel, model: Model, stage_ranks: int) -> int:
+    """Over how many ranks one expert is split. Refuses an `ep` or `expert_tp` that won't fit."""
     ep = parallel.ep
     if not model.routed and (ep > 1 or (parallel.expert_tp or 1) > 1):
         key = "ep" if ep > 1 else "expert_tp"
@@ -168,24 +181,25 @@ def _expert_tp(parallel: Parallel, model: Model, stage: int) -> int:
             "Leave it out, or give the model `experts` and `top_k`.",
             ("parallel", key),
         )
-    if stage % ep or model.experts % ep:
-        shared = math.gcd(stage, model.experts)
+    if stage_ranks % ep or model.experts % ep:
+        shared = math.gcd(stage_ranks, model.experts)
         raise ScenarioError(
-            f"ep {ep} must divide both the {model.experts} experts and the {stage:,} ranks of a "
-            f"stage. Use ep {_choices(shared, lambda n: shared % n == 0)}.",
+            f"ep {ep} must divide both the {model.experts} experts and the {stage_ranks:,} ranks "
+            f"of a stage. Use ep {_valid_degrees(shared, lambda n: shared % n == 0)}.",
             ("parallel", "ep"),
         )
-    most = math.gcd(parallel.tp, stage // ep)
+    most = math.gcd(parallel.tp, stage_ranks // ep)
     if most % (parallel.expert_tp or most):
         raise ScenarioError(
             f"expert_tp {parallel.expert_tp} must divide both tp {parallel.tp} and the "
-            f"{stage // ep:,} ranks that ep {ep} leaves of a stage. "
-            f"Use {_choices(most, lambda n: most % n == 0)}.",
+            f"{stage_ranks // ep:,} ranks that ep {ep} leaves of a stage. "
+            f"Use {_valid_degrees(most, lambda n: most % n == 0)}.",
             ("parallel", "expert_tp"),
         )
     return parallel.expert_tp or most
 
 
-def _choices(most: int, serves: Callable[[int], bool]) -> str:
-    *others, last = (str(n) for n in range(1, min(most, 1024) + 1) if serves(n))
+def _valid_degrees(most: int, is_valid: Callable[[int], bool]) -> str:
+    """The valid degrees up to `most`, for a message: "1, 2 or 4"."""
+    *others, last = (str(n) for n in range(1, min(most, 1024) + 1) if is_valid(n))
     return f"{', '.join(others)} or {last}" if others else last

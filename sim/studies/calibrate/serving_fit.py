@@ -21,7 +21,7 @@ from sim.spec.software import Generation, Software
 from sim.studies.calibrate.step_accuracy import ticker
 from sim.studies.calibrate.step_calibration import Profile, with_value
 from sim.studies.calibrate.step_fit import Constants, Floats, Range, with_constants
-from sim.workloads.serving.batching import Batch, Lane, Queue
+from sim.workloads.serving.batching import Batch, Batcher, RequestQueue
 from sim.workloads.serving.costs import serving_profile, stages
 from sim.workloads.serving.deployment import deploy
 
@@ -164,10 +164,12 @@ def _typical_computes(run: InferenceRun) -> Callable[[Software], tuple[float, fl
     cluster = run.scenario.cluster
     deployment = deploy(run.job, cluster, cluster.chips, 0)
     demand = deployment.demand.share(0, deployment.servers)
-    lane = Lane(Queue(demand), deployment.limits, deployment.footprint)
+    batcher = Batcher(RequestQueue(demand), deployment.limits, deployment.footprint)
     count, prefills = len(demand.prompt), list[Batch]()
-    while sum(len(batch.firsts) for batch in prefills) <= count // 2 and (batch := lane.propose(0)):
-        lane.commit(batch)
+    while sum(len(batch.first_tokens) for batch in prefills) <= count // 2 and (
+        batch := batcher.propose(0)
+    ):
+        batcher.commit(batch)
         prefills.append(batch)
     halfway = demand.final[0] - (0 if deployment.footprint.padded else demand.output[0] / 2)
     decode = Batch(count, count * deployment.footprint.of(halfway), 0, [], count, count)

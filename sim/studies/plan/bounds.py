@@ -20,7 +20,7 @@ from sim.spec.scenario import Scenario
 from sim.spec.training import TrainingJob
 from sim.studies.plan.space import Candidate
 from sim.workloads.build import workload
-from sim.workloads.layout import AXIS, Circle, Layout
+from sim.workloads.layout import AXIS, GroupKind, Layout
 from sim.workloads.program import (
     Block,
     Collective,
@@ -32,7 +32,7 @@ from sim.workloads.program import (
     Send,
     Wait,
 )
-from sim.workloads.training.passes import Passes, Work
+from sim.workloads.training.passes import Passes, PlannedCompute
 from sim.workloads.training.sizing import Price, least_step_time
 from sim.workloads.training.step import Step, settle
 
@@ -55,7 +55,7 @@ class Bounds:
         unhindered = software.model_copy(update={"thrashing": 0.0, "host_time_per_peer": 0.0})
         self._unhindered = job.model_copy(update={"software": unhindered})
         self._models: dict[int, Ints] = {}
-        self._shapes: dict[tuple[Layout, int, Circle], int] = {}
+        self._shapes: dict[tuple[Layout, int, GroupKind], int] = {}
         self._prices: dict[Hashable, float] = {}
 
     @cached_property
@@ -86,10 +86,10 @@ class Bounds:
         price = self._price(step)
 
         @cache
-        def stages(circle: Circle) -> Iterable[int]:
+        def stages(circle: GroupKind) -> Iterable[int]:
             return {self._shape(step.layout, x, circle): x for x in range(family.pp)}.values()
 
-        def least(_: int, circle: Circle, op: str, size_bytes: float) -> float:
+        def least(_: int, circle: GroupKind, op: str, size_bytes: float) -> float:
             return min(price(stage, circle, op, size_bytes) for stage in stages(circle))
 
         return self._spread(family, _through_the_model(step, least)) / self._fastest(step)
@@ -100,7 +100,7 @@ class Bounds:
         step = settle(job, self._cluster, self._chips)
         price = self._price(step)
 
-        def inside(stage: int, circle: Circle, op: str, size_bytes: float) -> float:
+        def inside(stage: int, circle: GroupKind, op: str, size_bytes: float) -> float:
             return 0.0 if AXIS[circle] == "dp" else price(stage, circle, op, size_bytes)
 
         # Later stages of ZeRO have fewer gradients to clear, so the optimiser does not count.
@@ -142,13 +142,13 @@ class Bounds:
         return max(float(self._speeds[chips].max()), 1.0)
 
     def _price(self, step: Step) -> Price:
-        def price(stage: int, circle: Circle, op: str, size_bytes: float) -> float:
+        def price(stage: int, circle: GroupKind, op: str, size_bytes: float) -> float:
             algorithm = step.job.algorithms.get(AXIS[circle], "auto")
             return self._alone(self._shape(step.layout, stage, circle), op, size_bytes, algorithm)
 
         return cache(price)
 
-    def _shape(self, layout: Layout, stage: int, circle: Circle) -> int:
+    def _shape(self, layout: Layout, stage: int, circle: GroupKind) -> int:
         key = (layout, stage, circle)
         if key not in self._shapes:
             self._shapes[key] = self._shape_of(layout.groups(circle, stage, first=True)[0])
@@ -174,7 +174,7 @@ def _through_the_model(step: Step, price: Price) -> float:
     passes, total = Passes(step), 0.0
     for layer, times in sum(step.chunk_counts, Counter()).items():
         for item in (item for kind in passes.kinds for item in passes.layer(layer, kind)):
-            if isinstance(item, Work):
+            if isinstance(item, PlannedCompute):
                 total += times * item.seconds
             else:
                 total += times * max(price(0, *item[:3]), item.beside.seconds if item.beside else 0)

@@ -1,4 +1,4 @@
-"""The requests of a job, drawn."""
+"""Draws the arrival times and lengths of an inference job's requests."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from sim.spec.streams import stream
 
 
 class Demand(NamedTuple):
-    """An entry for each request, in order of arrival."""
+    """Requests as parallel arrays, in order of arrival. Lengths are in tokens."""
 
     arrival_s: NDArray[np.float64]
     prompt: NDArray[np.int64]
@@ -18,17 +18,17 @@ class Demand(NamedTuple):
 
     @property
     def final(self) -> NDArray[np.int64]:
-        """The tokens in the cache at the end. The last one is never fed back."""
+        """Each request's cached tokens when it ends. Its last output token is never cached."""
         return self.prompt + self.output - 1
 
     def share(self, index: int, among: int) -> "Demand":
-        """What one of several servers gets when requests are dealt to them in turn."""
+        """The requests of server `index`, when they go round-robin to `among` servers."""
         mine = slice(index, None, among)
         return Demand(self.arrival_s[mine], self.prompt[mine], self.output[mine])
 
 
 def draw(job: InferenceJob, seed: int) -> Demand:
-    """The first request comes at the job's start. A change of rate only stretches the gaps."""
+    """The first request arrives at the job's start. Another `rate` only scales the same gaps."""
     requests, count = job.requests, job.requests.count
     gaps = np.ones(count - 1)
     if requests.arrivals == "poisson":

@@ -1,4 +1,4 @@
-"""An inference job with every default settled: its layout, its requests and its KV cache."""
+"""An inference job with its defaults filled in: its layout, its requests and its KV cache."""
 
 import math
 from dataclasses import dataclass
@@ -8,46 +8,48 @@ from sim.spec.errors import ScenarioError
 from sim.spec.inference import InferenceJob
 from sim.spec.software import Serving
 from sim.workloads.layout import Layout, lay_out
-from sim.workloads.serving.batching import Footprint, Limits
-from sim.workloads.serving.costs import Stage, stages
+from sim.workloads.serving.batching import BatchLimits, CacheFootprint
+from sim.workloads.serving.costs import StageCost, stages
 from sim.workloads.serving.demand import Demand, draw
 from sim.workloads.training.memory import gib
 
 
 @dataclass(frozen=True, eq=False)
 class Deployment:
-    """A server is one replica, or the replicas that share one set of experts."""
+    """An inference job on a given number of chips. Each replica set is one server."""
 
     job: InferenceJob
     cluster: Cluster
     serving: Serving
     layout: Layout
-    stages: list[Stage]
+    stages: list[StageCost]
     demand: Demand
-    footprint: Footprint
+    footprint: CacheFootprint
     working_tokens: int
     """How many tokens' activations a rank has room for."""
     cache_tokens: float
-    """What one replica's KV cache holds."""
-    lanes: int
-    """How many batches of a server are under way at once."""
-    limits: Limits
-    """Of one lane."""
+    """The capacity of one replica's KV cache, in the unit of `CacheFootprint`."""
+    concurrent_batches: int
+    """How many batches a server has in flight at once: up to one for each pipeline stage."""
+    limits: BatchLimits
+    """A server's limits. `cache` is already divided among its concurrent batches."""
 
     @property
     def servers(self) -> int:
-        return self.layout.dp // self.layout.unit_replicas
+        return self.layout.dp // self.layout.replicas_per_set
 
-    def memory(self, stage: Stage, cached_tokens: float) -> dict[str, float]:
+    def memory(self, stage: StageCost, cached_tokens: float) -> dict[str, float]:
+        """The bytes of each part on one rank of a stage."""
         return _memory(stage, self.working_tokens, cached_tokens)
 
 
 def deploy(job: InferenceJob, cluster: Cluster, chips: int, seed: int) -> Deployment:
+    """Fill in a job's defaults for this many chips. Refuses one that does not fit in memory."""
     model, serving = job.model, (job.software or cluster.software).serving
     layout = lay_out(job.parallel, model, chips * cluster.ranks_per_chip, job.name)
     costs, demand = stages(job, cluster, layout), draw(job, seed)
-    beyond = 1 / model.full_attention_every if model.full_attention_every else 0.0
-    footprint = Footprint(serving.pads_cache, model.window or math.inf, beyond)
+    full_share = 1 / model.full_attention_every if model.full_attention_every else 0.0
+    footprint = CacheFootprint(serving.pads_cache, model.window or math.inf, full_share)
     budget = job.max_batch_tokens or max(serving.max_batch_tokens, job.max_batch)
     if budget < job.max_batch:
         raise ScenarioError(
@@ -58,15 +60,27 @@ def deploy(job: InferenceJob, cluster: Cluster, chips: int, seed: int) -> Deploy
     longest = footprint.of(int(demand.final.max()))
     working = min(budget, max(int(demand.prompt.max()), min(job.max_batch, job.requests.count)))
     cache = min(_cache_tokens(job, cluster, stage, working, longest) for stage in costs)
-    lanes = int(min(layout.pp, job.max_batch, cache / longest))
-    together = layout.unit_replicas
-    limits = Limits(job.max_batch * together, budget * together, cache * together / lanes)
+    concurrent_batches = int(min(layout.pp, job.max_batch, cache / longest))
+    replicas = layout.replicas_per_set
+    limits = BatchLimits(
+        job.max_batch * replicas, budget * replicas, cache * replicas / concurrent_batches
+    )
     return Deployment(
-        job, cluster, serving, layout, costs, demand, footprint, working, cache, lanes, limits
+        job,
+        cluster,
+        serving,
+        layout,
+        costs,
+        demand,
+        footprint,
+        working,
+        cache,
+        concurrent_batches,
+        limits,
     )
 
 
-def _memory(stage: Stage, working_tokens: int, cached_tokens: float) -> dict[str, float]:
+def _memory(stage: StageCost, working_tokens: int, cached_tokens: float) -> dict[str, float]:
     return {
         "weights": stage.weight_bytes,
         "activations": stage.activation_bytes * working_tokens,
@@ -75,9 +89,9 @@ def _memory(stage: Stage, working_tokens: int, cached_tokens: float) -> dict[str
 
 
 def _cache_tokens(
-    job: InferenceJob, cluster: Cluster, stage: Stage, working: int, longest: float
+    job: InferenceJob, cluster: Cluster, stage: StageCost, working: int, longest: float
 ) -> float:
-    """How many tokens a stage can cache. The longest request must fit."""
+    """How many tokens a stage can cache. Refuses the job if its longest request does not fit."""
     asked = job.cache_size / stage.cache_bytes if job.cache_size else None
     if asked is not None and asked < longest:
         raise ScenarioError(

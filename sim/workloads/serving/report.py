@@ -1,4 +1,4 @@
-"""What a served job comes to: its row of `jobs`, its `requests` and its `memory`."""
+"""An inference job's results: its row of `jobs`, and its rows of `requests` and `memory`."""
 
 import math
 from collections.abc import Sequence
@@ -9,16 +9,19 @@ from numpy.typing import NDArray
 from sim.workloads.models.shapes import Cut, parameters, stack
 from sim.workloads.program import Findings, Row
 from sim.workloads.serving.deployment import Deployment
-from sim.workloads.serving.server import Shift
-
-Floats = NDArray[np.float64]
+from sim.workloads.serving.server import ServerState
 
 
-def findings(deployment: Deployment, shifts: Sequence[Shift], seconds: float | None) -> Findings:
-    """`shifts` has one for each server that got requests. A job that failed has no `seconds`."""
+def findings(
+    deployment: Deployment, states: Sequence[ServerState], seconds: float | None
+) -> Findings:
+    """`states` has one for each server that got requests. `seconds` is None if the job failed."""
     job, cluster, layout = deployment.job, deployment.cluster, deployment.layout
-    requests = _requests(deployment, shifts)
-    peak = max(sum(lane.peak for lane in shift.lanes) for shift in shifts) / layout.unit_replicas
+    requests = _requests(deployment, states)
+    peak = (
+        max(sum(batcher.peak for batcher in state.batchers) for state in states)
+        / layout.replicas_per_set
+    )
     stages = [deployment.memory(stage, peak) for stage in deployment.stages]
     room = deployment.cache_tokens
     columns: dict[str, object] = {
@@ -34,7 +37,7 @@ def findings(deployment: Deployment, shifts: Sequence[Shift], seconds: float | N
             times = requests[f"{stem}_s"][~np.isnan(requests[f"{stem}_s"])]
             for suffix, share in (("s", 50), ("p90_s", 90), ("p99_s", 99)) if times.size else ():
                 columns[f"{stem}_{suffix}"] = np.percentile(times, share)
-        columns |= _rates(deployment, shifts, seconds)
+        columns |= _rates(deployment, states, seconds)
     values = zip(*(column.tolist() for column in requests.values()), strict=True)
     rows: dict[str, Sequence[Row]] = {
         "requests": [dict(zip(requests, row, strict=True)) for row in values],
@@ -47,13 +50,16 @@ def findings(deployment: Deployment, shifts: Sequence[Shift], seconds: float | N
     return Findings(columns, rows, _notes(deployment, requests["wait_s"]))
 
 
-def _requests(deployment: Deployment, shifts: Sequence[Shift]) -> dict[str, NDArray[np.number]]:
+def _requests(
+    deployment: Deployment, states: Sequence[ServerState]
+) -> dict[str, NDArray[np.number]]:
+    """The columns of the `requests` table."""
     demand, servers = deployment.demand, deployment.servers
     index = np.arange(len(demand.prompt))
     start, first, end, preemptions = gathered = np.empty((4, len(index)))
-    for server, shift in enumerate(shifts):
-        queue = shift.queue
-        mine = (queue.start_s, shift.first_token_s, shift.end_s, queue.preemptions)
+    for server, state in enumerate(states):
+        queue = state.queue
+        mine = (queue.start_s, state.first_token_s, state.end_s, queue.preemptions)
         gathered[:, server::servers] = mine
     later = np.where(demand.output > 1, demand.output - 1, np.nan)
     return {
@@ -73,22 +79,24 @@ def _requests(deployment: Deployment, shifts: Sequence[Shift]) -> dict[str, NDAr
     }
 
 
-def _rates(deployment: Deployment, shifts: Sequence[Shift], seconds: float) -> dict[str, object]:
+def _rates(
+    deployment: Deployment, states: Sequence[ServerState], seconds: float
+) -> dict[str, object]:
     job, cluster, demand = deployment.job, deployment.cluster, deployment.demand
-    iterations = sum(shift.iterations for shift in shifts)
-    decoding = sum(shift.decoding for shift in shifts) * deployment.layout.unit_replicas
+    iterations = sum(state.iterations for state in states)
+    decoding = sum(state.decoding for state in states) * deployment.layout.replicas_per_set
     chips = deployment.layout.ranks / cluster.ranks_per_chip
     return {
         "tokens_per_s": float(demand.output.sum()) / seconds,
         "requests_per_s": job.requests.count / seconds,
-        "iteration_s": sum(shift.busy_s for shift in shifts) / iterations,
-        "mean_batch": sum(shift.decodes for shift in shifts) / decoding if decoding else None,
+        "iteration_s": sum(state.busy_s for state in states) / iterations,
+        "mean_batch": sum(state.decodes for state in states) / decoding if decoding else None,
         "mfu": _flops(deployment) / (seconds * chips * cluster.chip.flops[job.weight_precision]),
     }
 
 
 def _flops(deployment: Deployment) -> float:
-    """The products that the answers need. Masked scores and recomputation do not count."""
+    """The useful FLOPs of all requests. Masked scores and repeated prefills do not count."""
     whole, demand = stack(deployment.job.model, Cut()), deployment.demand
     tokens = demand.final.astype(np.float64)
     scores = next(part.scores for part in whole.blocks[0].parts if part.scores)

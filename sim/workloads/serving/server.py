@@ -1,7 +1,8 @@
-"""One server's scheduler, and the programs by which its stages follow it.
+"""One server's scheduler, and the programs with which its pipeline stages follow it.
 
-The first cohort to need a decision makes it, on the engine's clock, and the others read it from a
-log. So faults, stragglers and other traffic change what gets batched, as they would in life.
+Batches are chosen during the replay, on the engine's clock, so faults, stragglers and other traffic
+change what gets batched. All cohorts of a server must run the same batches: the first to need a
+decision makes it and appends it to a linked list, where the others read it.
 """
 
 import math
@@ -10,175 +11,196 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sim.workloads.program import Clock, Compute, EndStep, Op, Receive, Repeat, Send, Sleep
-from sim.workloads.serving.batching import Batch, Lane, Queue
-from sim.workloads.serving.calls import Ladder, Rung
+from sim.workloads.serving.batching import Batch, Batcher, RequestQueue
+from sim.workloads.serving.calls import CallTable, IterationCalls
 from sim.workloads.serving.demand import Demand
 from sim.workloads.serving.deployment import Deployment
 
 
 @dataclass(slots=True)
-class _Entry:
-    """A decision: to run a batch, to wait, or, with None, to stop."""
+class _Decision:
+    """A node of the list of decisions."""
 
-    what: Batch | Receive | Sleep | None
+    action: Batch | Receive | Sleep | None
+    """Run a batch, wait for sampled tokens, sleep until a request arrives, or (None) stop."""
     tokens: int = 0
-    """On the fullest replica."""
+    """The batch's tokens on its busiest replica."""
     compute_s: float = 0.0
-    """On the first stage."""
+    """The first stage's compute time, over all of the batch's iterations."""
     began_s: float = 0.0
     ended_s: float | None = None
-    quiet_until_s: float = 0.0
-    """No batch follows this one sooner."""
-    following: "_Entry | None" = None
+    idle_until_s: float = 0.0
+    """No batch starts before this time, so later stages may sleep until then."""
+    following: "_Decision | None" = None
 
 
-class Shift:
-    """What a server does in one simulation."""
+class ServerState:
+    """A server's scheduler and statistics, in one simulation."""
 
-    def __init__(self, deployment: Deployment, ladder: Ladder, demand: Demand) -> None:
-        self.queue = Queue(demand)
+    def __init__(self, deployment: Deployment, call_table: CallTable, demand: Demand) -> None:
+        self.queue = RequestQueue(demand)
         self.first_token_s = [math.nan] * len(demand.prompt)
         self.end_s = self.first_token_s.copy()
         self.iterations = self.decoding = self.decodes = 0
-        """How many iterations it ran, how many of them decoded, and for how many requests."""
+        """Its iterations, those of them that decoded, and the tokens that they decoded."""
         self.busy_s = 0.0
         """The time that its iterations took, from the first stage to the last."""
-        limits, count = deployment.limits, deployment.lanes
+        limits, count = deployment.limits, deployment.concurrent_batches
         shares = (limits._replace(requests=(limits.requests + n) // count) for n in range(count))
-        self.lanes = [Lane(self.queue, share, deployment.footprint) for share in shares]
-        self.head: _Entry | None = _Entry(None)
-        """The start of the log. It is let go once the clock has moved."""
-        self._stage, self._ladder = deployment.stages[0], ladder
+        self.batchers = [Batcher(self.queue, share, deployment.footprint) for share in shares]
+        self.head: _Decision | None = _Decision(None)
+        """The start of the list of decisions. Dropped once the clock moves, to free old ones."""
+        self._stage, self._call_table = deployment.stages[0], call_table
         self._pipelined = deployment.layout.pp > 1
         self._last = deployment.layout.pp - 1
         self._start_s = self._now_s = deployment.job.start
-        self._ready = deque(self.lanes)
-        self._flying: deque[tuple[Lane, int]] = deque()
+        self._ready = deque(self.batchers)
+        self._in_flight: deque[tuple[Batcher, int]] = deque()
         self._lag_s: dict[int, float] = {}
-        """By rung, how much longer than its compute an iteration was last seen to take."""
+        """By batch size, how much longer than its compute the last such iteration took.
 
-    def decide(self, now_s: float) -> _Entry:
+        That is mostly its collectives. It predicts how many iterations fit before the next arrival.
+        """
+
+    def decide(self, now_s: float) -> _Decision:
+        """What the first stage does next."""
         now_s = self._now_s = max(now_s, self._now_s)
         if now_s > self._start_s + 1e-9:
             self.head = None
-        for lane in self._ready:
-            if batch := lane.propose(now_s):
-                return self._launch(lane, batch, now_s)
-        if self._flying:
-            lane, sampled = self._flying.popleft()
-            self._ready.append(lane)
-            send = self._ladder.nearest(self._last, sampled).send
+        for batcher in self._ready:
+            if batch := batcher.propose(now_s):
+                return self._start_batch(batcher, batch, now_s)
+        if self._in_flight:
+            batcher, sampled = self._in_flight.popleft()
+            self._ready.append(batcher)
+            send = self._call_table.nearest(self._last, sampled).send
             assert send
-            return _Entry(Receive(send))
+            return _Decision(Receive(send))
         if self.queue.waiting:
-            self._now_s = self.queue.next_s  # the clock may round it down
-            return _Entry(Sleep(self._now_s))
-        return _Entry(None)
+            self._now_s = self.queue.next_s  # the engine's clock may wake just short of it
+            return _Decision(Sleep(self._now_s))
+        return _Decision(None)
 
-    def _launch(self, lane: Lane, batch: Batch, now_s: float) -> _Entry:
-        tokens, first_s = self._stage.fullest(batch), self._stage.first_s(batch)
-        rise_s, gap_s = self._stage.key_s * batch.growth, self.queue.next_s - now_s
+    def _start_batch(self, batcher: Batcher, batch: Batch, now_s: float) -> _Decision:
+        """Commit a batch. A run of decodes is cut short where the next request should arrive."""
+        tokens, first_s = self._stage.replica_tokens(batch), self._stage.first_s(batch)
+        rise_s, gap_s = self._stage.cached_token_s * batch.growth, self.queue.next_s - now_s
         if self._pipelined:
-            batch.times = 1
-            self._ready.remove(lane)
-            self._flying.append((lane, batch.sampled))
-        elif batch.times > 1 and 0 < gap_s < math.inf and not lane.full:
-            lag_s = self._lag_s.get(self._ladder.nearest(0, tokens).tokens, gap_s)
-            batch.times = min(batch.times, _iterations_in(gap_s, first_s + lag_s, rise_s))
-        lane.commit(batch)
-        times = batch.times
-        self.iterations += times
-        self.decoding += times * (batch.decodes > 0)
-        self.decodes += times * batch.decodes
-        entry = _Entry(batch, tokens, times * (first_s + rise_s * (times - 1) / 2), now_s)
-        if self._pipelined and not any(lane.busy for lane in self.lanes):
-            entry.quiet_until_s = self.queue.next_s
-        return entry
+            batch.iterations = 1
+            self._ready.remove(batcher)
+            self._in_flight.append((batcher, batch.sampled))
+        elif batch.iterations > 1 and 0 < gap_s < math.inf and not batcher.full:
+            lag_s = self._lag_s.get(self._call_table.nearest(0, tokens).tokens, gap_s)
+            batch.iterations = min(batch.iterations, _iterations_in(gap_s, first_s + lag_s, rise_s))
+        batcher.commit(batch)
+        iterations = batch.iterations
+        self.iterations += iterations
+        self.decoding += iterations * (batch.decodes > 0)
+        self.decodes += iterations * batch.decodes
+        decision = _Decision(
+            batch, tokens, iterations * (first_s + rise_s * (iterations - 1) / 2), now_s
+        )
+        if self._pipelined and not any(batcher.busy for batcher in self.batchers):
+            decision.idle_until_s = self.queue.next_s
+        return decision
 
-    def finish(self, entry: _Entry, batch: Batch, rung: Rung, now_s: float) -> None:
-        """A cohort of the last stage has ended the batch."""
-        for request in batch.firsts:
+    def finish(
+        self, decision: _Decision, batch: Batch, calls: IterationCalls, now_s: float
+    ) -> None:
+        """Record the end of a batch. Every cohort of the last stage calls this."""
+        for request in batch.first_tokens:
             self.first_token_s[request] = now_s
-        for request in batch.lasts:
+        for request in batch.finished:
             self.end_s[request] = now_s
-        self.busy_s += now_s - (entry.ended_s or entry.began_s)
-        entry.ended_s = now_s
+        self.busy_s += now_s - (decision.ended_s or decision.began_s)
+        decision.ended_s = now_s
         if not batch.chunks:
-            lag_s = (now_s - entry.began_s - entry.compute_s) / batch.times
-            self._lag_s[rung.tokens] = max(lag_s, 0.0)
+            lag_s = (now_s - decision.began_s - decision.compute_s) / batch.iterations
+            self._lag_s[calls.tokens] = max(lag_s, 0.0)
 
 
 def _iterations_in(seconds: float, first_s: float, rise_s: float) -> int:
-    """How many iterations it takes to reach this time, if each is longer than the last."""
+    """How many iterations it takes to fill `seconds`, if each is `rise_s` longer than the last."""
     base = first_s - rise_s / 2
     return max(math.ceil(2 * seconds / (base + math.sqrt(base**2 + 2 * rise_s * seconds))), 1)
 
 
 class Server:
-    def __init__(self, deployment: Deployment, ladder: Ladder, demand: Demand) -> None:
-        self._deployment, self._ladder, self._demand = deployment, ladder, demand
-        self.shift = Shift(deployment, ladder, demand)
+    """Generates the ops of one server's stages."""
+
+    def __init__(self, deployment: Deployment, call_table: CallTable, demand: Demand) -> None:
+        self._deployment, self._call_table, self._demand = deployment, call_table, demand
+        self.state = ServerState(deployment, call_table, demand)
 
     def ops(self, stage: int, clock: Clock) -> Iterator[Op]:
-        """A cohort's program. One that starts after the clock has moved is of a new simulation."""
-        if self.shift.head is None:
-            self.shift = Shift(self._deployment, self._ladder, self._demand)
-        assert self.shift.head
-        walk = self._follow if stage else self._lead
-        return walk(self.shift, self.shift.head, stage, clock)
+        """The program of one cohort of a stage.
 
-    def _lead(self, shift: Shift, entry: _Entry, stage: int, clock: Clock) -> Iterator[Op]:
+        A workload may be replayed more than once. A cohort that starts after the clock has moved
+        belongs to a new replay, and gets a fresh state.
+        """
+        if self.state.head is None:
+            self.state = ServerState(self._deployment, self._call_table, self._demand)
+        assert self.state.head
+        program = self._later_stage if stage else self._first_stage
+        return program(self.state, self.state.head, stage, clock)
+
+    def _first_stage(
+        self, state: ServerState, decision: _Decision, stage: int, clock: Clock
+    ) -> Iterator[Op]:
         while True:
-            entry.following = entry.following or shift.decide(clock())
-            entry = entry.following
-            if isinstance(entry.what, Batch):
-                yield from self._work(shift, entry, entry.what, stage, clock)
-            elif entry.what:
-                yield entry.what
+            decision.following = decision.following or state.decide(clock())
+            decision = decision.following
+            if isinstance(decision.action, Batch):
+                yield from self._batch_ops(state, decision, decision.action, stage, clock)
+            elif decision.action:
+                yield decision.action
             else:
                 break
-        yield from standing_by(self._deployment)
+        yield from idle_ops(self._deployment)
 
-    def _follow(self, shift: Shift, entry: _Entry, stage: int, clock: Clock) -> Iterator[Op]:
-        quiet_until_s = shift.queue.arrival_s[0]
-        while quiet_until_s < math.inf:
-            if quiet_until_s > clock():
-                yield Sleep(quiet_until_s)
-            # If it is not decided yet, the next batch will most likely be like the last.
-            tokens = (_next_batch(entry) or entry).tokens
-            arriving = self._ladder.nearest(stage - 1, tokens).send
+    def _later_stage(
+        self, state: ServerState, decision: _Decision, stage: int, clock: Clock
+    ) -> Iterator[Op]:
+        idle_until_s = state.queue.arrival_s[0]
+        while idle_until_s < math.inf:
+            if idle_until_s > clock():
+                yield Sleep(idle_until_s)
+            # A receive matches a send of any size, and its own only labels the wait in the results.
+            # So if the next batch is not decided yet, the last one's size will do.
+            tokens = (_next_batch(decision) or decision).tokens
+            arriving = self._call_table.nearest(stage - 1, tokens).send
             assert arriving
             yield Receive(arriving)
-            following = _next_batch(entry)
+            following = _next_batch(decision)
             assert following
-            assert isinstance(following.what, Batch)
-            entry, quiet_until_s = following, following.quiet_until_s
-            yield from self._work(shift, entry, following.what, stage, clock)
-        yield from standing_by(self._deployment)
+            assert isinstance(following.action, Batch)
+            decision, idle_until_s = following, following.idle_until_s
+            yield from self._batch_ops(state, decision, following.action, stage, clock)
+        yield from idle_ops(self._deployment)
 
-    def _work(
-        self, shift: Shift, entry: _Entry, batch: Batch, stage: int, clock: Clock
+    def _batch_ops(
+        self, state: ServerState, decision: _Decision, batch: Batch, stage: int, clock: Clock
     ) -> Iterator[Op]:
-        """Nothing overlaps in an iteration, so all its computes can go before all its calls."""
-        stages, rung = self._deployment.stages, self._ladder.nearest(stage, entry.tokens)
-        seconds = stages[stage].first_s(batch) if stage else entry.compute_s
+        """A stage's ops for a batch: all its compute, then all its collectives, then its send."""
+        stages, calls = self._deployment.stages, self._call_table.nearest(stage, decision.tokens)
+        seconds = stages[stage].first_s(batch) if stage else decision.compute_s
         yield Compute(seconds, "prefill" if batch.chunks else "decode")
-        if rung.repeats:
-            yield Repeat(rung.block, rung.repeats * batch.times)
+        if calls.repeats:
+            yield Repeat(calls.block, calls.repeats * batch.iterations)
         if stage == len(stages) - 1:
-            shift.finish(entry, batch, rung, clock())
-            rung = self._ladder.nearest(stage, batch.sampled) if stage else rung
-        if rung.send:
-            yield Send(rung.send)
+            state.finish(decision, batch, calls, clock())
+            calls = self._call_table.nearest(stage, batch.sampled) if stage else calls
+        if calls.send:
+            yield Send(calls.send)
 
 
-def standing_by(deployment: Deployment) -> tuple[Op, ...]:
-    """What a server does that has no more requests."""
+def idle_ops(deployment: Deployment) -> tuple[Op, ...]:
+    """The ops of a server with no requests left: it idles until the job's last arrival."""
     return Sleep(float(deployment.demand.arrival_s[-1])), EndStep()
 
 
-def _next_batch(entry: _Entry) -> _Entry | None:
-    following = entry.following
-    while following and not isinstance(following.what, Batch):
+def _next_batch(decision: _Decision) -> _Decision | None:
+    following = decision.following
+    while following and not isinstance(following.action, Batch):
         following = following.following
     return following

@@ -23,26 +23,27 @@ from sim.workloads.program import (
     Wait,
     Workload,
 )
-from sim.workloads.trace.matching import Call, Place, match
-from sim.workloads.trace.order import Issue, Walk, queues_behind
+from sim.workloads.trace.matching import NodeRef, TraceCall, match
+from sim.workloads.trace.order import Dispatch, DryRun, queues_behind
 
 
 def trace(job: TraceJob, cluster: Cluster, chips: int) -> Workload:
+    """The workload of a trace job: each file is a role."""
     recording, ranks = Recording.unpack(job.recording), chips * cluster.ranks_per_chip
     _check_ranks(job, recording, ranks, cluster.ranks_per_chip)
-    traces = [(*nodes, _closing(nodes)) for nodes in recording.ranks]
+    traces = [(*nodes, _final_node(nodes)) for nodes in recording.ranks]
     everyone = tuple(range(ranks))
     groups = {
         name: members if members and not job.replicate else everyone
         for name, members in recording.groups.items()
     }
     try:
-        writer = _Writer(job, cluster, match(traces, groups))
-        orders = Walk(traces, writer.calls, writer.seconds).orders()
+        writer = _TraceWriter(job, cluster, match(traces, groups))
+        orders = DryRun(traces, writer.calls, writer.seconds).orders()
     except ScenarioError as error:
         raise error.under("path") from None
     programs = tuple(
-        Program.repeating(_blocked(writer.ops(rank, nodes, order)), job.steps)
+        Program.repeating(_in_blocks(writer.ops(rank, nodes, order)), job.steps)
         for rank, (nodes, order) in enumerate(zip(traces, orders, strict=True))
     )
     notes = [f'In the trace of job "{job.name}", {note}.' for note in _notes(job, recording)]
@@ -57,10 +58,11 @@ def trace(job: TraceJob, cluster: Cluster, chips: int) -> Workload:
 
 
 def _check_ranks(job: TraceJob, recording: Recording, ranks: int, per_chip: int) -> None:
+    """Refuse a trace whose files are not one for each rank of the job, unless it is replicated."""
     files = len(recording.ranks)
     sends = any(node.kind in ("send", "receive") for node in recording.ranks[0])
-    parts = any(0 < len(group) < recording.least_ranks for group in recording.groups.values())
-    can_stand_in = files == 1 and not sends and not parts
+    subgroups = any(0 < len(group) < recording.least_ranks for group in recording.groups.values())
+    can_stand_in = files == 1 and not sends and not subgroups
     if job.replicate:
         if not can_stand_in:
             raise ScenarioError(
@@ -100,66 +102,70 @@ def _notes(job: TraceJob, recording: Recording) -> Iterator[str]:
         yield "there is only rank 0, so collectives take no time; `replicate` adds the others"
 
 
-def _closing(nodes: Sequence[Node]) -> Node:
-    """A last node, which waits for all the others."""
-    followed = {place for node in nodes for place in node.after}
+def _final_node(nodes: Sequence[Node]) -> Node:
+    """An empty compute that depends on all other nodes, so that the step waits for them."""
+    followed = {position for node in nodes for position in node.after}
     return Node(-1, "end", "compute", tuple(sorted(set(range(len(nodes))) - followed)))
 
 
-def _blocked(ops: Iterator[Op]) -> list[Op]:
-    """Computes in a row as one block, which the engine plays at once."""
+def _in_blocks(ops: Iterator[Op]) -> list[Op]:
+    """Wrap each run of computes in a `Block`, which the engine fuses."""
     runs = groupby(ops, lambda op: isinstance(op, Compute))
     return [op for fused, run in runs for op in ([Block(tuple(run))] if fused else run)]
 
 
-class _Writer:
-    def __init__(self, job: TraceJob, cluster: Cluster, calls: Sequence[Call]) -> None:
+class _TraceWriter:
+    """Turns nodes into ops. All ranks share the ops of a call."""
+
+    def __init__(self, job: TraceJob, cluster: Cluster, calls: Sequence[TraceCall]) -> None:
         self._job, self._cluster = job, cluster
-        self.calls: Mapping[Place, Call] = {at: call for call in calls for at in call.callers}
+        self.calls: Mapping[NodeRef, TraceCall] = {
+            at: call for call in calls for at in call.callers
+        }
         self._arriving = {call.receiver: call for call in calls if call.receiver}
         self._groups = cache(self._new_groups)
         self._collective = cache(self._new_collective)
-        self._issued = cache(self._new_issued)
+        self._call_op = cache(self._new_call_op)
         self._rate = cache(self._new_rate)
         chip, ranks = cluster.chip, cluster.ranks_per_chip
         self._flops = chip.flops.get("bf16", next(iter(chip.flops.values()))) / ranks
         self._bandwidth = chip.memory_bandwidth / ranks
 
-    def seconds(self, what: Node | Call) -> float:
-        """A node's time; of a call, only a guess."""
-        if isinstance(what, Call):
-            share = 1 if what.op in ("send", "broadcast") else 1 - 1 / len(what.ranks)
-            share *= 2 if what.op == "all_reduce" else 1
-            return share * what.size_bytes / self._rate(min(what.ranks), max(what.ranks))
-        if what.kind == "host":
-            return what.seconds
-        roofline = max(what.flops / self._flops, what.size_bytes / self._bandwidth)
-        return what.seconds / self._job.speedup + roofline
+    def seconds(self, work: Node | TraceCall) -> float:
+        """The time of a compute or a host op, or an estimate of a call's."""
+        if isinstance(work, TraceCall):
+            share = 1 if work.op in ("send", "broadcast") else 1 - 1 / len(work.ranks)
+            share *= 2 if work.op == "all_reduce" else 1
+            return share * work.size_bytes / self._rate(min(work.ranks), max(work.ranks))
+        if work.kind == "host":
+            return work.seconds
+        roofline = max(work.flops / self._flops, work.size_bytes / self._bandwidth)
+        return work.seconds / self._job.speedup + roofline
 
-    def ops(self, rank: int, nodes: Sequence[Node], order: Sequence[Issue]) -> Iterator[Op]:
-        """Each issue, after waits for whatever it needs that may still be under way."""
+    def ops(self, rank: int, nodes: Sequence[Node], order: Sequence[Dispatch]) -> Iterator[Op]:
+        """A rank's ops: each node in `order`, after waits for the calls that it depends on."""
         ended: set[int] = set()
-        for _, place, stall_s in order:
-            node = nodes[place]
-            needs = [x for x in node.after if not queues_behind(self.calls, rank, place, x)]
+        for _, position, stall_s in order:
+            node = nodes[position]
+            needs = [x for x in node.after if not queues_behind(self.calls, rank, position, x)]
             while needs:
                 if (other := needs.pop()) in ended:
                     continue
                 ended.add(other)
                 if call := self.calls.get((rank, other)):
-                    yield Wait(self._issued(call) if call.op == "send" else call)
+                    yield Wait(self._call_op(call) if call.op == "send" else call)
                 elif nodes[other].kind != "compute":
                     needs += nodes[other].after
                     if call := self._arriving.get((rank, other)):
-                        yield Receive(self._issued(call).collective, call)
+                        yield Receive(self._call_op(call).collective, call)
             if stall_s:
                 yield Compute(stall_s, "host")
             elif node.kind != "compute":
-                yield self._issued(self.calls[rank, place])
+                yield self._call_op(self.calls[rank, position])
             elif seconds := self.seconds(node):
                 yield Compute(seconds, node.name)
 
-    def _new_issued(self, call: Call) -> Launch | Send:
+    def _new_call_op(self, call: TraceCall) -> Launch | Send:
         groups = self._groups(call.ranks, call.stream, call.op == "send")
         collective = self._collective(groups, call.op, call.size_bytes)
         return Send(collective, call) if call.op == "send" else Launch(collective, call)
@@ -171,7 +177,7 @@ class _Writer:
         return ProcessGroups(np.array([ranks], dtype=np.int64), "pp" if sends else "dp", stream)
 
     def _new_rate(self, low: int, high: int) -> float:
-        """A rank's bandwidth in a packed group that reaches from one rank to another."""
+        """A rank's bandwidth in a group from rank `low` to rank `high`, if the job is packed."""
         cluster, per_chip = self._cluster, self._cluster.ranks_per_chip
         domain = cluster.domain_chips * per_chip
         if cluster.nic and low // domain != high // domain:

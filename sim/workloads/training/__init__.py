@@ -1,1 +1,1 @@
-"""A training job's layout, memory and programs."""
+"""A training job's step: its passes, pipeline schedule, memory and programs."""

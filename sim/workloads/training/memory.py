@@ -7,18 +7,19 @@ from sim.workloads.models.shapes import Layer
 from sim.workloads.training.schedules import in_flight
 from sim.workloads.training.step import Step
 
-_ROOMY = 0.85
-_SCORE_VALUES = 2.5
-"""Unfused attention keeps the softmax, the dropout's output and its mask of half the size."""
+_THRASHING_FROM = 0.85
+"""The share of memory in use above which the allocator slows compute down."""
+_VALUES_PER_SCORE = 2.5
+"""Unfused attention saves the softmax, the dropout's output and its half-size mask."""
 
 
 def needed(step: Step, stage: int) -> dict[str, float]:
-    """The bytes of each part that a rank cannot do without."""
+    """A rank's peak bytes on this stage, by part, without the allocator's overhead."""
     parallel, pp = step.job.parallel, step.layout.pp
     chunks = step.chunk_counts[stage::pp]
     layers = {layer for counts in chunks for layer in counts}
-    kept = {layer: _kept(step, layer, step.job.recompute) for layer in layers}
-    per_chunk = [sum(kept[layer] * n for layer, n in counts.items()) for counts in chunks]
+    saved = {layer: _saved_activations(step, layer, step.job.recompute) for layer in layers}
+    per_chunk = [sum(saved[layer] * n for layer, n in counts.items()) for counts in chunks]
     peaks = in_flight(parallel.schedule, stage, pp, len(chunks), step.micro_batches)
     return {
         "weights": step.share(stage, 3) * step.job.value_bytes,
@@ -27,28 +28,31 @@ def needed(step: Step, stage: int) -> dict[str, float]:
         "activations": max(
             sum(n * size for n, size in zip(peak, per_chunk, strict=True)) for peak in peaks
         ),
-        "buffers": max((_buffers(step, layer, kept[layer]) for layer in layers), default=0.0),
+        "buffers": max((_buffers(step, layer, saved[layer]) for layer in layers), default=0.0),
     }
 
 
 def memory(step: Step) -> list[dict[str, float]]:
-    """For each stage, the bytes of each part on one rank."""
+    """For each stage, the bytes of each part on one rank, with the allocator's overhead."""
     stages = [needed(step, stage) for stage in range(step.layout.pp)]
     for parts in stages:
         free = max(math.floor(rank_capacity(step) - sum(parts.values())), 0)
         if spare := min(step.software.memory_overhead * churned(parts), free):
-            parts["allocator"] = spare  # it gives this back rather than fail
+            parts["allocator"] = spare  # cached blocks, which it frees when memory runs short
     return stages
 
 
 def churned(parts: dict[str, float]) -> float:
-    """The bytes that each microbatch touches, and of which an allocator keeps spare copies."""
+    """The bytes that every microbatch touches. The allocator's overhead is a share of these."""
     return sum(parts.values()) - parts["optimiser"]
 
 
 def pressure(step: Step) -> float:
-    """From 0 while the allocator has room on every rank, to 1 when it has none on some rank."""
-    return min(max(peak_bytes(step) / rank_capacity(step) - _ROOMY, 0.0) / (1 - _ROOMY), 1.0)
+    """Memory pressure on the fullest rank: 0 up to `_THRASHING_FROM`, rising to 1 when full."""
+    return min(
+        max(peak_bytes(step) / rank_capacity(step) - _THRASHING_FROM, 0.0) / (1 - _THRASHING_FROM),
+        1.0,
+    )
 
 
 def peak_bytes(step: Step) -> float:
@@ -75,10 +79,12 @@ def check_fit(step: Step, stages: list[dict[str, float]]) -> None:
 
 
 def gib(size: float) -> str:
+    """A size for a message, in GiB or, if small, in MiB."""
     return f"{size / 2**30:,.1f} GiB" if size >= 2**27 else f"{size / 2**20:.3g} MiB"
 
 
 def _remedies(step: Step, parts: dict[str, float]) -> str:
+    """The changes that would shrink the larger of activations and model state, for a message."""
     job, zero = step.job, step.job.parallel.zero
     if parts["activations"] + parts["buffers"] > sum(parts.values()) / 2:
         ways = {
@@ -98,29 +104,31 @@ def _remedies(step: Step, parts: dict[str, float]) -> str:
     return ", or ".join(way for way, helps in ways.items() if helps)
 
 
-def _kept(step: Step, layer: Layer, recompute: str) -> float:
-    """The bytes that a microbatch leaves in a layer for the backward pass."""
+def _saved_activations(step: Step, layer: Layer, recompute: str) -> float:
+    """The bytes that one microbatch's forward pass through a layer saves for the backward pass."""
     if recompute == "full" and layer.checkpoint:
         return layer.checkpoint * step.rank_tokens(layer) * step.job.value_bytes
     values = sum(part.kept for part in layer.parts)
     for scores in (part.scores for part in layer.parts if part.scores and recompute == "none"):
         if step.job.flash_attention:
-            values += (
-                scores.heads * 4 / step.job.value_bytes
-            )  # the softmax's sum for each row, in FP32
+            # Flash attention saves only each row's softmax sum, in FP32.
+            values += scores.heads * 4 / step.job.value_bytes
         else:
-            values += scores.heads * (scores.span or step.job.seq_len) * _SCORE_VALUES
+            values += scores.heads * (scores.span or step.job.seq_len) * _VALUES_PER_SCORE
     return values * step.rank_tokens(layer) * step.job.value_bytes
 
 
-def _buffers(step: Step, layer: Layer, kept: float) -> float:
-    """What a layer needs only while it runs: what is computed again, the logits before their
-    softmax, and under ZeRO its whole gradients and the weights of two layers."""
-    size = _kept(step, layer, "none") - kept
+def _buffers(step: Step, layer: Layer, saved: float) -> float:
+    """The temporary bytes that a layer needs while it runs.
+
+    They are its recomputed activations, the head's logits, its unsharded gradients under ZeRO 2 and
+    3, and under ZeRO 3 its gathered weights and those of a prefetched layer.
+    """
+    size = _saved_activations(step, layer, "none") - saved
     if layer.name == "head":
         logits = sum(m.outputs for part in layer.parts for m in part.matrices if not m.per_sequence)
         size += logits * step.rank_tokens(layer) * step.job.value_bytes
     zero = step.job.parallel.zero
-    sharded = sum(n for circle, n in step.held(layer).items() if step.layout.sizes[circle] > 1)
+    sharded = sum(n for group, n in step.held(layer).items() if step.layout.sizes[group] > 1)
     size += sharded * step.gradient_bytes * (zero >= 2)
     return size + sharded * step.job.value_bytes * (1 + step.prefetch) * (zero == 3)

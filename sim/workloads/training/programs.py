@@ -9,7 +9,7 @@ import numpy as np
 
 from sim.spec.cluster import Cluster
 from sim.spec.training import TrainingJob
-from sim.workloads.layout import AXIS, Circle
+from sim.workloads.layout import AXIS, GroupKind
 from sim.workloads.models.shapes import Layer, forward_flops, parameters
 from sim.workloads.program import (
     Block,
@@ -27,25 +27,26 @@ from sim.workloads.program import (
     Workload,
 )
 from sim.workloads.training.memory import check_fit, memory
-from sim.workloads.training.passes import Call, Item, Passes, Work
-from sim.workloads.training.schedules import Pass, Turn, turns
+from sim.workloads.training.passes import Passes, PlannedCall, PlannedCompute, PlannedOp
+from sim.workloads.training.schedules import ChunkPass, Pass, pass_order
 from sim.workloads.training.step import Step, settle
 
 
 def training(job: TrainingJob, cluster: Cluster, chips: int) -> Workload:
+    """The workload of a training job: a rank's role is its pipeline stage."""
     step = settle(job, cluster, chips)
     passes = Passes(step)
     stages = memory(step)
     if job.check_memory:
         check_fit(step, stages)
-    layout, steps, sends = step.layout, step.steps or 1, _Sends(step)
+    layout, steps, sends = step.layout, step.steps or 1, _PipelineSends(step)
     return Workload(
         tuple(
-            Program.repeating(_Stage(passes, sends, stage).ops(), steps)
+            Program.repeating(_ProgramWriter(passes, sends, stage).ops(), steps)
             for stage in range(layout.pp)
         ),
         role=layout.index("pp"),
-        replica_set=layout.index("dp") // layout.unit_replicas,
+        replica_set=layout.index("dp") // layout.replicas_per_set,
         findings=lambda step_s: _findings(step, chips, stages, step_s),
         steps=steps,
         micro_batches=step.micro_batches,
@@ -82,8 +83,8 @@ def _findings(
     return Findings(columns, {"memory": rows})
 
 
-class _Sends:
-    """The sends between stages, which the programs at both ends share."""
+class _PipelineSends:
+    """The sends between stages. The sender's and the receiver's programs need the same objects."""
 
     def __init__(self, step: Step) -> None:
         self.step = step
@@ -91,7 +92,7 @@ class _Sends:
         self._sends: dict[tuple[ProcessGroups, str], Collective] = {}
 
     def activations(self, source: int, target: int) -> Collective | None:
-        """The send from one chunk to the next or the last, if it leaves a stage."""
+        """The send between two adjacent chunks. None without a pipeline, or past either end."""
         step, pp = self.step, self.step.layout.pp
         if pp == 1 or not 0 <= min(source, target) < len(step.chunks) - 1:
             return None
@@ -102,7 +103,7 @@ class _Sends:
         return self._send(source % pp, target % pp, kind, values * step.job.value_bytes, purpose)
 
     def embedding(self, source: int, target: int) -> Collective:
-        """Half of the exchange by which the two ends sum a tied embedding's gradient."""
+        """One direction of the exchange that sums a tied embedding's gradient over both ends."""
         step = self.step
         size = step.tied * step.gradient_bytes
         size /= step.layout.sizes["dp"] if step.job.parallel.zero >= 2 else 1
@@ -118,10 +119,10 @@ class _Sends:
         return self._sends.setdefault((groups, purpose), send)
 
 
-class _Stage:
-    """Writes one stage's program. Whatever recurs is built once."""
+class _ProgramWriter:
+    """Writes one stage's program. Ops that recur are one object, so the engine fuses them once."""
 
-    def __init__(self, passes: Passes, sends: _Sends, stage: int) -> None:
+    def __init__(self, passes: Passes, sends: _PipelineSends, stage: int) -> None:
         self.passes, self.step, self.sends, self.stage = passes, passes.step, sends, stage
         self._groups = cache(self._new_groups)
         self._collective = cache(self._new_collective)
@@ -129,16 +130,20 @@ class _Stage:
         self._layer = cache(self._new_layer)
 
     def ops(self) -> list[Op]:
+        """One step: any weight prefetch, the schedule's passes, gradient sync, the optimiser."""
         step, stage, passes = self.step, self.stage, self.passes
-        order = turns(
+        order = pass_order(
             step.job.parallel.schedule,
             stage,
             step.layout.pp,
             step.virtual_stages,
             step.micro_batches,
         )
-        usual = {turn: self._turn(turn, self._pass(turn)) for turn in set(order)}
-        bodies = [usual[turn] for turn in order]
+        plain = {
+            chunk_pass: self._plain_pass(chunk_pass, self._layer_blocks(chunk_pass))
+            for chunk_pass in set(order)
+        }
+        bodies = [plain[chunk_pass] for chunk_pass in order]
         gradients, weights = passes.gradient_buckets(stage), passes.weight_buckets(stage)
         opening: list[Op] = []
         closing = self._tied_exchange()
@@ -154,37 +159,55 @@ class _Stage:
         return [*opening, *chain.from_iterable(bodies), *closing]
 
     def _launch_gradients(
-        self, buckets: dict[Circle, tuple[Call, int]], order: Sequence[Turn], bodies: list[list[Op]]
+        self,
+        buckets: dict[GroupKind, tuple[PlannedCall, int]],
+        order: Sequence[ChunkPass],
+        bodies: list[list[Op]],
     ) -> Wait:
-        """In each chunk's last pass, launch a bucket after the layer that fills it."""
-        last = {turn: at for at, turn in enumerate(order) if turn[0] == self.passes.kinds[-1]}
-        meter = _Meter(self.step, self.stage, buckets, whole=True)
-        for turn in sorted(last, key=last.__getitem__):
+        """Rewrite each chunk's last pass in `bodies` to launch gradient buckets as they fill.
+
+        Returns the wait for all of them.
+        """
+        last = {
+            chunk_pass: at
+            for at, chunk_pass in enumerate(order)
+            if chunk_pass[0] == self.passes.kinds[-1]
+        }
+        due_buckets = _BucketCounter(self.step, self.stage, buckets, completed=True)
+        for chunk_pass in sorted(last, key=last.__getitem__):
             ops: list[Op] = []
-            for layer, block in self._pass(turn):
+            for layer, block in self._layer_blocks(chunk_pass):
                 ops.append(block)
-                ops += [Launch(self._collective(*call[:4]), "gradients") for call in meter(layer)]
-            bodies[last[turn]] = self._framed(turn, ops)
+                ops += [
+                    Launch(self._collective(*call[:4]), "gradients") for call in due_buckets(layer)
+                ]
+            bodies[last[chunk_pass]] = self._with_transfers(chunk_pass, ops)
         return Wait("gradients")
 
     def _prefetch_weights(
-        self, buckets: dict[Circle, tuple[Call, int]], order: Sequence[Turn], bodies: list[list[Op]]
+        self,
+        buckets: dict[GroupKind, tuple[PlannedCall, int]],
+        order: Sequence[ChunkPass],
+        bodies: list[list[Op]],
     ) -> list[Op]:
-        """Launch every bucket at once. A layer's first forward pass waits for those it needs."""
+        """Rewrite each chunk's first pass in `bodies` to wait for the weights that a layer needs.
+
+        Returns the launches of all the buckets, which open the step.
+        """
         launches: list[Op] = []
-        meter = _Meter(self.step, self.stage, buckets, whole=False)
+        due_buckets = _BucketCounter(self.step, self.stage, buckets, completed=False)
         for chunk in range(self.step.virtual_stages):
-            turn: Turn = ("forward", chunk)
+            chunk_pass: ChunkPass = ("forward", chunk)
             ops: list[Op] = []
-            for layer, block in self._pass(turn):
-                needed = meter(layer)
+            for layer, block in self._layer_blocks(chunk_pass):
+                needed = due_buckets(layer)
                 for call in needed:
                     launches.append(Launch(self._collective(*call[:4]), len(launches)))
                 ops += [Wait(len(launches) - 1), block] if needed else [block]
-            bodies[order.index(turn)] = self._framed(turn, ops)
+            bodies[order.index(chunk_pass)] = self._with_transfers(chunk_pass, ops)
         return launches
 
-    def _blocking(self, buckets: dict[Circle, tuple[Call, int]]) -> list[Op]:
+    def _blocking(self, buckets: dict[GroupKind, tuple[PlannedCall, int]]) -> list[Op]:
         return [Block((self._op(call),) * count) for call, count in buckets.values()]
 
     def _tied_exchange(self) -> list[Op]:
@@ -196,59 +219,68 @@ class _Stage:
             Receive(self.sends.embedding(other, self.stage), "embedding"),
         ]
 
-    def _index(self, turn: Turn) -> int:
-        return turn[1] * self.step.layout.pp + self.stage
+    def _chunk_index(self, chunk_pass: ChunkPass) -> int:
+        """The chunk's index in the whole model."""
+        return chunk_pass[1] * self.step.layout.pp + self.stage
 
-    def _pass(self, turn: Turn) -> list[tuple[Layer, Block]]:
-        layers = self.passes.chunk(self._index(turn), turn[0])
-        return [(layer, self._layer(items)) for layer, items in layers]
+    def _layer_blocks(self, chunk_pass: ChunkPass) -> list[tuple[Layer, Block]]:
+        layers = self.passes.chunk(self._chunk_index(chunk_pass), chunk_pass[0])
+        return [(layer, self._layer(planned)) for layer, planned in layers]
 
-    def _turn(self, turn: Turn, layers: Iterable[tuple[Layer, Block]]) -> list[Op]:
-        return self._framed(turn, [block for _, block in layers])
+    def _plain_pass(self, chunk_pass: ChunkPass, layers: Iterable[tuple[Layer, Block]]) -> list[Op]:
+        return self._with_transfers(chunk_pass, [block for _, block in layers])
 
-    def _framed(self, turn: Turn, ops: list[Op]) -> list[Op]:
-        """A pass, between the receive that it waits for and the send of its result."""
+    def _with_transfers(self, chunk_pass: ChunkPass, ops: list[Op]) -> list[Op]:
+        """A pass's ops, between the receive of its input and the send of its output."""
         body: list[Op] = [Block(tuple(ops))] if ops else []
-        if turn[0] == "weights":
+        if chunk_pass[0] == "weights":
             return body
-        index, way = self._index(turn), 1 if turn[0] == "forward" else -1
-        if arriving := self.sends.activations(index - way, index):
+        index, direction = self._chunk_index(chunk_pass), 1 if chunk_pass[0] == "forward" else -1
+        if arriving := self.sends.activations(index - direction, index):
             body.insert(0, Receive(arriving, index))
-        if leaving := self.sends.activations(index, index + way):
-            body.append(Send(leaving, index + way))
+        if leaving := self.sends.activations(index, index + direction):
+            body.append(Send(leaving, index + direction))
         return body
 
-    def _new_layer(self, items: tuple[Item, ...]) -> Block:
-        return Block(tuple(self._op(i) for i in items if isinstance(i, Call) or i.seconds))
-
-    def _new_op(self, item: Item) -> Op:
-        if isinstance(item, Work):
-            return Compute(*item)
-        beside = Compute(*item.beside) if item.beside and item.beside.seconds else None
-        return Communicate(self._collective(*item[:4]), beside)
-
-    def _new_collective(self, circle: Circle, op: str, size: float, purpose: str) -> Collective:
-        algorithm = self.step.job.algorithms.get(AXIS[circle], "auto")
-        return Collective(self._groups(circle), op, size, purpose, self.stage, algorithm)
-
-    def _new_groups(self, circle: Circle) -> ProcessGroups:
-        return ProcessGroups(
-            self.step.layout.groups(circle, self.stage), AXIS[circle], AXIS[circle]
+    def _new_layer(self, planned: tuple[PlannedOp, ...]) -> Block:
+        return Block(
+            tuple(self._op(op) for op in planned if isinstance(op, PlannedCall) or op.seconds)
         )
 
+    def _new_op(self, planned: PlannedOp) -> Op:
+        if isinstance(planned, PlannedCompute):
+            return Compute(*planned)
+        beside = Compute(*planned.beside) if planned.beside and planned.beside.seconds else None
+        return Communicate(self._collective(*planned[:4]), beside)
 
-class _Meter:
-    """Told of a stage's layers in turn, gives the buckets that each completes or, if not `whole`,
-    reaches into."""
+    def _new_collective(self, group: GroupKind, op: str, size: float, purpose: str) -> Collective:
+        algorithm = self.step.job.algorithms.get(AXIS[group], "auto")
+        return Collective(self._groups(group), op, size, purpose, self.stage, algorithm)
+
+    def _new_groups(self, group: GroupKind) -> ProcessGroups:
+        return ProcessGroups(self.step.layout.groups(group, self.stage), AXIS[group], AXIS[group])
+
+
+class _BucketCounter:
+    """Called with a stage's layers in order, returns the buckets' calls that each makes due.
+
+    With `completed`, a bucket is due at the layer that fills it, as gradients are. Otherwise it is
+    due at the first layer that needs any of it, as weights are.
+    """
 
     def __init__(
-        self, step: Step, stage: int, buckets: dict[Circle, tuple[Call, int]], *, whole: bool
+        self,
+        step: Step,
+        stage: int,
+        buckets: dict[GroupKind, tuple[PlannedCall, int]],
+        *,
+        completed: bool,
     ) -> None:
-        self.step, self.buckets, self.whole = step, buckets, whole
+        self.step, self.buckets, self.completed = step, buckets, completed
         self.totals = step.stage_parameters[stage]
-        self.seen: Counter[Circle] = Counter()
+        self.seen: Counter[GroupKind] = Counter()
 
-    def __call__(self, layer: Layer) -> list[Call]:
+    def __call__(self, layer: Layer) -> list[PlannedCall]:
         before = list(self._counts())
         self.seen.update(self.step.held(layer))
         calls = (call for call, _ in self.buckets.values())
@@ -256,6 +288,6 @@ class _Meter:
         return [call for call, old, new in due for _ in range(new - old)]
 
     def _counts(self) -> Iterator[int]:
-        for circle, (_, count) in self.buckets.items():
-            full, part = divmod(self.seen[circle] * count, self.totals[circle])
-            yield full + (part > 0 and not self.whole)
+        for group, (_, count) in self.buckets.items():
+            full, part = divmod(self.seen[group] * count, self.totals[group])
+            yield full + (part > 0 and not self.completed)

@@ -1,4 +1,7 @@
-"""The order in which a pipeline stage runs its passes."""
+"""Pipeline schedules: the order in which a stage runs its forward and backward passes.
+
+A chunk is a run of consecutive layers. A stage has one, or several if the pipeline is interleaved.
+"""
 
 from collections import deque
 from collections.abc import Iterator
@@ -8,50 +11,53 @@ from typing import Literal
 from sim.spec.training import PipelineSchedule
 
 Pass = Literal["forward", "backward", "weights"]
-"""`weights` is the half of the backward pass that zero-bubble puts off: the weights' gradients."""
-Turn = tuple[Pass, int]
-"""A pass of the next microbatch through one of the stage's chunks."""
+"""`weights` computes the weights' gradients, which zero-bubble splits from the backward pass."""
+ChunkPass = tuple[Pass, int]
+"""One microbatch's pass through a chunk, which is numbered within its stage."""
 
 
-def turns(
+def pass_order(
     schedule: PipelineSchedule, stage: int, stages: int, chunks: int, micro_batches: int
-) -> tuple[Turn, ...]:
-    """One step of a stage: some forward passes, then one of each in turn, then the rest."""
+) -> tuple[ChunkPass, ...]:
+    """A stage's passes in one step: warm-up forwards, forward and backward in turn, cool-down."""
     rounds = _rounds(stages, micro_batches)
     forward = [chunk for size in rounds for chunk in range(chunks) for _ in range(size)]
     if schedule == "gpipe":
-        ahead = len(forward)
+        warmup = len(forward)
     elif chunks == 1:
-        ahead = stages - stage - 1
+        warmup = stages - stage - 1
     else:
-        ahead = 2 * (stages - stage - 1) + (chunks - 1) * rounds[0]
-    order: list[Turn] = [("forward", chunk) for chunk in forward[:ahead]]
+        warmup = 2 * (stages - stage - 1) + (chunks - 1) * rounds[0]
+    order: list[ChunkPass] = [("forward", chunk) for chunk in forward[:warmup]]
     for index, chunk in enumerate(forward):
-        if index + ahead < len(forward):
-            order.append(("forward", forward[index + ahead]))
+        if index + warmup < len(forward):
+            order.append(("forward", forward[index + warmup]))
         order.append(("backward", chunks - 1 - chunk))
-    return tuple(_put_off_weights(order, stage) if schedule == "zero_bubble" else order)
+    return tuple(_defer_weight_passes(order, stage) if schedule == "zero_bubble" else order)
 
 
 def _rounds(stages: int, micro_batches: int) -> list[int]:
-    """How many microbatches pass through a chunk before the next has its turn, largest first.
+    """Microbatches go through a stage's chunks in rounds. Returns their sizes, largest first.
 
-    A round with fewer microbatches than stages would starve an interleaved pipeline.
+    The remainder is spread over the rounds, because one with fewer microbatches than stages would
+    starve an interleaved pipeline.
     """
     count = max(micro_batches // stages, 1)
     size, larger = divmod(micro_batches, count)
     return [size + 1] * larger + [size] * (count - larger)
 
 
-def _put_off_weights(order: list[Turn], backlog: int) -> Iterator[Turn]:
-    """ZB-H1 (Qi et al. 2023): a stage leaves as many weight passes for the end as it has stages
-    before it, which fills the time in which those finish."""
-    waiting: deque[Turn] = deque()
+def _defer_weight_passes(order: list[ChunkPass], deferred: int) -> Iterator[ChunkPass]:
+    """Insert the weight passes of ZB-H1 (Qi et al. 2023), each `deferred` backward passes late.
+
+    Stage s defers s of them, which fills its bubble while the earlier stages finish the step.
+    """
+    waiting: deque[ChunkPass] = deque()
     for kind, chunk in order:
         yield kind, chunk
         if kind == "backward":
             waiting.append(("weights", chunk))
-            if len(waiting) > backlog:
+            if len(waiting) > deferred:
                 yield waiting.popleft()
     yield from waiting
 
@@ -60,14 +66,15 @@ def _put_off_weights(order: list[Turn], backlog: int) -> Iterator[Turn]:
 def in_flight(
     schedule: PipelineSchedule, stage: int, stages: int, chunks: int, micro_batches: int
 ) -> frozenset[tuple[int, ...]]:
-    """The microbatches whose activations each chunk holds, at each moment that may be the peak."""
+    """At each local peak of memory, how many microbatches' activations each chunk holds."""
     if schedule == "gpipe":
         return frozenset({(micro_batches,) * chunks})
-    enough = min(micro_batches, stages * (stages + 3) + micro_batches % stages)  # the rest repeat
+    # Further microbatches only repeat the steady state, so they add no new peak.
+    enough = min(micro_batches, stages * (stages + 3) + micro_batches % stages)
     frees = "weights" if schedule == "zero_bubble" else "backward"
     held = [0] * chunks
     peaks, rising = set(), False
-    for kind, chunk in turns(schedule, stage, stages, chunks, enough):
+    for kind, chunk in pass_order(schedule, stage, stages, chunks, enough):
         if kind == frees and rising:
             peaks.add(tuple(held))
         if kind in ("forward", frees):

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from sim.collectives.planner import Planner
 from sim.spec.cluster import Cluster
 from sim.spec.training import TrainingJob
-from sim.workloads.layout import AXIS, Circle
+from sim.workloads.layout import AXIS, GroupKind
 from sim.workloads.models.shapes import parameters
-from sim.workloads.training.passes import Call, Item, Passes, Work
+from sim.workloads.training.passes import Passes, PlannedCall, PlannedCompute, PlannedOp
 from sim.workloads.training.step import Step
 
-Price = Callable[[int, Circle, str, float], float]
+Price = Callable[[int, GroupKind, str, float], float]
 """The least seconds that a collective takes, from its stage, group, op and size."""
 
 
@@ -31,15 +31,15 @@ def solo_price(step: Step, planner: Planner, chips: NDArray[np.int64] | None = N
     layout, per_chip = step.layout, step.cluster.ranks_per_chip
 
     @cache
-    def endpoints(stage: int, circle: Circle) -> NDArray[np.int64]:
-        ranks = layout.groups(circle, stage, first=True).ravel()
+    def endpoints(stage: int, group: GroupKind) -> NDArray[np.int64]:
+        ranks = layout.groups(group, stage, first=True).ravel()
         return ranks if chips is None else chips[ranks // per_chip] * per_chip + ranks % per_chip
 
     @cache
-    def price(stage: int, circle: Circle, op: str, size_bytes: float) -> float:
-        group = endpoints(stage, circle)
-        algorithm = step.job.algorithms.get(AXIS[circle], "auto")
-        flows = planner.flows(planner.choose(op, size_bytes, algorithm, group), group)
+    def price(stage: int, group: GroupKind, op: str, size_bytes: float) -> float:
+        ends = endpoints(stage, group)
+        algorithm = step.job.algorithms.get(AXIS[group], "auto")
+        flows = planner.flows(planner.choose(op, size_bytes, algorithm, ends), ends)
         return float(planner.terms(flows, size_bytes).time_s)
 
     return price
@@ -55,17 +55,17 @@ def least_step_time(step: Step, price: Price = lambda *_: 0.0) -> float:
     split = len(passes.kinds) == 3
 
     @cache
-    def seconds(stage: int, items: Iterable[Item]) -> float:
+    def seconds(stage: int, items: Iterable[PlannedOp]) -> float:
         total = 0.0
         for item in items:
-            if isinstance(item, Work):
+            if isinstance(item, PlannedCompute):
                 total += item.seconds
             else:
                 flight, beside = price(stage, *item[:3]), item.beside.seconds if item.beside else 0
                 total += max(flight, beside + step.software.interference * flight)
         return total
 
-    def moving(stage: int, buckets: dict[Circle, tuple[Call, int]]) -> float:
+    def moving(stage: int, buckets: dict[GroupKind, tuple[PlannedCall, int]]) -> float:
         return sum(count * price(stage, *call[:3]) for call, count in buckets.values())
 
     times = [

@@ -1,4 +1,4 @@
-"""A training job with every default settled: its layout, its batch and each stage's layers."""
+"""A training job with its defaults filled in: its layout, its batch and each stage's layers."""
 
 import math
 from collections import Counter
@@ -12,26 +12,29 @@ from sim.spec.cluster import Cluster
 from sim.spec.errors import ScenarioError
 from sim.spec.software import Software
 from sim.spec.training import TrainingJob
-from sim.workloads.layout import Circle, Layout, check_heads, lay_out
+from sim.workloads.layout import GroupKind, Layout, check_heads, lay_out
 from sim.workloads.models.shapes import Cut, Layer, Stack, stack
 
-MAX_TURNS = 1_000_000
-"""The most passes of microbatches through chunks that one replica's step may have."""
+MAX_PASSES = 1_000_000
+"""The limit on microbatches × chunks in one step. A job beyond it is refused."""
 
 
 @dataclass(frozen=True, eq=False)
 class Step:
+    """All that is needed to cost one training step of a job on a given number of chips."""
+
     job: TrainingJob
     cluster: Cluster
     software: Software
     layout: Layout
     cut: Cut
+    """How each layer is sharded over the ranks."""
     micro_batches: int
-    """In a step of one replica."""
+    """How many microbatches one replica runs in a step."""
     chunks: tuple[tuple[Layer, ...], ...]
-    """The model in order. Stage s holds chunks s, s + pp, s + 2 pp and so on."""
+    """The model's layers in order, in chunks. Stage s holds chunks s, s + pp, s + 2 pp, ..."""
     tied: int
-    """The parameters that the first and the last chunk both hold."""
+    """A rank's parameters of a tied embedding, which the first and last chunk both hold."""
 
     @property
     def virtual_stages(self) -> int:
@@ -52,7 +55,7 @@ class Step:
 
     @property
     def gradient_bytes(self) -> float:
-        """A profile's default never makes gradients narrower than the weights."""
+        """The size of one gradient value. A profile's default is never narrower than a weight."""
         job, default = self.job, self.software.gradient_precision
         if job.gradient_precision:
             return VALUE_BYTES[job.gradient_precision]
@@ -72,36 +75,40 @@ class Step:
         """The tokens of a microbatch that one tensor-parallel group passes through `layer`."""
         return self.job.micro_batch * (layer.tokens or self.job.seq_len) / self.layout.cp
 
-    def held(self, layer: Layer) -> dict[Circle, int]:
-        """A rank's parameters in `layer`, by the group that has copies of them."""
+    def held(self, layer: Layer) -> dict[GroupKind, int]:
+        """A rank's parameters in `layer`, by the kind of group that sums their gradients."""
         shared = self.tied if layer.name == "head" and self.layout.pp == 1 else 0
         experts = layer.expert_parameters
-        counts: dict[Circle, int] = {"dp": layer.parameters - shared - experts}
+        counts: dict[GroupKind, int] = {"dp": layer.parameters - shared - experts}
         return counts | {"expert_dp": experts} if experts else counts
 
     @cached_property
     def chunk_counts(self) -> tuple[Counter[Layer], ...]:
+        """For each chunk, how often each distinct layer occurs in it."""
         return tuple(map(Counter, self.chunks))
 
     @cached_property
-    def stage_parameters(self) -> tuple[Counter[Circle], ...]:
-        """What `held` comes to on each stage."""
-        totals = tuple(Counter[Circle]() for _ in range(self.layout.pp))
+    def stage_parameters(self) -> tuple[Counter[GroupKind], ...]:
+        """For each stage, the sum of `held` over its layers."""
+        totals = tuple(Counter[GroupKind]() for _ in range(self.layout.pp))
         for index, counts in enumerate(self.chunk_counts):
             for layer, times in counts.items():
-                for circle, count in self.held(layer).items():
-                    totals[index % self.layout.pp][circle] += count * times
+                for group, count in self.held(layer).items():
+                    totals[index % self.layout.pp][group] += count * times
         return totals
 
-    def share(self, stage: int, sharded_from: int) -> float:
-        """The parameters for which a rank keeps what ZeRO shards from that stage of ZeRO on."""
-        sharded = self.job.parallel.zero >= sharded_from
+    def share(self, stage: int, zero_level: int) -> float:
+        """For how many parameters a rank keeps the state that ZeRO shards from `zero_level` up.
+
+        Level 1 is the optimiser's state, 2 the gradients and 3 the weights.
+        """
+        sharded = self.job.parallel.zero >= zero_level
         counts = self.stage_parameters[stage].items()
-        return sum(n / (self.layout.sizes[circle] if sharded else 1) for circle, n in counts)
+        return sum(n / (self.layout.sizes[group] if sharded else 1) for group, n in counts)
 
 
 def settle(job: TrainingJob, cluster: Cluster, chips: int) -> Step:
-    """Check that a job can run on this many chips, memory apart."""
+    """Fill in a job's defaults for this many chips. Checks everything except memory."""
     parallel, model = job.parallel, job.model
     check_heads(model, parallel.tp)
     layout = lay_out(parallel, model, chips * cluster.ranks_per_chip, job.name)
@@ -115,10 +122,10 @@ def settle(job: TrainingJob, cluster: Cluster, chips: int) -> Step:
     chunks[0] = layers.entry + chunks[0]
     chunks[-1] += (layers.head,)
     micro_batches = _micro_batches(job, layout.dp)
-    if micro_batches * len(chunks) > MAX_TURNS:
+    if micro_batches * len(chunks) > MAX_PASSES:
         raise ScenarioError(
             f"a step of {micro_batches:,} microbatches through {len(chunks):,} chunks of layers is "
-            f"more than the {MAX_TURNS:,} passes that can be replayed. Use a smaller batch or a "
+            f"more than the {MAX_PASSES:,} passes that can be replayed. Use a smaller batch or a "
             "larger micro_batch.",
             ("global_batch" if job.global_batch else "micro_batches",),
         )
@@ -185,12 +192,16 @@ def _chunk_sizes(job: TrainingJob, software: Software, layers: Stack) -> Iterabl
     if split == "balanced":
         return _balanced(layers, count, job.seq_len)
     size, extra = divmod(total, count)
-    first = 1 if extra < count - 1 else 0  # spare the chunks with the head and the embedding
+    first = 1 if extra < count - 1 else 0  # the embedding and the head already load the ends
     return [size + (first <= index < first + extra) for index in range(count)]
 
 
 def _balanced(layers: Stack, count: int, seq_len: int) -> list[int]:
-    """Give each layer to the chunk in whose even share of the products with weights it starts."""
+    """Chunk sizes that even out the FLOPs of matrix products, embedding and head included.
+
+    The model's FLOPs are cut into `count` equal shares, and a layer goes to the share where it
+    starts.
+    """
     flops = {layer: layer.product_flops(seq_len) for layer in dict.fromkeys(layers.layers)}
     whole = sum(flops[layer] for layer in layers.layers)
     before = sum(flops[layer] for layer in layers.entry)

@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 
 import sim
-from sim.workloads.training.schedules import in_flight, turns
+from sim.workloads.training.schedules import in_flight, pass_order
 
 # One layer of the fixture's model: 24 s h² + 4 s² h FLOPs at 1 TFLOPS.
 PRODUCTS_S, SCORES_S = 24 * 1024**3 / 1e12, 4 * 1024**3 / 1e12
@@ -56,7 +56,7 @@ def test_the_fullest_stage_of_an_uneven_split_sets_the_pace(ideal):
 def test_every_schedule_ends_for_any_number_of_microbatches():
     cases = product(["1f1b", "gpipe", "zero_bubble"], range(1, 7), (1, 2, 3), range(1, 21))
     for schedule, pp, v, m in cases:
-        queues = [list(turns(schedule, stage, pp, v, m))[::-1] for stage in range(pp)]
+        queues = [list(pass_order(schedule, stage, pp, v, m))[::-1] for stage in range(pp)]
         done = Counter()
         while any(queues):
             before = done.total()

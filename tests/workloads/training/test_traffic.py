@@ -147,13 +147,13 @@ def test_ranks_are_numbered_in_the_order_given():
     assert layout.index("pp").tolist() == [0, 0, 1, 1] * 3
 
 
-@pytest.mark.parametrize("circle", ["tp", "cp", "ep", "expert_tp", "dp", "expert_dp"])
-def test_groups_of_one_kind_hold_each_rank_of_a_stage_once(circle):
+@pytest.mark.parametrize("group", ["tp", "cp", "ep", "expert_tp", "dp", "expert_dp"])
+def test_groups_of_one_kind_hold_each_rank_of_a_stage_once(group):
     model = Model(layers=2, hidden=8, heads=4, ffn=8, vocab=0, experts=12, top_k=1)
     parallel = Parallel(tp=4, cp=2, pp=2, ep=6, expert_tp=2, order=("cp", "pp", "tp", "dp"))
     layout = lay_out(parallel, model, 48, "job")
     held = np.flatnonzero(layout.index("pp") == 1)
-    assert sorted(layout.groups(circle, 1).ravel()) == held.tolist()
+    assert sorted(layout.groups(group, 1).ravel()) == held.tolist()
 
 
 @pytest.mark.parametrize(
