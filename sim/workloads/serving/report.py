@@ -18,10 +18,8 @@ def findings(
     """`states` has one for each server that got requests. `seconds` is None if the job failed."""
     job, cluster, layout = deployment.job, deployment.cluster, deployment.layout
     requests = _requests(deployment, states)
-    peak = (
-        max(sum(batcher.peak for batcher in state.batchers) for state in states)
-        / layout.replicas_per_set
-    )
+    peaks = (sum(batcher.peak for batcher in state.batchers) for state in states)
+    peak = max(peaks) / layout.replicas_per_set
     stages = [deployment.memory(stage, peak) for stage in deployment.stages]
     room = deployment.cache_tokens
     columns: dict[str, object] = {
@@ -47,7 +45,8 @@ def findings(
             for part, size in parts.items()
         ],
     }
-    return Findings(columns, rows, _notes(deployment, requests["wait_s"]))
+    notes = _notes(deployment, requests["wait_s"])
+    return Findings(columns, rows, notes, _approximations(deployment, states))
 
 
 def _requests(
@@ -128,3 +127,24 @@ def _notes(deployment: Deployment, wait_s: NDArray[np.number]) -> list[str]:
             "the first, so its latencies grow with `count`. Lower the rate or add replicas."
         )
     return notes
+
+
+def _approximations(deployment: Deployment, states: Sequence[ServerState]) -> dict[str, str]:
+    job, found = f'job "{deployment.job.name}"', {}
+    errors = [abs(used / true - 1) for state in states for true, used in state.rounded_sizes]
+    if errors:
+        found["rounded_call_sizes"] = (
+            f"In {job}, the sizes of collectives and sends are rounded to a grid of batch sizes, "
+            f"by at most {100 * max(errors):.2g}%."
+        )
+    if any(state.merged_decodes for state in states):
+        found["merged_decodes"] = (
+            f"In {job}, a run of decodes does all its compute before all its collectives, which "
+            "matters only if links are shared or speeds change during the run."
+        )
+    if any(state.late_admission for state in states):
+        found["late_admission"] = (
+            f"In {job}, a run of decodes took longer than predicted, so a request that arrived "
+            "during it may have been admitted late."
+        )
+    return found

@@ -31,6 +31,8 @@ class _Decision:
     ended_s: float | None = None
     idle_until_s: float = 0.0
     """No batch starts before this time, so later stages may sleep until then."""
+    admit_by_s: float = math.inf
+    """If a run of decodes ends after this, its last iteration may have begun after an arrival."""
     following: "_Decision | None" = None
 
 
@@ -45,6 +47,12 @@ class ServerState:
         """Its iterations, those of them that decoded, and the tokens that they decoded."""
         self.busy_s = 0.0
         """The time that its iterations took, from the first stage to the last."""
+        self.rounded_sizes: set[tuple[int, int]] = set()
+        """Each batch size, in tokens, whose calls were those of another size, with that size."""
+        self.merged_decodes = False
+        """Whether it ran several iterations' compute in one piece, ahead of their collectives."""
+        self.late_admission = False
+        """Whether a request may have arrived during a run of decodes that did not stop for it."""
         limits, count = deployment.limits, deployment.concurrent_batches
         shares = (limits._replace(requests=(limits.requests + n) // count) for n in range(count))
         self.batchers = [Batcher(self.queue, share, deployment.footprint) for share in shares]
@@ -85,6 +93,7 @@ class ServerState:
         """Commit a batch. A run of decodes is cut short where the next request should arrive."""
         tokens, first_s = self._stage.replica_tokens(batch), self._stage.first_s(batch)
         rise_s, gap_s = self._stage.cached_token_s * batch.growth, self.queue.next_s - now_s
+        admit_by_s = math.inf
         if self._pipelined:
             batch.iterations = 1
             self._ready.remove(batcher)
@@ -92,6 +101,8 @@ class ServerState:
         elif batch.iterations > 1 and 0 < gap_s < math.inf and not batcher.full:
             lag_s = self._lag_s.get(self._call_table.nearest(0, tokens).tokens, gap_s)
             batch.iterations = min(batch.iterations, _iterations_in(gap_s, first_s + lag_s, rise_s))
+            if batch.iterations > 1:
+                admit_by_s = self.queue.next_s + first_s + rise_s * (batch.iterations - 1) + lag_s
         batcher.commit(batch)
         iterations = batch.iterations
         self.iterations += iterations
@@ -100,6 +111,7 @@ class ServerState:
         decision = _Decision(
             batch, tokens, iterations * (first_s + rise_s * (iterations - 1) / 2), now_s
         )
+        decision.admit_by_s = admit_by_s
         if self._pipelined and not any(batcher.busy for batcher in self.batchers):
             decision.idle_until_s = self.queue.next_s
         return decision
@@ -114,9 +126,15 @@ class ServerState:
             self.end_s[request] = now_s
         self.busy_s += now_s - (decision.ended_s or decision.began_s)
         decision.ended_s = now_s
+        self.late_admission |= now_s > decision.admit_by_s * (1 + 1e-12)
         if not batch.chunks:
             lag_s = (now_s - decision.began_s - decision.compute_s) / batch.iterations
             self._lag_s[calls.tokens] = max(lag_s, 0.0)
+
+    def record_rounding(self, tokens: int, calls: IterationCalls) -> None:
+        # A batch that samples nothing still sends one token's worth, to tell the first stage.
+        if tokens and tokens != calls.tokens:
+            self.rounded_sizes.add((tokens, calls.tokens))
 
 
 def _iterations_in(seconds: float, first_s: float, rise_s: float) -> int:
@@ -183,14 +201,20 @@ class Server:
     ) -> Iterator[Op]:
         """A stage's ops for a batch: all its compute, then all its collectives, then its send."""
         stages, calls = self._deployment.stages, self._call_table.nearest(stage, decision.tokens)
+        last = stage == len(stages) - 1
         seconds = stages[stage].first_s(batch) if stage else decision.compute_s
         yield Compute(seconds, "prefill" if batch.chunks else "decode")
         if calls.repeats:
+            state.merged_decodes |= batch.iterations > 1
+            state.record_rounding(decision.tokens, calls)
             yield Repeat(calls.block, calls.repeats * batch.iterations)
-        if stage == len(stages) - 1:
+        if last:
             state.finish(decision, batch, calls, clock())
-            calls = self._call_table.nearest(stage, batch.sampled) if stage else calls
         if calls.send:
+            sent = batch.sampled if last else decision.tokens
+            calls = self._call_table.nearest(stage, sent)
+            assert calls.send
+            state.record_rounding(sent, calls)
             yield Send(calls.send)
 
 

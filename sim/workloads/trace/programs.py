@@ -24,7 +24,8 @@ from sim.workloads.program import (
     Workload,
 )
 from sim.workloads.trace.matching import NodeRef, TraceCall, match
-from sim.workloads.trace.order import Dispatch, DryRun, queues_behind
+from sim.workloads.trace.order import DryRun
+from sim.workloads.trace.waits import ProgramEntry, is_forced, with_dependencies
 
 
 def trace(job: TraceJob, cluster: Cluster, chips: int) -> Workload:
@@ -42,16 +43,22 @@ def trace(job: TraceJob, cluster: Cluster, chips: int) -> Workload:
         orders = DryRun(traces, writer.calls, writer.seconds).orders()
     except ScenarioError as error:
         raise error.under("path") from None
-    programs = tuple(
-        Program.repeating(_in_blocks(writer.ops(rank, nodes, order)), job.steps)
-        for rank, (nodes, order) in enumerate(zip(traces, orders, strict=True))
-    )
+    programs = []
+    approximations: dict[str, str] = {}
+    for rank, (nodes, order) in enumerate(zip(traces, orders, strict=True)):
+        entries = list(with_dependencies(rank, nodes, order, writer.calls))
+        programs.append(Program.repeating(_in_blocks(writer.ops(rank, nodes, entries)), job.steps))
+        if not (approximations or is_forced(nodes, entries)):
+            approximations["trace_order"] = (
+                f'The trace of job "{job.name}" leaves the order of some nodes to their timing, so '
+                "it was fixed beforehand from estimated times."
+            )
     notes = [f'In the trace of job "{job.name}", {note}.' for note in _notes(job, recording)]
     return Workload(
-        programs,
+        tuple(programs),
         role=np.arange(ranks, dtype=np.int64) % len(programs),
         replica_set=np.zeros(ranks, dtype=np.int64),
-        findings=lambda _: Findings(notes=notes),
+        findings=lambda _: Findings(notes=notes, approximations=approximations),
         steps=job.steps,
         coupled=True,
     )
@@ -142,22 +149,17 @@ class _TraceWriter:
         roofline = max(work.flops / self._flops, work.size_bytes / self._bandwidth)
         return work.seconds / self._job.speedup + roofline
 
-    def ops(self, rank: int, nodes: Sequence[Node], order: Sequence[Dispatch]) -> Iterator[Op]:
-        """A rank's ops: each node in `order`, after waits for the calls that it depends on."""
-        ended: set[int] = set()
-        for _, position, stall_s in order:
+    def ops(
+        self, rank: int, nodes: Sequence[Node], entries: Sequence[ProgramEntry]
+    ) -> Iterator[Op]:
+        """A rank's ops: each node, after waits for the calls and receives that it depends on."""
+        for (_, position, stall_s), dependencies in entries:
             node = nodes[position]
-            needs = [x for x in node.after if not queues_behind(self.calls, rank, position, x)]
-            while needs:
-                if (other := needs.pop()) in ended:
-                    continue
-                ended.add(other)
+            for other in dependencies:
                 if call := self.calls.get((rank, other)):
                     yield Wait(self._call_op(call) if call.op == "send" else call)
-                elif nodes[other].kind != "compute":
-                    needs += nodes[other].after
-                    if call := self._arriving.get((rank, other)):
-                        yield Receive(self._call_op(call).collective, call)
+                elif call := self._arriving.get((rank, other)):
+                    yield Receive(self._call_op(call).collective, call)
             if stall_s:
                 yield Compute(stall_s, "host")
             elif node.kind != "compute":

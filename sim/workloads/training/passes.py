@@ -129,14 +129,32 @@ class Passes:
 
     def buckets(self, stage: int, op: str) -> dict[GroupKind, tuple[PlannedCall, int]]:
         """By kind of group: the call for one bucket of a stage's parameters, and how many."""
+        parameters, found = self.step.stage_parameters[stage], {}
+        for group, wanted in self._wanted_buckets(stage).items():
+            number = math.ceil(min(wanted, MAX_BUCKETS))
+            found[group] = self._data_parallel_call(group, op, parameters[group] / number), number
+        return found
+
+    def approximations(self) -> dict[str, str]:
+        """The shortcuts that these passes take, for `Findings`."""
+        step = self.step
+        stages = range(step.layout.pp) if step.job.parallel.zero < 3 else ()
+        most = max((n for stage in stages for n in self._wanted_buckets(stage).values()), default=0)
+        if most <= MAX_BUCKETS:
+            return {}
+        return {
+            "bucket_limit": f'Job "{step.job.name}" would have {most:,.0f} buckets on a stage and '
+            f"is replayed with {MAX_BUCKETS:,} larger ones, so it pays for fewer calls' latency."
+        }
+
+    def _wanted_buckets(self, stage: int) -> dict[GroupKind, float]:
+        """By kind of group, the size of a stage's gradients over the size of a bucket."""
         step, software = self.step, self.step.software
         found = {}
         for group, count in step.stage_parameters[stage].items():
             if count and (ranks := step.layout.sizes[group]) > 1:
                 usual = max(software.bucket_size, software.bucket_size_per_rank * ranks)
-                limit = step.job.bucket_size or usual
-                number = math.ceil(min(count * step.gradient_bytes / limit, MAX_BUCKETS))
-                found[group] = self._data_parallel_call(group, op, count / number), number
+                found[group] = count * step.gradient_bytes / (step.job.bucket_size or usual)
         return found
 
     def gradient_buckets(self, stage: int) -> dict[GroupKind, tuple[PlannedCall, int]]:

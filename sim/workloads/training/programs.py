@@ -47,7 +47,7 @@ def training(job: TrainingJob, cluster: Cluster, chips: int) -> Workload:
         ),
         role=layout.index("pp"),
         replica_set=layout.index("dp") // layout.replicas_per_set,
-        findings=lambda step_s: _findings(step, chips, stages, step_s),
+        findings=lambda step_s: _findings(passes, chips, stages, step_s),
         steps=steps,
         micro_batches=step.micro_batches,
         alternating=job.parallel.schedule != "gpipe" and step.virtual_stages == 1,
@@ -57,8 +57,9 @@ def training(job: TrainingJob, cluster: Cluster, chips: int) -> Workload:
 
 
 def _findings(
-    step: Step, chips: int, stages: list[dict[str, float]], step_s: float | None
+    passes: Passes, chips: int, stages: list[dict[str, float]], step_s: float | None
 ) -> Findings:
+    step = passes.step
     job, cluster = step.job, step.cluster
     flops = 3 * forward_flops(job.model, job.seq_len) * step.global_batch
     columns = {
@@ -80,7 +81,7 @@ def _findings(
         for stage, parts in enumerate(stages)
         for part, size in parts.items()
     ]
-    return Findings(columns, {"memory": rows})
+    return Findings(columns, {"memory": rows}, approximations=passes.approximations())
 
 
 class _PipelineSends:

@@ -228,6 +228,39 @@ def test_a_queue_that_keeps_growing_is_pointed_out():
     assert any("falls behind" in note for note in fast)
 
 
+def shortcuts(**keys):
+    return serve(**keys).approximations.set_index("name").detail
+
+
+def test_a_server_with_no_collectives_is_exact():
+    lengths = {"mean": 50, "deviation": 30}
+    assert serve(count=50, prompt=lengths, output=lengths, rate=5e3).summary["exact"]
+
+
+@pytest.mark.parametrize("parallel", [{"tp": 2}, {"pp": 2}])
+def test_rounded_call_sizes_are_reported_with_their_error(parallel):
+    keys = {"count": 2, "output": 1, "max_batch": 1, "chips": 2, "parallel": parallel}
+    assert shortcuts(prompt=1000, **keys).empty
+    # The sizes next to 250 are 2^(63/8) = 235 and 2^(64/8) = 256.
+    assert "2.4%" in shortcuts(prompt=[1000, 250], **keys)["rounded_call_sizes"]
+
+
+def test_decodes_that_are_merged_round_collectives_are_reported():
+    keys = {"chips": 2, "parallel": {"tp": 2}}
+    assert shortcuts(output=2, **keys).empty
+    assert shortcuts(output=10, **keys).index.tolist() == ["merged_decodes"]
+
+
+def test_an_admission_that_a_fault_delays_is_reported():
+    # An iteration takes about 5 µs, so the run that should end at 1 ms is paused half way.
+    written = scenario(count=2, output=1000, rate=1000)
+    written["jobs"][0]["requests"]["arrivals"] = "even"
+    assert sim.run(written).summary["exact"]
+    fault = {"chip": 0, "start": "0.5 ms", "duration": "1 ms"}
+    result = sim.run(written | {"faults": [fault]})
+    assert result.approximations.name.tolist() == ["late_admission"]
+
+
 def one_iteration_at_a_time(deployment):
     """Each request's first and last token, with no bookkeeping but a list."""
     (stage,), limits, size = deployment.stages, deployment.limits, deployment.footprint.of

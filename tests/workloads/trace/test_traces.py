@@ -110,6 +110,25 @@ def test_an_early_rank_issues_its_call_before_it_goes_on(replay):
     assert ms(replay([early, late])) == 50
 
 
+@pytest.mark.parametrize(
+    ("nodes", "exact"),
+    [
+        # Data parallelism: each gradient leaves beside the next layer.
+        ([compute(1, 5), collective(2, GB, [1]), compute(3, 5, [1]), collective(4, GB, [3])], True),
+        # Two nodes that need the same call.
+        ([collective(1, GB), collective(2, GB, [1], pg_name="b"), compute(3, 1, [1])], True),
+        ([compute(1, 1), compute(2, 1)], True),
+        # Which of the last two runs first depends on how long the call takes.
+        ([collective(1, GB), compute(2, 8), compute(3, 1, [1]), compute(4, 1, [2])], False),
+        ([compute(1, 2, is_cpu_op=True), compute(2, 1, [1])], False),
+    ],
+)
+def test_an_order_that_rests_on_estimated_times_is_reported(replay, nodes, exact):
+    result = replay([nodes] * 2)
+    assert result.approximations.name.tolist() == ([] if exact else ["trace_order"])
+    assert result.summary["exact"] == exact
+
+
 def test_a_receive_waits_for_the_send_with_its_tag(replay):
     first = [send(1, GB, 1, tag=7), compute(2, 3, [1]), send(3, GB, 1, [2], tag=8)]
     second = [receive(1, GB, 0, tag=8), receive(2, GB, 0, tag=7), compute(3, 2, [1])]

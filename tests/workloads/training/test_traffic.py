@@ -139,6 +139,17 @@ def test_the_ends_of_a_pipeline_sum_a_tied_embedding(ideal):
     assert sorted(zip(rows.stage, rows.size_bytes, strict=True)) == [(0, 2**20), (3, 2**20)]
 
 
+def test_more_buckets_than_the_limit_are_reported(ideal):
+    gradient_bytes = 2 * sim.run(ideal(chips=2)).jobs.parameters[0]
+    at_limit, beyond = (
+        sim.run(ideal(chips=2, bucket_size=int(gradient_bytes) // n)) for n in (1024, 2048)
+    )
+    assert at_limit.summary["exact"]
+    assert beyond.collectives["count"].tolist() == [1024]
+    assert beyond.approximations.name.tolist() == ["bucket_limit"]
+    assert "2,048 buckets" in beyond.approximations.detail[0]
+
+
 def test_ranks_are_numbered_in_the_order_given():
     model = Model(layers=2, hidden=8, heads=2, ffn=8, vocab=0)
     layout = lay_out(Parallel(tp=2, pp=2, order=("tp", "pp", "dp")), model, 12, "job")
