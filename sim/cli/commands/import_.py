@@ -29,6 +29,6 @@ def command(
 ) -> None:
     """Print the scenario or the cluster that another tool's file describes."""
     from sim.inputs.importers.convert import convert
-    from sim.inputs.importers.draft import Options
+    from sim.inputs.importers.draft import ImportOptions
 
-    say(convert(file, Options(system, model, chips, partial)))
+    say(convert(file, ImportOptions(system, model, chips, partial)))

@@ -5,7 +5,7 @@ from pathlib import Path
 from sim.inputs.files.documents import MAX_DOCUMENT_BYTES, read_document
 from sim.inputs.files.text import read_text
 from sim.inputs.importers import ec2, megatron, nxd, slurm
-from sim.inputs.importers.draft import Draft, Options
+from sim.inputs.importers.draft import ImportDraft, ImportOptions
 from sim.inputs.scenarios.loading import load, load_cluster
 from sim.spec.errors import ScenarioError
 from sim.spec.training import TrainingJob
@@ -14,7 +14,7 @@ from sim.workloads.training.memory import peak_bytes, rank_capacity
 from sim.workloads.training.step import settle
 
 
-def convert(path: Path, options: Options) -> str:
+def convert(path: Path, options: ImportOptions) -> str:
     """The YAML of the scenario or the cluster that a file describes."""
     draft = _read(path, options)
     is_scenario = "jobs" in draft.keys
@@ -35,7 +35,7 @@ def convert(path: Path, options: Options) -> str:
     return draft.as_yaml(f"Imported from {path.name} ({draft.origin}). {use}.")
 
 
-def _read(path: Path, options: Options) -> Draft:
+def _read(path: Path, options: ImportOptions) -> ImportDraft:
     text = read_text(path, MAX_DOCUMENT_BYTES)
     if ec2.is_ec2(text):
         return ec2.import_ec2(text, path, options)
@@ -53,7 +53,7 @@ def _read(path: Path, options: Options) -> Draft:
     )
 
 
-def _check_scenario(draft: Draft) -> None:
+def _check_scenario(draft: ImportDraft) -> None:
     scenario = load(draft.keys)
     (job,), cluster = scenario.jobs, scenario.cluster
     assert isinstance(job, TrainingJob)

@@ -1,4 +1,4 @@
-"""What an import makes, and the settings that it is made from."""
+"""An import's output, and the other tool's settings that it is made from."""
 
 import textwrap
 from collections.abc import Callable, Iterable
@@ -14,8 +14,8 @@ _SWITCHES = {"true": True, "yes": True, "on": True, "1": True}
 _SWITCHES |= {"false": False, "no": False, "off": False, "0": False}
 
 
-class Options(NamedTuple):
-    """What the user says beside the file."""
+class ImportOptions(NamedTuple):
+    """The options of `ultrasim import`."""
 
     system: str | None = None
     model: str | None = None
@@ -24,7 +24,9 @@ class Options(NamedTuple):
 
 
 @dataclass
-class Draft:
+class ImportDraft:
+    """A scenario or a cluster, with the comments that are printed above it."""
+
     origin: str
     """What kind of file it was."""
     keys: dict[str, Any] = field(default_factory=dict)
@@ -43,12 +45,12 @@ class Draft:
 
 
 def _comment(text: str, lead: str) -> list[str]:
-    """Text from the file cannot break out of a comment."""
+    """Wraps text as YAML comments. Control characters go, so that it cannot start a new key."""
     shown = "".join(c if c.isprintable() else " " for c in text)
     return textwrap.TextWrapper(100, lead, "#".ljust(len(lead)), break_on_hyphens=False).wrap(shown)
 
 
-class Settings:
+class ToolSettings:
     """Another tool's settings by name. It remembers which were asked for."""
 
     def __init__(
@@ -122,5 +124,5 @@ class Settings:
 
 
 def given(keys: dict[str, Any], **defaults: Any) -> dict[str, Any]:
-    """The keys that say something: not None, and not their default."""
+    """`keys` without those that are None or equal to their entry in `defaults`."""
     return {key: x for key, x in keys.items() if x is not None and x != defaults.get(key)}

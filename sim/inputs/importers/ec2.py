@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sim.inputs.importers.draft import Draft, Options
+from sim.inputs.importers.draft import ImportDraft, ImportOptions
 from sim.inputs.importers.tiers import cluster_keys, domain_nodes, whole_domains
 from sim.inputs.scenarios import catalog
 from sim.spec.errors import ScenarioError
@@ -17,7 +17,7 @@ _PASTED = re.compile(r"^(?:#|//|```|\$ |aws ).*", re.MULTILINE)
 """Lines that come along when the output is copied from a terminal or a page."""
 
 
-class _Instance(NamedTuple):
+class _Ec2Instance(NamedTuple):
     kind: str
     path: tuple[str, ...]
     """Its network nodes, from the top down."""
@@ -29,8 +29,8 @@ def is_ec2(text: str) -> bool:
     return bool(re.search(r'"(Instances|NetworkNodes|CapacityReservations)" *:', text))
 
 
-def import_ec2(text: str, path: Path, options: Options) -> Draft:
-    draft = Draft("EC2 instance topology")
+def import_ec2(text: str, path: Path, options: ImportOptions) -> ImportDraft:
+    draft = ImportDraft("EC2 instance topology")
     instances = _instances(_entries(text, path, options, draft), path, draft)
     system, instances = _of_one_type(instances, path, options, draft)
     depth = max(len(instance.path) for instance in instances.values())
@@ -56,7 +56,7 @@ def import_ec2(text: str, path: Path, options: Options) -> Draft:
     return draft
 
 
-def _entries(text: str, path: Path, options: Options, draft: Draft) -> list[Any]:
+def _entries(text: str, path: Path, options: ImportOptions, draft: ImportDraft) -> list[Any]:
     """The instances of all pages, which may follow each other or stand in a list."""
     text = _PASTED.sub("", text)
     pages, at = [], 0
@@ -87,8 +87,8 @@ def _entries(text: str, path: Path, options: Options, draft: Draft) -> list[Any]
     return [entry for page in pages for entry in page["Instances"]]
 
 
-def _instances(entries: list[Any], path: Path, draft: Draft) -> dict[str, _Instance]:
-    instances: dict[str, _Instance] = {}
+def _instances(entries: list[Any], path: Path, draft: ImportDraft) -> dict[str, _Ec2Instance]:
+    instances: dict[str, _Ec2Instance] = {}
     unplaced = []
     for number, entry in enumerate(entries, 1):
         fields = entry if isinstance(entry, dict) else {}
@@ -102,7 +102,7 @@ def _instances(entries: list[Any], path: Path, draft: Draft) -> dict[str, _Insta
             )
         switches = tuple(node.strip().lower() for node in nodes)
         zone = str(fields.get("ZoneId") or fields.get("AvailabilityZone") or "")
-        instance = _Instance(str(kind), switches, zone, str(fields.get("CapacityBlockId") or ""))
+        instance = _Ec2Instance(str(kind), switches, zone, str(fields.get("CapacityBlockId") or ""))
         if not nodes:
             unplaced.append(str(name))
         elif instances.setdefault(str(name), instance) != instance:
@@ -117,8 +117,8 @@ def _instances(entries: list[Any], path: Path, draft: Draft) -> dict[str, _Insta
 
 
 def _of_one_type(
-    instances: dict[str, _Instance], path: Path, options: Options, draft: Draft
-) -> tuple[str, dict[str, _Instance]]:
+    instances: dict[str, _Ec2Instance], path: Path, options: ImportOptions, draft: ImportDraft
+) -> tuple[str, dict[str, _Ec2Instance]]:
     """A cluster is of one system. `--system` picks a type, or stands in for the only one.
 
     Without it, the type is the commonest that the catalog has.

@@ -6,9 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sim.inputs.importers.draft import Draft, Options, Settings, given
+from sim.inputs.importers.draft import ImportDraft, ImportOptions, ToolSettings, given
 from sim.inputs.importers.models import assumed_vocab, named_model
-from sim.inputs.importers.shell import Script
+from sim.inputs.importers.shell.launch import Launch, option_name, read_launch
+from sim.inputs.importers.shell.values import Token
 from sim.inputs.scenarios.loading import load_cluster
 from sim.spec.errors import ScenarioError
 from sim.spec.names import quote
@@ -17,6 +18,7 @@ _SYSTEM = "p5"
 _SIGNS = re.compile(
     r"(?:--|[–—])(?:num.layers|hidden.size|tensor.model.parallel.size)\b|\bnum_layers \.{3}"
 )
+_LOGGED = re.compile(r"(?:^|[ :])([a-z]\w{0,80}) \.{3,} (.*)")
 _VOCABS = {
     "GPT2BPETokenizer": 50257,
     "BertWordPieceLowerCase": 30522,
@@ -35,8 +37,17 @@ def is_megatron(text: str) -> bool:
 class _Arguments:
     """In a log, options have argparse's names and all have values."""
 
-    def __init__(self, script: Script) -> None:
-        self.settings, self._is_log = script.settings, script.is_log
+    def __init__(self, values: dict[str, Token], where: str, is_log: bool) -> None:
+        def value(name: str) -> str:
+            if doubt := values[name].doubt:
+                raise ValueError(
+                    f"its value depends on {doubt}, and nothing is run. Write the value itself, "
+                    "or import the job's log."
+                )
+            return values[name].text
+
+        lines: dict[str, int | None] = {name: x.line for name, x in values.items()}
+        self.settings, self._is_log = ToolSettings(where, lines, value), is_log
         self.count = self.settings.count
 
     def on(self, *names: str) -> bool:
@@ -49,9 +60,23 @@ class _Arguments:
         return not self.settings.switch(logged_as, True) if self._is_log else self.on(name)
 
 
-def import_megatron(text: str, path: Path, options: Options) -> Draft:
-    script, draft = Script(text, str(path)), Draft("Megatron-LM arguments")
-    arguments, settings = _Arguments(script), script.settings
+def import_megatron(text: str, path: Path, options: ImportOptions) -> ImportDraft:
+    draft = ImportDraft("Megatron-LM arguments")
+    values = {
+        option_name(found[1]): Token(found[2].strip(), number)
+        for number, line in enumerate(text.split("\n"), 1)
+        if (found := _LOGGED.search(line))
+    }
+    launch = Launch()
+    if not (is_log := "--num-layers" in values):
+        launch = read_launch(text, str(path), _SIGNS)
+        values = launch.options
+        draft.ignored += [
+            f"{name}, which depends on {x.doubt}." for name, x in launch.conditional.items()
+        ]
+        draft.ignored += launch.unread
+    arguments = _Arguments(values, str(path), is_log)
+    settings = arguments.settings
     model = named_model(options.model) if options.model else _model(arguments, draft)
     seq_len, micro_batch = settings.require("--seq-length", "--micro-batch-size")
     parallel = _parallel(arguments)
@@ -75,17 +100,14 @@ def import_megatron(text: str, path: Path, options: Options) -> Draft:
     draft.keys = {"name": path.stem or "megatron", "cluster": cluster, "jobs": [given(job)]}
 
     ignored = settings.unasked()
-    if taken := sorted(script.branching - set(ignored)):
-        draft.assumed.append(f"These stand in a branch, and were taken: {', '.join(taken)}.")
-    if script.defaulted:
-        draft.assumed.append(f"These have their defaults: ${', $'.join(sorted(script.defaulted))}.")
+    draft.assumed += launch.assumed
     draft.ignored += [", ".join(ignored)] * bool(ignored)
     if {"--train-iters", "--train-samples"} & set(ignored):
         draft.ignored.append("The run's length. One step is replayed; add `campaign` and `steps`.")
     return draft
 
 
-def _model(arguments: _Arguments, draft: Draft) -> dict[str, Any]:
+def _model(arguments: _Arguments, draft: ImportDraft) -> dict[str, Any]:
     settings, count, on = arguments.settings, arguments.count, arguments.on
     for name in _OTHER_SHAPES:
         if settings.get(name) not in (None, "False", "0.0", "0"):
@@ -132,7 +154,7 @@ def _model(arguments: _Arguments, draft: Draft) -> dict[str, Any]:
     return given(model)
 
 
-def _experts(settings: Settings, experts: int, ffn: int, layers: int) -> dict[str, Any]:
+def _experts(settings: ToolSettings, experts: int, ffn: int, layers: int) -> dict[str, Any]:
     width = settings.count("--moe-ffn-hidden-size") or ffn
     shared, left = divmod(settings.count("--moe-shared-expert-intermediate-size") or 0, width)
     if left:
@@ -144,9 +166,9 @@ def _experts(settings: Settings, experts: int, ffn: int, layers: int) -> dict[st
     return given(keys, shared_experts=0, dense_ffn=width)
 
 
-def _routed_layers(settings: Settings, layers: int) -> dict[str, int]:
+def _routed_layers(settings: ToolSettings, layers: int) -> dict[str, int]:
     """`--moe-layer-freq` is a number, or a Python list that is read here and never evaluated."""
-    text = str(settings.get("--moe-layer-freq") or 1).replace(" ", "")
+    text = str(settings.get("--moe-layer-freq") or 1).strip("()")
     if found := re.fullmatch(r"\[0\](?:\*(\d{1,5}))?\+\[1\]\*(\d{1,5})", text):
         text = str([0] * int(found[1] or 1) + [1] * int(found[2])).replace(" ", "")
     if (found := re.fullmatch(r"\[((?:0,)*)(?:1,)*1\]", text)) and text.count(",") + 1 == layers:
@@ -181,7 +203,7 @@ def _parallel(arguments: _Arguments) -> dict[str, Any]:
     return given(parallel | (_pipeline(settings, pp) if pp > 1 else {}), cp=1, ep=1)
 
 
-def _pipeline(settings: Settings, pp: int) -> dict[str, Any]:
+def _pipeline(settings: ToolSettings, pp: int) -> dict[str, Any]:
     virtual = settings.count("--num-virtual-stages-per-pipeline-rank") or 1
     if each := settings.count(name := "--num-layers-per-virtual-pipeline-stage"):
         (layers,) = settings.require("--num-layers")
@@ -199,7 +221,7 @@ def _pipeline(settings: Settings, pp: int) -> dict[str, Any]:
     return keys
 
 
-def _precision(arguments: _Arguments, draft: Draft) -> dict[str, Any]:
+def _precision(arguments: _Arguments, draft: ImportDraft) -> dict[str, Any]:
     settings, on = arguments.settings, arguments.on
     bf16, fp16 = on("--bf16"), on("--fp16")
     precision = "bf16" if bf16 else "fp16" if fp16 else "fp32"
@@ -214,7 +236,7 @@ def _precision(arguments: _Arguments, draft: Draft) -> dict[str, Any]:
     return {"precision": precision, "gradient_precision": gradients, "bucket_size": bucket}
 
 
-def _kernels(arguments: _Arguments, draft: Draft) -> dict[str, Any]:
+def _kernels(arguments: _Arguments, draft: ImportDraft) -> dict[str, Any]:
     settings, on = arguments.settings, arguments.on
     recompute = settings.word("--recompute-granularity", ("selective", "full"))
     recompute = "full" if on("--checkpoint-activations") else recompute
@@ -230,7 +252,7 @@ def _kernels(arguments: _Arguments, draft: Draft) -> dict[str, Any]:
 
 
 def _cluster(
-    settings: Settings, options: Options, parallel: dict[str, Any], draft: Draft
+    settings: ToolSettings, options: ImportOptions, parallel: dict[str, Any], draft: ImportDraft
 ) -> dict[str, Any]:
     system = options.system or _SYSTEM
     hardware = load_cluster({"system": system, "chips": 1})
@@ -247,7 +269,7 @@ def _cluster(
     return {"system": system, "chips": chips}
 
 
-def _world_size(settings: Settings, node_chips: int, draft: Draft) -> int | None:
+def _world_size(settings: ToolSettings, node_chips: int, draft: ImportDraft) -> int | None:
     def known(*names: str) -> int | None:
         """A launcher's option is often filled in from the environment, so it may be missing."""
         for name in names:

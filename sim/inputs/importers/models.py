@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from sim.inputs.importers.draft import Draft
+from sim.inputs.importers.draft import ImportDraft
 from sim.inputs.scenarios import catalog
 from sim.inputs.scenarios.loading import load_entry
 
@@ -11,7 +11,7 @@ _USUAL_VOCAB = 32000
 
 
 def named_model(reference: str, **changes: int | None) -> str | dict[str, Any]:
-    """A catalog name or a file as a job's `model`, which needs that file no more."""
+    """A job's `model` from a catalog name or a file. A file's keys are copied into it."""
     keys = dict(load_entry("model", reference))
     changed = {key: x for key, x in changes.items() if x is not None and x != keys.get(key)}
     if name := catalog.find("model", reference):
@@ -29,7 +29,7 @@ def catalog_models(**shape: int | None) -> list[str]:
 
 
 def mentioned(names: list[str], text: str) -> str | None:
-    """The one model whose family the text names or, if several, whose version and size too."""
+    """The only one of `names` whose family is in the text, and whose version and size fit it."""
     text = text.lower()
     versions = set(re.findall(r"([a-z]+)[-_ ]?(\d)(?![\db]|x\d)", text))
     sizes = set(re.findall(r"(?<![\d.x])[\d.x]+b\b", text.replace("_", " ")))
@@ -43,8 +43,8 @@ def mentioned(names: list[str], text: str) -> str | None:
     return fitting[0] if len(fitting) == 1 else None
 
 
-def assumed_vocab(model: dict[str, Any], draft: Draft, remedy: str) -> int:
-    """That of a catalog model with the same shape, or else a usual one."""
+def assumed_vocab(model: dict[str, Any], draft: ImportDraft, remedy: str) -> int:
+    """The vocabulary of a catalog model with the same shape, or else Llama 2's."""
     shape = {key: model.get(key) for key in ("layers", "hidden", "heads", "ffn", "experts")}
     names = catalog_models(**shape)
     sizes = {load_entry("model", name)["vocab"] for name in names}

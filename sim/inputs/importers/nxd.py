@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sim.inputs.files.tree import place_of
-from sim.inputs.importers.draft import Draft, Options, Settings, given
+from sim.inputs.importers.draft import ImportDraft, ImportOptions, ToolSettings, given
 from sim.inputs.importers.models import assumed_vocab, catalog_models, mentioned, named_model
 from sim.inputs.scenarios.loading import load_cluster
 from sim.spec.errors import ScenarioError
@@ -39,8 +39,8 @@ def is_nxd(text: str) -> bool:
     )
 
 
-def import_nxd(document: dict[str, Any], path: Path, options: Options) -> Draft:
-    settings, draft = _settings(document, str(path)), Draft("NxD Training configuration")
+def import_nxd(document: dict[str, Any], path: Path, options: ImportOptions) -> ImportDraft:
+    settings, draft = _settings(document, str(path)), ImportDraft("NxD Training configuration")
     name = str(settings.get("name") or path.stem)
     model = _model(settings, path, options, draft)
     seq_len = settings.count("data.seq_length") or settings.count("model.encoder_seq_length")
@@ -72,7 +72,7 @@ def import_nxd(document: dict[str, Any], path: Path, options: Options) -> Draft:
     return draft
 
 
-def _settings(document: dict[str, Any], where: str) -> Settings:
+def _settings(document: dict[str, Any], where: str) -> ToolSettings:
     values: dict[str, Any] = {}
     lines: dict[str, int | None] = {}
     sections = [("", document)]
@@ -83,7 +83,7 @@ def _settings(document: dict[str, Any], where: str) -> Settings:
             else:
                 place = place_of(section, key)
                 values[f"{prefix}{key}"], lines[f"{prefix}{key}"] = value, place and place.line
-    return Settings(where, lines, lambda key: _resolved(values, key, [_MAX_REFERENCES]))
+    return ToolSettings(where, lines, lambda key: _resolved(values, key, [_MAX_REFERENCES]))
 
 
 def _resolved(values: dict[str, Any], key: str, budget: list[int]) -> Any:
@@ -108,7 +108,7 @@ def _resolved(values: dict[str, Any], key: str, budget: list[int]) -> Any:
     return value
 
 
-def _model(settings: Settings, path: Path, options: Options, draft: Draft) -> Any:
+def _model(settings: ToolSettings, path: Path, options: ImportOptions, draft: ImportDraft) -> Any:
     layers, hidden = settings.count("model.num_layers"), settings.count("model.hidden_size")
     source = settings.word("model_source", ("hf", "megatron"))
     if options.model:
@@ -138,7 +138,7 @@ def _model(settings: Settings, path: Path, options: Options, draft: Draft) -> An
     )
 
 
-def _megatron_model(settings: Settings, draft: Draft) -> dict[str, Any]:
+def _megatron_model(settings: ToolSettings, draft: ImportDraft) -> dict[str, Any]:
     layers, hidden, heads = settings.require(
         "model.num_layers", "model.hidden_size", "model.num_attention_heads"
     )
@@ -165,7 +165,7 @@ def _megatron_model(settings: Settings, draft: Draft) -> dict[str, Any]:
     return given(model, experts_every=1)
 
 
-def _parallel(settings: Settings) -> dict[str, Any]:
+def _parallel(settings: ToolSettings) -> dict[str, Any]:
     sizes = {
         "tp": "tensor_model_parallel_size",
         "pp": "pipeline_model_parallel_size",
@@ -196,7 +196,7 @@ def _parallel(settings: Settings) -> dict[str, Any]:
 
 
 def _cluster(
-    settings: Settings, options: Options, parallel: dict[str, Any], draft: Draft
+    settings: ToolSettings, options: ImportOptions, parallel: dict[str, Any], draft: ImportDraft
 ) -> tuple[dict[str, Any], list[int] | None]:
     """The cluster and, unless ranks simply follow the chips, their placement."""
     (devices,) = settings.require("trainer.devices", remedy="Add it: the ranks on each node.")
@@ -236,7 +236,7 @@ def _cluster(
     return cluster, None if placement == list(range(chips)) else placement
 
 
-def _precision(settings: Settings) -> dict[str, Any]:
+def _precision(settings: ToolSettings) -> dict[str, Any]:
     kind = settings.word("precision.type", _PRECISIONS) or "mixed_precision"
     if kind != "manual":
         return _PRECISIONS[kind]
@@ -246,7 +246,7 @@ def _precision(settings: Settings) -> dict[str, Any]:
     return keys if any(narrow) or master else _PRECISIONS["fp32"]
 
 
-def _padding(settings: Settings, parallel: dict[str, Any], draft: Draft) -> float | None:
+def _padding(settings: ToolSettings, parallel: dict[str, Any], draft: ImportDraft) -> float | None:
     """Experts are padded to their capacity, unless they are dropless."""
     key = "model.moe.capacity_factor"
     if settings.switch("model.moe.dropless") or (factor := settings.number(key) or 1) <= 1:
@@ -259,7 +259,7 @@ def _padding(settings: Settings, parallel: dict[str, Any], draft: Draft) -> floa
     return factor
 
 
-def _list_ignored(settings: Settings, draft: Draft) -> None:
+def _list_ignored(settings: ToolSettings, draft: ImportDraft) -> None:
     hints = {
         "trainer.max_steps": "One step is replayed. For the whole run, add `campaign` and `steps`.",
         "exp_manager.checkpoint_callback_params.every_n_train_steps": (

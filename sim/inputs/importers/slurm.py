@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-from sim.inputs.importers.draft import Draft, Options
+from sim.inputs.importers.draft import ImportDraft, ImportOptions
 from sim.inputs.importers.tiers import cluster_keys, domain_nodes, whole_domains
 from sim.inputs.scenarios import catalog
 from sim.spec.errors import ScenarioError
@@ -21,7 +21,7 @@ _KINDS = {"switchname": "switch", "blockname": "block", "ringname": "ring"}
 _PASSED_OVER = {"linkspeed": "LinkSpeed, which has no unit.", "level": "Level."}
 
 
-class _Entry(NamedTuple):
+class _SlurmGroup(NamedTuple):
     where: str
     nodes: list[str]
     switches: list[str]
@@ -31,8 +31,8 @@ def is_slurm(text: str) -> bool:
     return bool(re.search(r"^[ \t]*(Switch|Block|Ring)Name *=", text, re.IGNORECASE | re.MULTILINE))
 
 
-def import_slurm(text: str, path: Path, options: Options) -> Draft:
-    draft = Draft("Slurm topology")
+def import_slurm(text: str, path: Path, options: ImportOptions) -> ImportDraft:
+    draft = ImportDraft("Slurm topology")
     kind, entries, block_sizes = _entries(text, path, draft)
     leaves: dict[str, str] = {}
     for name, entry in entries.items():
@@ -64,10 +64,12 @@ def import_slurm(text: str, path: Path, options: Options) -> Draft:
     return draft
 
 
-def _entries(text: str, path: Path, draft: Draft) -> tuple[str, dict[str, _Entry], list[int]]:
+def _entries(
+    text: str, path: Path, draft: ImportDraft
+) -> tuple[str, dict[str, _SlurmGroup], list[int]]:
     """The kind of topology, its switches, blocks or rings, and any BlockSizes."""
     kind, block_sizes, room = "", list[int](), MAX_HOSTS
-    entries: dict[str, _Entry] = {}
+    entries: dict[str, _SlurmGroup] = {}
     for where, fields in _lines(text, path):
         if sizes := fields.pop("blocksizes", None):
             if not re.fullmatch(r"[1-9]\d{0,8}(,[1-9]\d{0,8}){0,15}", sizes):
@@ -89,7 +91,7 @@ def _entries(text: str, path: Path, draft: Draft) -> tuple[str, dict[str, _Entry
         if name in entries:
             raise ScenarioError(f"{where}: {quote(name)} is defined twice. Keep one line for it.")
         nodes, switches = (hosts(fields.get(key, ""), where, room) for key in ("nodes", "switches"))
-        entries[name], room = _Entry(where, nodes, switches), room - len(nodes) - len(switches)
+        entries[name], room = _SlurmGroup(where, nodes, switches), room - len(nodes) - len(switches)
     return kind, entries, block_sizes
 
 
@@ -144,8 +146,8 @@ def _ranges(text: str, where: str) -> list[tuple[range, int]]:
     return ranges
 
 
-def _tree(entries: dict[str, _Entry], draft: Draft) -> dict[str, list[str]]:
-    """The way from the top down to each switch. Parents of the same switches count as one."""
+def _tree(entries: dict[str, _SlurmGroup], draft: ImportDraft) -> dict[str, list[str]]:
+    """The path from the root to each switch. Switches with the same children count as one."""
     parents: dict[str, str] = {}
     for entry in entries.values():
         for child in entry.switches:
@@ -183,7 +185,9 @@ def _tree(entries: dict[str, _Entry], draft: Draft) -> dict[str, list[str]]:
     return above
 
 
-def _aggregates(entries: dict[str, _Entry], sizes: list[int], draft: Draft) -> dict[str, list[str]]:
+def _aggregates(
+    entries: dict[str, _SlurmGroup], sizes: list[int], draft: ImportDraft
+) -> dict[str, list[str]]:
     """Each larger entry of BlockSizes joins consecutive blocks."""
     spans = sorted({size // sizes[0] for size in sizes} - {1}, reverse=True)
     if spans:
@@ -193,7 +197,7 @@ def _aggregates(entries: dict[str, _Entry], sizes: list[int], draft: Draft) -> d
     }
 
 
-def _guessed_system(host: str, draft: Draft) -> str:
+def _guessed_system(host: str, draft: ImportDraft) -> str:
     words = re.split(r"[-_.]", host)
     named = (catalog.find("system", word) for word in words if word)
     system = next(filter(None, named), None)

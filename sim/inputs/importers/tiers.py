@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from sim.inputs.importers.draft import Draft
+from sim.inputs.importers.draft import ImportDraft
 from sim.inputs.scenarios.loading import load_cluster
 from sim.spec.errors import ScenarioError
 
@@ -13,7 +13,7 @@ _MAX_LISTED = 4096
 
 
 def cluster_keys(
-    system: str, paths: Mapping[str, Sequence[str]], names: Sequence[str], draft: Draft
+    system: str, paths: Mapping[str, Sequence[str]], names: Sequence[str], draft: ImportDraft
 ) -> dict[str, Any]:
     """`paths` gives each machine's switches from the top down, and `names` their levels' names.
 
@@ -55,7 +55,9 @@ def domain_nodes(system: str) -> int:
     return max(hardware.domain_chips // hardware.node_chips, 1)
 
 
-def whole_domains(domains: Mapping[str, str], size: int, word: str, draft: Draft) -> dict[str, str]:
+def whole_domains(
+    domains: Mapping[str, str], size: int, word: str, draft: ImportDraft
+) -> dict[str, str]:
     """The machines that fill scale-up domains of `size`, from each machine's `word`."""
     left = {name: count - count % size for name, count in Counter(domains.values()).items()}
     kept = {}

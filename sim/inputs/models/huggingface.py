@@ -36,7 +36,7 @@ _UNMODELLED = (
 
 
 @dataclass(frozen=True)
-class _Family:
+class _ModelFamily:
     gated: bool = True
     tied: bool = False
     """Where the config does not say."""
@@ -48,23 +48,23 @@ class _Family:
     fixed: Keys = field(default_factory=dict)
 
 
-_GPT2 = _Family(False, True, _ALL_BIASES, learned_positions=True, ffn_ratio=4)
+_GPT2 = _ModelFamily(False, True, _ALL_BIASES, learned_positions=True, ffn_ratio=4)
 _FAMILIES = {
     name: family
     for names, family in {
         "llama mistral ministral mixtral phi3 granite olmo deepseek deepseek_v2 deepseek_v3 "
-        "kimi_k2 glm4_moe": _Family(),
-        "llama4 llama4_text": _Family(fixed={"shared_experts": 1}),
-        "qwen2 qwen2_moe qwen2_5_vl qwen2_5_vl_text qwen2_vl qwen2_vl_text": _Family(
+        "kimi_k2 glm4_moe": _ModelFamily(),
+        "llama4 llama4_text": _ModelFamily(fixed={"shared_experts": 1}),
+        "qwen2 qwen2_moe qwen2_5_vl qwen2_5_vl_text qwen2_vl qwen2_vl_text": _ModelFamily(
             biases=("qkv",)
         ),
-        "qwen3 qwen3_moe qwen3_vl_text qwen3_vl_moe_text olmo2 olmoe": _Family(qk_norm=True),
-        "gemma gemma2 gemma3_text": _Family(tied=True),
+        "qwen3 qwen3_moe qwen3_vl_text qwen3_vl_moe_text olmo2 olmoe": _ModelFamily(qk_norm=True),
+        "gemma gemma2 gemma3_text": _ModelFamily(tied=True),
         "gpt2 opt": _GPT2,
-        "gpt_neox phi": _Family(False, False, _ALL_BIASES),
-        "gptj": _Family(False, False, ("mlp", "norm"), ffn_ratio=4),
-        "bloom": _Family(False, True, _ALL_BIASES, ffn_ratio=4),
-        "starcoder2": _Family(False, True, _ALL_BIASES),
+        "gpt_neox phi": _ModelFamily(False, False, _ALL_BIASES),
+        "gptj": _ModelFamily(False, False, ("mlp", "norm"), ffn_ratio=4),
+        "bloom": _ModelFamily(False, True, _ALL_BIASES, ffn_ratio=4),
+        "starcoder2": _ModelFamily(False, True, _ALL_BIASES),
     }.items()
     for name in names.split()
 }
@@ -72,7 +72,7 @@ _GATED_ACTIVATIONS = ("silu", "swiglu", "geglu")
 
 
 @dataclass(frozen=True)
-class _Config:
+class _ModelConfig:
     values: Keys
     where: str
 
@@ -106,11 +106,11 @@ class _Config:
             raise self.error(f"{key} is {quote(value)}, but must be true or false.")
         return default if value is None else value
 
-    def section(self, key: str) -> "_Config | None":
+    def section(self, key: str) -> "_ModelConfig | None":
         value = self.values.get(key)
         if value is not None and not isinstance(value, dict):
             raise self.error(f"{key} is {quote(value)}, but must be a mapping.")
-        return None if value is None else _Config(value, f"{self.where}: {key}")
+        return None if value is None else _ModelConfig(value, f"{self.where}: {key}")
 
     def error(self, message: str) -> ScenarioError:
         return ScenarioError(f"{self.where}: {message}")
@@ -118,7 +118,7 @@ class _Config:
 
 def model_from_config(config: Keys, where: str) -> Keys:
     """The keys of a model mapping. `where` names the file in errors."""
-    whole = _Config(config, where)
+    whole = _ModelConfig(config, where)
     if "_class_name" in config:
         return _diffusion(whole)
     text = whole.section("text_config") or whole
@@ -129,7 +129,7 @@ def model_from_config(config: Keys, where: str) -> Keys:
     return {key: value for key, value in keys.items() if value is not None}
 
 
-def _language(config: _Config, model_type: str) -> Keys:
+def _language(config: _ModelConfig, model_type: str) -> Keys:
     family = _FAMILIES.get(model_type.lower().replace("-", "_"))
     wanted = dict(_SPELLINGS)
     if (family and family.ffn_ratio) or config.get("moe_intermediate_size"):
@@ -159,7 +159,7 @@ def _language(config: _Config, model_type: str) -> Keys:
     return keys | _window(config) | _latent(config) | _experts(config, keys["ffn"]) | family.fixed
 
 
-def _unlisted(config: _Config, model_type: str) -> _Family:
+def _unlisted(config: _ModelConfig, model_type: str) -> _ModelFamily:
     """A model of no known family is read only if its keys are Llama's and leave nothing open."""
     lacking = [key for key in ("rms_norm_eps", "tie_word_embeddings") if key not in config.values]
     if config.values.get("hidden_act") not in _GATED_ACTIVATIONS:
@@ -172,10 +172,10 @@ def _unlisted(config: _Config, model_type: str) -> _Family:
             f"Llama's: {why}. Describe the model with a mapping: layers, hidden, heads, ffn, "
             "vocab, gated and tied_embeddings."
         )
-    return _Family()
+    return _ModelFamily()
 
 
-def _window(config: _Config) -> Keys:
+def _window(config: _ModelConfig) -> Keys:
     if chunk := config.get("attention_chunk_size"):
         return {"window": chunk, "full_attention_every": config.get("no_rope_layer_interval") or 4}
     window = config.get("sliding_window") if config.flag("use_sliding_window", True) else None
@@ -189,7 +189,7 @@ def _window(config: _Config) -> Keys:
     return {"window": window, "full_attention_every": every}
 
 
-def _latent(config: _Config) -> Keys:
+def _latent(config: _ModelConfig) -> Keys:
     if not config.get("kv_lora_rank"):
         return {}
     sizes = config.need(
@@ -203,7 +203,7 @@ def _latent(config: _Config) -> Keys:
     return {"head_dim": head_dim, "kv_heads": None, "latent": latent}
 
 
-def _experts(config: _Config, ffn: int) -> Keys:
+def _experts(config: _ModelConfig, ffn: int) -> Keys:
     if (config.get(*_EXPERTS) or 0) < 2:
         return {}
     keys: Keys = config.need(experts=_EXPERTS, top_k=("num_experts_per_tok",))
@@ -224,7 +224,7 @@ def _experts(config: _Config, ffn: int) -> Keys:
     }
 
 
-def _vision(config: _Config) -> Keys:
+def _vision(config: _ModelConfig) -> Keys:
     wanted = {key: _SPELLINGS[key] for key in ("layers", "heads")}
     keys: Keys = config.need(**wanted, hidden=("embed_dim", "hidden_size"), patch=("patch_size",))
     ratio = config.get("mlp_ratio") if not config.get(*_SPELLINGS["ffn"]) else None
@@ -248,7 +248,7 @@ _TIME_STEP = 256
 """The width in which diffusers embeds a time step or a guidance scale."""
 
 
-def _flux(config: _Config, layers: int) -> tuple[int, Keys]:
+def _flux(config: _ModelConfig, layers: int) -> tuple[int, Keys]:
     sizes = config.need(
         single=("num_single_layers",),
         text=("joint_attention_dim",),
@@ -262,7 +262,7 @@ def _flux(config: _Config, layers: int) -> tuple[int, Keys]:
     }
 
 
-def _stable_diffusion_3(config: _Config, layers: int) -> tuple[int, Keys]:
+def _stable_diffusion_3(config: _ModelConfig, layers: int) -> tuple[int, Keys]:
     sizes = config.need(text=("joint_attention_dim",), pooled=("pooled_projection_dim",))
     if config.values.get("dual_attention_layers"):
         raise config.error("dual_attention_layers are not modelled. Use a model mapping.")
@@ -270,14 +270,14 @@ def _stable_diffusion_3(config: _Config, layers: int) -> tuple[int, Keys]:
     return layers, {"text_dim": sizes["text"], "joint_layers": layers, "conditions": conditions}
 
 
-_DIFFUSERS: dict[str, Callable[[_Config, int], tuple[int, Keys]]] = {
+_DIFFUSERS: dict[str, Callable[[_ModelConfig, int], tuple[int, Keys]]] = {
     "FluxTransformer2DModel": _flux,
     "SD3Transformer2DModel": _stable_diffusion_3,
     "DiTTransformer2DModel": lambda _, layers: (layers, {}),
 }
 
 
-def _diffusion(config: _Config) -> Keys:
+def _diffusion(config: _ModelConfig) -> Keys:
     sizes = config.need(
         layers=("num_layers",),
         heads=("num_attention_heads",),

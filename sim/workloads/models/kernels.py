@@ -1,4 +1,4 @@
-"""How long one rank takes over a kernel: the longer of its FLOPs and its bytes, and a launch."""
+"""A roofline model of kernels: the longer of compute time and HBM time, plus the launch time."""
 
 from dataclasses import dataclass
 
@@ -11,8 +11,9 @@ from sim.workloads.models.shapes import Matrix, Scores
 _TILE = 128
 """A fused attention kernel skips masked scores in squares of this side."""
 _UNFUSED_PASSES = 6.5
-"""Unfused, a score is written, and then read and written by the softmax and the dropout, whose
-mask is half its size, and read again."""
+"""How often unfused attention moves a score through HBM: QKᵀ writes it (1), the softmax and the
+dropout each read and write it (4), the dropout's mask is half its size (0.5), and the product with
+V reads it (1)."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Device:
     linear_rate: float
     """The same in the format of the linear layers."""
     sparse_rate: float
-    """The same with their weights as sparse as the job has them."""
+    """The same with the job's weight sparsity."""
     attention_rate: float
     bandwidth: float
     value_bytes: float
@@ -47,7 +48,7 @@ class Device:
         return seconds + self.software.kernel_launch
 
     def streaming(self, size_bytes: float, kernels: int = 1) -> float:
-        """Seconds for kernels that do little but move this much through HBM."""
+        """Seconds for memory-bound kernels that move `size_bytes` through HBM in all."""
         return size_bytes / self.bandwidth + kernels * self.software.kernel_launch
 
     def elementwise(self, values: float, kernels: int) -> float:
@@ -81,7 +82,7 @@ def _unmasked(scores: Scores, keys: float) -> float:
 def device(
     cluster: Cluster, software: Software, precision: Precision, sparsity: Sparsity | None = None
 ) -> Device:
-    """One rank of `cluster`. A format that its chip lacks is refused."""
+    """The speeds of one rank of `cluster`. A format that its chip lacks is refused."""
     chip, ranks = cluster.chip, cluster.ranks_per_chip
     if precision not in chip.flops:
         raise ScenarioError(

@@ -1,6 +1,7 @@
-"""A model as layers of matrices, as one rank holds them.
+"""A model's layers as the weight matrices that one rank holds.
 
-Uncut, the same layers give the model's parameters and FLOPs. Sizes here count values, not bytes.
+With no parallelism, the same layers give the model's parameter count and FLOPs. Sizes here count
+values, not bytes.
 """
 
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from sim.spec.model import Diffusion, Latent, Model, Vision
 
 @dataclass(frozen=True)
 class Cut:
-    """How a layer is split over ranks. What does not divide is padded."""
+    """How a layer is sharded over ranks. A size that does not divide evenly is padded."""
 
     tp: int = 1
     ep: int = 1
@@ -26,10 +27,13 @@ class Cut:
         return 1 / self.tp if self.sequence_parallel else 1.0
 
     def of(self, size: int) -> int:
+        """One tensor-parallel rank's share of `size`, rounded up."""
         return -(-size // self.tp)
 
 
 class Matrix(NamedTuple):
+    """A weight matrix, or `copies` of one shape, such as one for each expert."""
+
     inputs: int
     outputs: int
     rows: float = 1.0
@@ -42,19 +46,19 @@ class Matrix(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """Attention proper: the scores, and the values that they weigh."""
+    """The shape of core attention, softmax(QKᵀ)V, without its projections."""
 
     heads: int
     key_dim: int
     value_dim: int
     kv_values: int
-    """The keys and values of one token."""
+    """The size of one token's keys and values."""
     cached_values: int
-    """What a KV cache keeps of them."""
+    """What a KV cache stores for one token: less than `kv_values` with latent attention."""
     causal: bool = True
     window: int | None = None
     windowed: float = 1.0
-    """The share of layers that heed the window."""
+    """The share of layers that use the sliding window."""
     span: int | None = None
     """How many tokens attend to each other; by default the whole sequence."""
 
@@ -64,7 +68,10 @@ class Scores(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """A stretch of a layer between two tensor-parallel collectives. Amounts are for one token."""
+    """A sublayer, such as attention or the MLP, between two tensor-parallel collectives.
+
+    Amounts are for one token.
+    """
 
     name: str
     matrices: tuple[Matrix, ...] = ()
@@ -75,11 +82,11 @@ class Part:
     reduces: float = 0
     """The width of the output that the tensor-parallel ranks sum."""
     moved: float = 0.0
-    """What its elementwise kernels read and write in the forward pass."""
+    """The values that its elementwise kernels read and write in the forward pass."""
     kernels: int = 0
     """How many of those kernels it has."""
     kept: float = 0.0
-    """What the backward pass needs."""
+    """The activations that are saved for the backward pass."""
     scores: Scores | None = None
     visits: float = 0.0
     """In routed experts, how many of them a token visits."""
@@ -94,7 +101,7 @@ class Layer:
     name: str
     parts: tuple[Part, ...]
     checkpoint: float = 0.0
-    """What full recomputation keeps of a token; 0 if the layer is never recomputed."""
+    """The activations saved for a token under full recomputation; 0 if it is never recomputed."""
     tokens: int | None = None
     """How many tokens it sees in a sequence, if not `seq_len`."""
 
@@ -107,7 +114,7 @@ class Layer:
         return sum(part.parameters for part in self.parts if part.visits)
 
     def product_flops(self, seq_len: int) -> float:
-        """The forward pass's products with weights, for one sequence."""
+        """The FLOPs of the weight matrices in one sequence's forward pass."""
         tokens = self.tokens or seq_len
         return sum(
             2 * m.inputs * m.outputs * m.copies * m.rows * (1 if m.per_sequence else tokens)
@@ -116,7 +123,7 @@ class Layer:
         )
 
     def flops(self, seq_len: int) -> float:
-        """The forward pass of one sequence, with attention scores in full."""
+        """The FLOPs of one sequence's forward pass, counting masked attention scores too."""
         scores = (part.scores for part in self.parts if part.scores)
         attention = sum(s.flops(self.tokens or seq_len, s.span or seq_len) for s in scores)
         return self.product_flops(seq_len) + attention
@@ -124,7 +131,7 @@ class Layer:
 
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """A whole model. Layers that are alike are one object."""
+    """A whole model. Identical layers are one object, so each is costed once."""
 
     entry: tuple[Layer, ...]
     """The embedding and any vision tower, which stay on the first stage."""
@@ -139,7 +146,7 @@ class Stack:
 
 
 def stack(model: Model, cut: Cut) -> Stack:
-    """What one rank would hold of every layer."""
+    """One rank's shard of every layer, whichever pipeline stage the layer is on."""
     if model.diffusion:
         return _diffusion_stack(model, model.diffusion, cut)
     attention = _attention(model, cut)
@@ -178,7 +185,7 @@ def parameters(model: Model) -> int:
 
 
 def forward_flops(model: Model, seq_len: int) -> float:
-    """The matrix products of one sequence's forward pass, with attention scores in full."""
+    """The FLOPs of one sequence's forward pass, counting masked attention scores too."""
     layers = stack(model, Cut()).layers
     return sum(layer.flops(seq_len) * layers.count(layer) for layer in dict.fromkeys(layers))
 
@@ -194,7 +201,7 @@ def _block(model: Model, cut: Cut, *parts: Part) -> Layer:
 
 
 def _residual(model: Model, cut: Cut, inner: Part) -> Part:
-    """`inner` with a norm before it and a sum after it."""
+    """`inner` with a norm before it and the residual addition after it."""
     stream = model.hidden * cut.stream
     return replace(
         inner,
@@ -243,7 +250,7 @@ def _attention(model: Model, cut: Cut) -> Part:
 
 
 def _latent_projections(model: Model, latent: Latent, cut: Cut) -> list[Matrix]:
-    """Every rank holds the projections down to the latents, and its heads' projections up."""
+    """The down-projections, which every rank holds whole, and its heads' up-projections."""
     heads, dim = cut.of(model.heads), model.key_dim
     down = latent.kv_rank + latent.rope_dim + (latent.q_rank or 0)
     return [
@@ -336,7 +343,7 @@ def _diffusion_stack(model: Model, diffusion: Diffusion, cut: Cut) -> Stack:
         return Part(name, tuple(matrices))
 
     def doubled(part: Part) -> Part:
-        """With two sets of weights, of which a token passes through one."""
+        """`part` with one set of weights for image tokens and another for text tokens."""
         matrices = (m._replace(rows=m.rows / 2, copies=2 * m.copies) for m in part.matrices)
         return replace(part, matrices=tuple(matrices), vectors=2 * part.vectors)
 

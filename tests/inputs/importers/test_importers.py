@@ -9,7 +9,7 @@ import yaml
 
 import sim
 from sim.inputs.importers.convert import convert
-from sim.inputs.importers.draft import Options
+from sim.inputs.importers.draft import ImportOptions
 from sim.inputs.importers.slurm import hosts
 from sim.inputs.scenarios.catalog import shipped
 
@@ -93,7 +93,7 @@ def imported(tmp_path):
 
     def run(text, **options):
         (path := tmp_path / "theirs").write_text(text)
-        printed = convert(path, Options(**options))
+        printed = convert(path, ImportOptions(**options))
         (tmp_path / "ours.yaml").write_text(printed)
         comments = " ".join(re.findall(r"(?m)^#[ -]*(.*)", printed))
         return yaml.safe_load(printed), comments
