@@ -86,8 +86,8 @@ class Estimator:
         for incident, _, _ in felt:
             part = incident.part
             if part.link:
-                link = self._fabric.domain.links_between(*part.link)[:1]
-                key: Hashable = ("link", int(self._fabric.domain.locate(link)[0][0]))
+                link = self._fabric.links.between(*part.link)[:1]
+                key: Hashable = ("link", int(self._fabric.links.locate(link)[0][0]))
             elif part.nic is not None:
                 key = "nic"
             elif part.kind in ("node", "group") and self._fabric.node_nics:

@@ -8,6 +8,7 @@ import numpy as np
 
 from sim.collectives.group import Group
 from sim.fabric.arrays import NO_INTS, Floats, Ints, distinct
+from sim.fabric.routing.sends import nic_loads, nics_of
 
 
 def seconds_per_byte(op: str, group: Group) -> float:
@@ -26,7 +27,7 @@ def seconds_per_byte(op: str, group: Group) -> float:
     for tier, trunks in enumerate(fabric.trunks):
         owners, group_of = distinct(fabric.group_of(tier, chips))
         if len(distinct(domain_of * len(owners) + group_of)[0]) == domain_of.max() + 1:
-            cuts.append((group_of[chip_of], fabric.capacity(trunks.start + 2 * owners), False))
+            cuts.append((group_of[chip_of], trunks.capacities(owners), False))
     return max(_cut(op, *cut) for cut in cuts)
 
 
@@ -50,13 +51,11 @@ def _cut(op: str, part: Ints, capacity: Floats, in_switch: bool) -> float:
 def _nic_capacity(group: Group, chips: Ints) -> Floats:
     """Each chip's part of the NICs that these chips use."""
     fabric = group.fabric
-    links, _ = fabric.nic_loads((chips, np.ones(len(chips))), (NO_INTS, np.empty(0)), NO_INTS)
-    assert fabric.nics is not None
+    links, _ = nic_loads(fabric, (chips, np.ones(len(chips))), (NO_INTS, np.empty(0)), NO_INTS)
+    nics = nics_of(fabric)
     nodes, node_of = distinct(fabric.node_of(chips))
-    used = np.bincount(
-        np.searchsorted(nodes, (links - fabric.nics.start) // (2 * fabric.node_nics))
-    )
-    capacity: Floats = (used * fabric.nics.capacity / np.bincount(node_of))[node_of]
+    used = np.bincount(np.searchsorted(nodes, nics.owner(links) // fabric.node_nics))
+    capacity: Floats = (used * nics.capacity / np.bincount(node_of))[node_of]
     return capacity
 
 

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.collectives.loads import Traffic, busiest
-from sim.collectives.repeats import added_up
 from sim.fabric.arrays import NO_LOADS, Floats, Ints, Loads
-from sim.fabric.topology import Down, Fabric
+from sim.fabric.links import Down
+from sim.fabric.routing.repeats import added_up
+from sim.fabric.topology import Fabric
 from sim.spec.library import HOPS, Library, Protocol
 
 
@@ -58,7 +59,7 @@ def busy_times(fabric: Fabric, traffic: Traffic, crowd: tuple[int, ...] = ()) ->
     busy: dict[str, float] = {}
     sharing = {trunk.name: groups for trunk, groups in zip(fabric.trunks, crowd, strict=False)}
     for index, seconds in busiest(fabric, *added_up(traffic.blocks)).items():
-        family = fabric.families[index]
+        family = fabric.links.families[index]
         busy[family.kind] = max(busy.get(family.kind, 0.0), seconds * sharing.get(family.name, 1))
     waits, ring_waits = tuple(traffic.waits.tolist()), tuple(traffic.ring_waits.tolist())
     return BusyTimes(busy, waits, ring_waits, traffic.laps, traffic.messages, traffic.algorithms)

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sim.fabric.arrays import Ints, mixed
+from sim.fabric.arrays import Ints
 from sim.fabric.topology import Fabric
 
 Derived = TypeVar("Derived")
@@ -96,16 +96,6 @@ class Group:
         domain = self.fabric.domain
         found: Ints = self.chips[members, None] // np.array(domain.strides, np.int64)
         return found % np.array(domain.sizes, np.int64)
-
-
-def kinds_of_run(values: Ints, starts: Ints) -> Ints:
-    """A label for each run of `values`, from 0, which is the same for runs that are equal."""
-    length = np.diff(starts, append=len(values))
-    if np.all(length == length[0]) and np.all(values.reshape(-1, length[0]) == values[: length[0]]):
-        return np.zeros(len(starts), np.int64)
-    place = np.arange(len(values)) - np.repeat(starts, length)
-    hashes = np.add.reduceat(mixed(mixed(values) + place.astype(np.uint64)), starts)
-    return np.unique(hashes, return_inverse=True)[1]
 
 
 def _first_with_same(labels: Ints) -> Ints:

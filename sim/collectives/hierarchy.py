@@ -12,9 +12,9 @@ from functools import cached_property
 import numpy as np
 
 from sim.collectives.algorithms import phases
-from sim.collectives.group import Group, kinds_of_run
+from sim.collectives.group import Group
 from sim.collectives.schedule import Move, Phase, Unfit
-from sim.fabric.arrays import Floats, Ints, members
+from sim.fabric.arrays import Floats, Ints, kinds_of_run, members
 
 Level = tuple[int, str]
 """The cut that a level reaches up to, and its algorithm."""

@@ -2,18 +2,20 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from sim.collectives import repeats
 from sim.collectives.group import Group
 from sim.collectives.hierarchy import Batch, Stage
-from sim.collectives.repeats import Block, Blocks, Repeats, Routed, totals
 from sim.collectives.schedule import Phase
 from sim.fabric.arrays import Floats, Ints, members, summed
-from sim.fabric.topology import Down, Fabric
+from sim.fabric.links import IN, OUT, Down
+from sim.fabric.routing import repeats
+from sim.fabric.routing.all_pairs import route_all_pairs
+from sim.fabric.routing.repeats import LoadBlock, LoadBlocks, Repeats, Routed, totals
+from sim.fabric.routing.sends import route
+from sim.fabric.topology import Fabric
 from sim.spec.library import HOPS
 
 HUGE = 1 << 16
@@ -24,7 +26,7 @@ HUGE = 1 << 16
 class Traffic:
     """One activity, per byte of the collective's size and before any library's overheads."""
 
-    blocks: Blocks
+    blocks: LoadBlocks
     leads: Mapping[Hashable, float]
     """For each distinct set of sends, the bytes of its largest."""
     waits: Floats
@@ -54,19 +56,13 @@ def merged(parts: Sequence[Traffic]) -> Traffic:
     )
 
 
-def family_slices(fabric: Fabric, links: Ints) -> list[tuple[int, slice]]:
-    """Each family that has some of these sorted links, and where they are."""
-    bounds = np.searchsorted(links, [*(x.start for x in fabric.families), fabric.size]).tolist()
-    return [(i, slice(low, high)) for i, (low, high) in enumerate(pairwise(bounds)) if high > low]
-
-
 def busiest(fabric: Fabric, links: Ints, load: Floats) -> dict[int, float]:
     """For each family, the seconds that its busiest link needs for this load."""
     found = {}
-    for index, part in family_slices(fabric, links):
-        capacity = fabric.families[index].capacity
+    for index, part in fabric.links.by_family(links):
+        capacity = fabric.links.families[index].capacity
         if isinstance(capacity, np.ndarray):
-            capacity = fabric.capacity(links[part])
+            capacity = fabric.links.capacity(links[part])
         found[index] = float(np.max(load[part] / capacity))
     return found
 
@@ -91,7 +87,7 @@ class Router:
         """Let go of all that has been routed."""
         self._repeats = Repeats(self.fabric, self.down)
         self._routed: dict[Hashable, Traffic] = {}
-        self._busy: dict[Block, dict[int, float]] = {}
+        self._busy: dict[LoadBlock, dict[int, float]] = {}
         self._layouts: dict[Hashable, _Layout] = {}
 
     def activities(self, stage: Stage, streamed: bool) -> list[Traffic]:
@@ -129,7 +125,7 @@ class Router:
             block if family not in rest and max(rest.values(), default=0) <= longest else object()
         )
 
-    def _busiest(self, block: Block) -> dict[int, float]:
+    def _busiest(self, block: LoadBlock) -> dict[int, float]:
         if block not in self._busy:
             self._busy[block] = busiest(self.fabric, block.links, block.load)
         return self._busy[block]
@@ -157,8 +153,8 @@ class Router:
                 frozenset(),
             )
         traffic = self._routed[key]
-        used = (i for block in traffic.blocks for i, _ in family_slices(self.fabric, block.links))
-        kinds = {self.fabric.families[i].kind for i in used}
+        used = (i for block in traffic.blocks for i, _ in self.fabric.links.by_family(block.links))
+        kinds = {self.fabric.links.families[i].kind for i in used}
         return replace(traffic, algorithms=frozenset((kind, algorithm) for kind in kinds))
 
     def _step(self, batch: Batch, phase: Phase) -> tuple[Routed, Floats]:
@@ -192,13 +188,13 @@ class Router:
         rails, whole = endpoints.reshape(cells * n, -1), float(batch.widths.sum())
         share = np.asarray(phase.share, np.float64)
         if phase.sources is None:
-            first = self.fabric.route_all_pairs(endpoints[..., 0], float(share) * whole)
+            first = route_all_pairs(self.fabric, endpoints[..., 0], float(share) * whole)
             ends_at = [np.full(cells * n, share * (n - 1))] * 2
         else:
             ends = [np.asarray(x, np.int64) for x in (phase.sources, phase.targets)]
             share = np.tile(np.broadcast_to(share, ends[0].shape), cells)
             ends = [(np.arange(cells)[:, None] * n + x).ravel() for x in ends]
-            first = self.fabric.route(rails[ends[0], 0], rails[ends[1], 0], share * whole)
+            first = route(self.fabric, rails[ends[0], 0], rails[ends[1], 0], share * whole)
             ends_at = [np.bincount(x, share, cells * n) for x in ends]
         return self._repeats.along_rails(rails, batch.widths, batch.fingerprint, first, ends_at)
 
@@ -219,23 +215,25 @@ class Router:
         n, share = endpoints.shape[2], float(np.asarray(phase.share))
         alike = np.unique(widths.round(15), return_inverse=True)[1]
         routes = [
-            fabric.route_all_pairs(
-                endpoints[:, rows].reshape(-1, n), share * widths[rows[0]], self.down
+            route_all_pairs(
+                fabric, endpoints[:, rows].reshape(-1, n), share * widths[rows[0]], self.down
             )
             for _, rows in members(alike)
         ]
         links, load = routes[0].links, routes[0].load
         if len(routes) > 1:
-            links, load = summed((route.links, route.load) for route in routes)
+            links, load = summed((x.links, x.load) for x in routes)
         if phase.in_switch:
-            ports = fabric.domain.locate(links)[2]
-            load = np.where(ports == (phase.in_switch == "sums"), load / (n - 1), load)
+            ports = fabric.links.locate(links)[2]
+            load = np.where(
+                ports == (IN if phase.in_switch == "sums" else OUT), load / (n - 1), load
+            )
         chips = fabric.chip_of(endpoints[0, 0])
         sharing = (np.unique(x, return_counts=True)[1] for x in (chips, fabric.domain_of(chips)))
         pairs = [n, *(float(np.square(counts).sum()) for counts in sharing), float(n) ** 2]
-        mean = max(route.mean_latency_s for route in routes)
-        longest = max(route.longest_latency_s for route in routes)
-        return Routed({Block(links, load): 1.0}, mean, longest), np.diff(pairs)
+        mean = max(x.mean_latency_s for x in routes)
+        longest = max(x.longest_latency_s for x in routes)
+        return Routed({LoadBlock(links, load): 1.0}, mean, longest), np.diff(pairs)
 
 
 def _side_by_side(parts: list[Traffic]) -> Traffic:

@@ -16,7 +16,9 @@ from sim.collectives.loads import HUGE, Router, Traffic, busiest, merged
 from sim.collectives.schedule import Phase
 from sim.collectives.selection import Crowd, Option, Selector, algorithm_named, known
 from sim.fabric.arrays import Ints
-from sim.fabric.topology import Down, Fabric
+from sim.fabric.links import Down
+from sim.fabric.routing.sends import route
+from sim.fabric.topology import Fabric
 from sim.spec.errors import ScenarioError
 from sim.spec.library import OPS, Algorithm
 
@@ -105,7 +107,7 @@ class Planner:
     def terms(self, flows: Iterable[Flow], size_bytes: float) -> Terms:
         latency = time = 0.0
         bound_by: dict[str, float] = defaultdict(float)
-        families = self.fabric.families
+        families = self.fabric.links.families
         for flow in flows:
             transfer, binding = 0.0, ""
             for index, seconds in busiest(self.fabric, flow.links, flow.load).items():
@@ -123,8 +125,8 @@ class Planner:
     def wire_bound(self, op: str, size_bytes: float, endpoints: Ints) -> float:
         """The seconds that no algorithm can beat on these links, at full rate and no latency."""
         if op == "send":
-            route = self.fabric.route(endpoints[:1], endpoints[1:])
-            busy = busiest(self.fabric, route.links, route.load)
+            path = route(self.fabric, endpoints[:1], endpoints[1:])
+            busy = busiest(self.fabric, path.links, path.load)
             return size_bytes * max(busy.values(), default=0.0)
         return size_bytes * bounds.seconds_per_byte(op, Group(self.fabric, endpoints))
 

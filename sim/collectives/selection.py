@@ -111,7 +111,9 @@ class Selector:
             return False
         # A ring's steps grow with its length, and none is shorter than the shortest hop.
         steps = sum(sum(demand.ring_waits[1:]) for demand in trial.demands(options[0]))
-        hop_s = min((x.latency for x in self.group.fabric.families if x.kind != "trunk"), default=0)
+        hop_s = min(
+            (x.latency for x in self.group.fabric.links.families if x.kind != "trunk"), default=0
+        )
         ring_s = hop_s * steps * self.group.size / trial.group.size
         return max(ring_s, trial._least_time(options, size)) > 1.5 * to_beat
 

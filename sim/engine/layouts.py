@@ -101,9 +101,9 @@ def lay_out(
     def phase(flow: Flow) -> Phase:
         payload = rounded(np.asarray(flow.load, np.float64))
         busy = payload.copy()
-        for index, part in fabric.runs(flow.links):
-            busy[part] /= flow.efficiency.get(fabric.families[index].kind, 1.0)
-        slowest = float((busy / fabric.capacity(flow.links)).max(initial=0.0))
+        for index, part in fabric.links.by_family(flow.links):
+            busy[part] /= flow.efficiency.get(fabric.links.families[index].kind, 1.0)
+        slowest = float((busy / fabric.links.capacity(flow.links)).max(initial=0.0))
         return Phase(flow, next(columns), payload, busy, slowest)
 
     plans = (Plan(choice, flows, tuple(map(phase, flows))) for choice, flows in routed)
@@ -113,9 +113,9 @@ def lay_out(
 def thinned(fabric: Fabric, layout: Layout) -> Layout:
     """For a group that has its domains to itself: one link stands for all like ones inside them."""
     kept, copies = [], []
-    for _, part in fabric.runs(layout.links):
+    for index, part in fabric.links.by_family(layout.links):
         kinds = np.arange(part.stop - part.start)
-        if layout.links[part.start] < fabric.first_outer_link:
+        if fabric.links.families[index].kind in ("scale_up", "on_chip"):
             kinds = classes(layout.link_colours[part])
         kept.append(part.start + firsts(kinds))
         copies.append(np.bincount(kinds))

@@ -65,7 +65,7 @@ def link_rows(network: Network, duration_s: float) -> list[dict[str, Any]]:
     fabric, first = wires.fabric, quotient.first
     capacity = wires.capacity[first]
     found: Counter[tuple[int, float, float, float]] = Counter()
-    for index, family in enumerate(fabric.families):
+    for index, family in enumerate(fabric.links.families):
         for rate, count in zip(*np.unique(family.capacity, return_counts=True), strict=True):
             found[index, float(rate), 0.0, 0.0] = (
                 family.count * int(count) // np.size(family.capacity)
@@ -75,7 +75,7 @@ def link_rows(network: Network, duration_s: float) -> list[dict[str, Any]]:
     )
     totals = carried(network)
     columns = (
-        fabric.family(wires.ids[first]),
+        fabric.links.family(wires.ids[first]),
         capacity,
         totals,
         np.maximum(peaks(network), totals / (duration_s or np.inf)),
@@ -88,7 +88,7 @@ def link_rows(network: Network, duration_s: float) -> list[dict[str, Any]]:
         found[key] += count
     rows = []
     for key in sorted(+found, key=lambda key: (key[0], -key[2] / key[1], -key[3])):
-        family, rate, (total, peak) = fabric.families[key[0]], key[1], exact[key]
+        family, rate, (total, peak) = fabric.links.families[key[0]], key[1], exact[key]
         rows.append(
             {
                 "kind": family.kind,

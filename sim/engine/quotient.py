@@ -91,8 +91,8 @@ class Quotient:
                 teams += mine
         if partly:
             zones = wires.zone[(heeded & _PACED > 0) & (wires.zone >= 0)]
-            trunks = min((x.start for x in wires.fabric.trunks), default=np.inf)
-            heeded[np.isin(wires.zone, zones) | (wires.ids >= trunks)] |= _PACED
+            trunks = wires.fabric.links.are(wires.ids, "trunk")
+            heeded[np.isin(wires.zone, zones) | trunks] |= _PACED
         heeded[wires.slack] = 0
         colours += heeded
         self.of: Ints = classes(colours)

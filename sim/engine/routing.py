@@ -11,8 +11,9 @@ from sim.engine.layouts import Layout, classes, lay_out, thinned
 from sim.engine.traffic import Bundle, Traffic
 from sim.fabric.arrays import NO_INTS, Hashes, Ints, among, distinct, members, union
 from sim.fabric.health import Health
+from sim.fabric.links import Down
 from sim.fabric.routing.symmetry import rough_shapes, translate
-from sim.fabric.topology import Down, Fabric
+from sim.fabric.topology import Fabric
 from sim.workloads.program import Collective, ProcessGroups
 
 MAX_SHAPES = 256
@@ -71,9 +72,9 @@ class Router:
             (draft.groups, layout): np.sort(fabric.domain_of(fabric.chip_of(draft.endpoints[rows])))
             for draft in drafts
             for rows, layout in draft.layouts
-            if (layout.links[:1] < fabric.first_outer_link).any()
+            if fabric.links.are(layout.links[:1], "scale_up", "on_chip").any()
         }
-        faulty, _ = fabric.homes(health.links.ids)
+        faulty = fabric.domains_with(health.links.ids)
         visits = [x[np.diff(x, prepend=-1) > 0] for x in inside.values()]
         domains, which = distinct(np.concatenate([NO_INTS, faulty, *visits]))
         shared = domains[np.bincount(which) > 1]
@@ -132,7 +133,7 @@ def sample_shapes(
         return exact
     commonest = np.argsort(-counts, kind="stable")[: MAX_SHAPES // 4]
     common = found[commonest[counts[commonest] >= 8]]
-    domains, nodes = fabric.homes(health.links.may_stop)
+    domains, nodes = (x(health.links.may_stop) for x in (fabric.domains_with, fabric.nodes_with))
     hashes = dict(exact)
     for groups in wide:
         chips = fabric.chip_of(rows[groups])

@@ -62,7 +62,7 @@ def _causes(network: Network, chips: Ints, links: Ints) -> dict[str, int]:
     ):
         if time is not None and (
             np.isin(its_chips, chips).any()
-            or np.isin(np.concatenate([its_links, fabric.domain.links_of(its_chips)]), links).any()
+            or np.isin(np.concatenate([its_links, fabric.links.around(its_chips)]), links).any()
         ):
             causes[part.label] = min(time, causes.get(part.label, time))
     return causes

@@ -82,8 +82,10 @@ def _trunks(fabric: Fabric, tenant: Tenant) -> dict[tuple[str, int], float]:
     )
     found: dict[tuple[str, int], float] = {}
     for trunks in fabric.trunks:
-        mine = slice(*links.searchsorted([trunks.start, trunks.start + trunks.count]))
-        for link, amount in zip(links[mine].tolist(), total[mine].tolist(), strict=True):
-            key = (trunks.name, (link - trunks.start) // 2)
+        mine = trunks.within(links)
+        for group, amount in zip(
+            trunks.owner(links[mine]).tolist(), total[mine].tolist(), strict=True
+        ):
+            key = (trunks.name, group)
             found[key] = max(found.get(key, 0.0), amount)
     return found

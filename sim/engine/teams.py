@@ -13,7 +13,7 @@ from sim.engine.layouts import Layout, Plan
 from sim.engine.quotient import Quotient, Rows
 from sim.engine.routing import Router
 from sim.fabric.arrays import NO_INTS, Floats, Ints, distinct
-from sim.fabric.topology import Down
+from sim.fabric.links import Down
 from sim.workloads.program import Collective
 
 
@@ -63,7 +63,8 @@ class Network:
                 left = self.arbiter.capacity[leg.load.path]
                 need = leg.load.weights / np.where(left > 0, left, wires.capacity[links])
                 link = wires.ids[links[need >= need.max() * (1 - 1e-9)].min()]
-                time[wires.fabric.families[wires.fabric.family(link)].name] += leg.lead * need.max()
+                family = wires.fabric.links.families[wires.fabric.links.family(link)]
+                time[family.name] += leg.lead * need.max()
         return max(time, key=time.__getitem__, default=None)
 
 

@@ -28,7 +28,7 @@ class Wires:
         """The domain or node whose traffic may have to go round a dead link, or -1."""
         for zone, part in enumerate(parts[len(used) :]):
             self.zone[part] = zone
-        self.capacity = fabric.capacity(self.ids)
+        self.capacity = fabric.links.capacity(self.ids)
         self.label = health.links.of(self.ids)
         self.avoidable: Bools = self.zone >= 0
         """Whether it may go down where there could be a way round it."""
@@ -39,8 +39,8 @@ class Wires:
     def colours(self) -> Hashes:
         """Equal for links that only their loads can tell apart."""
         colours = np.empty(len(self.ids), np.uint64)
-        for index, part in self.fabric.runs(self.ids):
-            even = self.fabric.families[index].kind != "trunk"
+        for index, part in self.fabric.links.by_family(self.ids):
+            even = self.fabric.links.families[index].kind != "trunk"
             colours[part] = mixed(self.capacity[part][: 1 if even else None], index)
         colours += self.slack
         faulty, apart = np.flatnonzero(self.label), np.flatnonzero(self.zone >= 0)
@@ -51,9 +51,9 @@ class Wires:
     def _zones(self, stopping: Ints) -> Iterator[Ints]:
         """The links of each domain or node in which some may go down and others not."""
         fabric, domain = self.fabric, self.fabric.domain
-        domains, nodes = fabric.homes(stopping)
+        domains, nodes = fabric.domains_with(stopping), fabric.nodes_with(stopping)
         zones = [
-            domain.links_of(index * domain.chips + np.arange(domain.chips))
+            fabric.links.around(index * domain.chips + np.arange(domain.chips))
             for index in (domains if domain.has_detours else ())
         ]
         zones += [fabric.links_of(Component(node=node)) for node in nodes.tolist()]
@@ -68,8 +68,8 @@ class Wires:
         shares = [flow.efficiency for x in layouts for plan in x.plans for flow in plan.flows]
         stretch = max((x.get("nic", 1.0) / x.get("trunk", 1.0) for x in shares), default=1.0)
         for trunks, starts in zip(fabric.trunks, fabric.tier_starts, strict=True):
-            mine = slice(*np.searchsorted(self.ids, [trunks.start, trunks.start + trunks.count]))
-            nodes = np.diff(starts, append=fabric.nodes)[(self.ids[mine] - trunks.start) // 2]
+            mine = trunks.within(self.ids)
+            nodes = np.diff(starts, append=fabric.nodes)[trunks.owner(self.ids[mine])]
             most = nodes * fabric.node_nics * fabric.nics.capacity * stretch
             slack[mine] = (self.capacity[mine] >= most * (1 - 1e-12)) & (self.label[mine] == 0)
         return slack

@@ -103,3 +103,13 @@ def mixed(values: NDArray[np.generic], salt: int = 0) -> Hashes:
             part *= factor
         part ^= part >> np.uint64(31)
     return x
+
+
+def kinds_of_run(values: Ints, starts: Ints) -> Ints:
+    """A label for each run of `values`, from 0, which is the same for runs that are equal."""
+    length = np.diff(starts, append=len(values))
+    if np.all(length == length[0]) and np.all(values.reshape(-1, length[0]) == values[: length[0]]):
+        return np.zeros(len(starts), np.int64)
+    place = np.arange(len(values)) - np.repeat(starts, length)
+    hashes = np.add.reduceat(mixed(mixed(values) + place.astype(np.uint64)), starts)
+    return np.unique(hashes, return_inverse=True)[1]

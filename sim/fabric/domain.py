@@ -7,7 +7,7 @@ from functools import cached_property
 import networkx as nx
 import numpy as np
 
-from sim.fabric.arrays import NO_INTS, Ints
+from sim.fabric.arrays import Ints
 from sim.spec.cluster import Dimension
 from sim.spec.errors import ScenarioError
 
@@ -17,9 +17,8 @@ MAX_EDGES = 2_000_000
 class Domain:
     """The wiring of every domain. Chips are numbered across the cluster.
 
-    Each chip has `ports[d]` links in dimension d, numbered `starts[d] + chip * ports[d] + port`.
-    All of them leave the chip, except that port 1 on a switch comes down to it. A part-filled
-    domain keeps all of its wiring.
+    Each chip has `ports[d]` links in dimension d. All of them leave the chip, except that on a
+    switch the second comes down to it. A part-filled domain keeps all of its wiring.
     """
 
     def __init__(self, dimensions: Sequence[Dimension], cluster_chips: int) -> None:
@@ -32,8 +31,6 @@ class Domain:
             d: _neighbours(x, d) for d, x in enumerate(dimensions) if x.edges is not None
         }
         self.ports = tuple(self._ports(d) for d in range(len(self.sizes)))
-        wired = self.count * self.chips
-        self.starts = tuple(wired * sum(self.ports[:d]) for d in range(len(self.sizes) + 1))
 
     def _ports(self, d: int) -> int:
         size = self.sizes[d]
@@ -68,17 +65,15 @@ class Domain:
         """Where the chips lie along dimension d."""
         return chips // self.strides[d] % self.sizes[d]
 
-    def hop_links(self, d: int, sources: Ints, targets: Ints) -> list[Ints]:
-        """The links of hops between neighbours in dimension d: one array, or two on a switch."""
-        first = self.starts[d] + sources * self.ports[d]
+    def port_towards(self, d: int, sources: Ints, targets: Ints) -> Ints:
+        """The port by which each chip reaches a neighbour in a dimension that has no switch."""
         wiring = self.dimensions[d].wiring
-        if wiring == "switch":
-            return [first, self.starts[d] + targets * 2 + 1]
         here, there = self.coordinate(sources, d), self.coordinate(targets, d)
         if wiring == "graph":
-            return [first + (self._neighbours[d][here] == there[..., None]).argmax(axis=-1)]
+            ports: Ints = (self._neighbours[d][here] == there[..., None]).argmax(axis=-1)
+            return ports
         ahead = (there - here) % self.sizes[d]
-        return [first + (ahead - 1 if wiring == "full_mesh" else ahead != 1)]
+        return ahead - 1 if wiring == "full_mesh" else (ahead != 1).astype(np.int64)
 
     def neighbours(self, chip: int, d: int) -> Ints:
         """The chips one hop from `chip` in dimension d."""
@@ -94,44 +89,11 @@ class Domain:
         found: Ints = chip + (there[(there >= 0) & (there != here)] - here) * self.strides[d]
         return found
 
-    def links_between(self, one: int, other: int) -> Ints:
-        """The links that join two chips, both ways; none if they are not neighbours."""
-        pair = np.array([one, other])
-        for d in range(len(self.sizes)):
-            if other in self.neighbours(one, d):
-                return np.concatenate(self.hop_links(d, pair, pair[::-1]))
-        return NO_INTS
-
-    def links_of(self, chips: Ints) -> Ints:
-        """Every link into or out of these chips."""
-        found = [NO_INTS]
-        for d, dimension in enumerate(self.dimensions):
-            found.append(
-                (self.starts[d] + chips[:, None] * self.ports[d] + np.arange(self.ports[d])).ravel()
-            )
-            if dimension.wiring != "switch":
-                # Links that come from another of these chips are already there.
-                line = chips - self.coordinate(chips, d) * self.strides[d]
-                _, which, filled = np.unique(line, return_inverse=True, return_counts=True)
-                for chip in chips[filled[which] < self.sizes[d]].tolist():
-                    others = self.neighbours(chip, d)
-                    found += self.hop_links(d, others, np.full_like(others, chip))
-        return np.unique(np.concatenate(found))
-
-    def locate(self, links: Ints) -> tuple[Ints, Ints, Ints]:
-        """The dimension, the chip and the port of each link."""
-        d = np.searchsorted(self.starts, links, side="right") - 1
-        chips, ports = np.divmod(
-            links - np.array(self.starts)[d], np.array(self.ports, np.int64)[d]
-        )
-        return d, chips, ports
-
     def far_ends(self, d: int, chip: int, port: int) -> list[int]:
         """The chips that a link leads to: one, or on a switch all the others."""
         others = self.neighbours(chip, d)
         if self.dimensions[d].wiring != "switch":
-            (links,) = self.hop_links(d, np.full_like(others, chip), others)
-            others = others[links == self.starts[d] + chip * self.ports[d] + port]
+            others = others[self.port_towards(d, np.full_like(others, chip), others) == port]
         return [int(other) for other in others]
 
     @cached_property

@@ -133,7 +133,7 @@ class Health:
                 on_links.append((links, spell))
             if chips.size and (not spell.factor or spell.dial >= 0):
                 on_links.append(
-                    (fabric.domain.links_of(chips), spell._replace(all_or_nothing=spell.dial >= 0))
+                    (fabric.links.around(chips), spell._replace(all_or_nothing=spell.dial >= 0))
                 )
         self.chips, self.links = Timelines(on_chips), Timelines(on_links)
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from collectives.benches import NIC, PORTED, everyone, planner_of, torus
 
-from sim.collectives import loads, repeats, selection
+from sim.collectives import loads, selection
+from sim.fabric.routing import repeats
 
 TIERS = [
     {"name": "pod", "nodes": 4, "oversubscription": 2},
@@ -27,7 +28,9 @@ def planned(seed, algorithm, op="all_reduce"):
     # A node of two chips makes tier groups that cut through domains.
     planner = planner_of(cluster | {"chips_per_node": int(rng.choice([2, 4, 8]))})
     fabric, endpoints = planner.fabric, everyone(planner)
-    down = frozenset([int(rng.integers(40)), fabric.nics.start + 3] if seed % 3 == 0 else [])
+    down = frozenset(
+        [int(rng.integers(40)), int(fabric.nics.ids(np.array(1), 1))] if seed % 3 == 0 else []
+    )
     choice = planner.choose(op, 1e8, algorithm, endpoints)
     return planner, choice, planner.flows(choice, endpoints, down)
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from sim.collectives.algorithms.channels import Hops, Tours, tours_of
 from sim.collectives.algorithms.ring import Lane, Rings, round_rings
-from sim.collectives.group import Group, kinds_of_run
+from sim.collectives.group import Group
 from sim.collectives.schedule import Move, Phase, stretch
-from sim.fabric.arrays import Floats, Ints, members, summed
+from sim.fabric.arrays import Floats, Ints, kinds_of_run, members, summed
 
 
 def multi_ring(op: str, group: Group) -> list[Phase] | None:

@@ -1,20 +1,32 @@
 """The load when every endpoint of a group sends to every other: counted, not listed."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from sim.fabric.arrays import NO_LOADS, Bools, Floats, Ints, Loads, summed
-from sim.fabric.domain import Domain
-from sim.fabric.routing.paths import MAX_HOPS, broken_domains, route_inside, too_much
-
-if TYPE_CHECKING:
-    from sim.fabric.topology import Fabric
+from sim.fabric.arrays import NO_LOADS, Bools, Floats, Ints, Loads, among, summed
+from sim.fabric.links import IN, OUT, Down, LinkFamily
+from sim.fabric.routing.paths import MAX_HOPS, broken_domains, route_inside, too_many_hops
+from sim.fabric.routing.sends import Route, nic_loads, nics_of
+from sim.fabric.topology import Fabric
 
 _MAX_PAIRS = MAX_HOPS // 8
 
 
-def all_pairs(fabric: "Fabric", groups: Ints, dead: Ints) -> tuple[Loads, float]:
+def route_all_pairs(
+    fabric: Fabric, groups: Ints, share: float = 1.0, down: Down = frozenset()
+) -> Route:
+    """Route a send of `share` from every endpoint of each row to every other."""
+    dead = np.array(sorted(down), np.int64)
+    (links, load), longest = _count(fabric, groups, dead)
+    # A path crosses two links of a switch, port, NIC or trunk for one latency.
+    direct = {x.name for x in fabric.domain.dimensions if x.wiring != "switch"}
+    families = fabric.links.families
+    delay = np.array([x.latency if x.name in direct else x.latency / 2 for x in families])
+    sends = groups.size * (groups.shape[1] - 1)
+    mean = float(load @ delay[fabric.links.family(links)]) / sends if links.size else 0.0
+    return Route(links, load * share, mean, longest, bool(among(dead, links).any()))
+
+
+def _count(fabric: Fabric, groups: Ints, dead: Ints) -> tuple[Loads, float]:
     """The load of a unit send between all endpoints of each row, and the longest latency."""
     width = groups.shape[1]
     if width < 2 or not groups.size:
@@ -32,37 +44,37 @@ def all_pairs(fabric: "Fabric", groups: Ints, dead: Ints) -> tuple[Loads, float]
         run = np.cumsum(run_starts(*labels)) - 1
         return np.asarray(np.bincount(run)[run], np.float64)
 
-    def cross(start: int, owners: Ints, sends: Floats) -> None:
-        parts.extend((start + 2 * owners + way, sends) for way in (0, 1))
+    def cross(family: LinkFamily, owners: Ints, sends: Floats) -> None:
+        parts.extend((family.ids(owners, port), sends) for port in (OUT, IN))
 
     on_chip, domains = sharing(chips), fabric.domain_of(chips)
     longest = 0.0
     if fabric.ports and on_chip.max() > 1:
-        cross(fabric.ports.start, endpoints, on_chip - 1)
+        cross(fabric.ports, endpoints, on_chip - 1)
         longest = fabric.ports.latency
     inside = sharing(domains)
     if (lead := np.flatnonzero(run_starts(chips) & (inside > on_chip))).size:
         part = np.cumsum(run_starts(domains)[lead]) - 1
-        inner = dead[dead < fabric.domain.starts[-1]]
-        loads, latency = _inside(fabric.domain, chips[lead], on_chip[lead], part, inner)
+        loads, latency = _inside(fabric, chips[lead], on_chip[lead], part, dead)
         parts.append(loads)
         longest = max(longest, latency)
     if inside.min() < width:
-        parts.append(fabric.nic_loads((chips, width - inside), (chips, width - inside), dead))
-        delay = np.where(inside < width, fabric.nics.latency if fabric.nics else 0.0, 0.0)
+        parts.append(nic_loads(fabric, (chips, width - inside), (chips, width - inside), dead))
+        delay = np.where(inside < width, nics_of(fabric).latency, 0.0)
         for tier, trunks in enumerate(fabric.trunks):
             group = fabric.group_of(tier, chips)
             sends = width - inside - sharing(group) + sharing(group, domains)
-            cross(trunks.start, group, sends)
+            cross(trunks, group, sends)
             delay += (sends > 0) * trunks.latency
         longest = max(longest, float(delay.max()))
     return summed(parts), longest
 
 
 def _inside(
-    domain: Domain, chips: Ints, ranks: Floats, part: Ints, dead: Ints
+    fabric: Fabric, chips: Ints, ranks: Floats, part: Ints, dead: Ints
 ) -> tuple[Loads, float]:
     """All pairs within each part: some chips of one domain, each with `ranks` endpoints."""
+    domain = fabric.domain
     starts = np.flatnonzero(np.diff(part, prepend=-1))
     length = np.bincount(part)
 
@@ -75,7 +87,7 @@ def _inside(
     on_switch = (spans.sum(axis=0) == 1) & spans[switches].any(axis=0)
     whole_lines = np.where(spans.T, domain.sizes, 1).prod(axis=1) == length
     counted = (on_switch | whole_lines & ~varies(ranks)) & domain.regular
-    counted &= ~np.isin(chips[starts] // domain.chips, list(broken_domains(domain, dead)))
+    counted &= ~np.isin(chips[starts] // domain.chips, list(broken_domains(fabric, dead)))
     total = np.bincount(part, ranks)[part]
     parts: list[Loads] = []
     delay = np.zeros(len(starts))
@@ -83,22 +95,21 @@ def _inside(
         size, ring = dimension.size, dimension.wiring == "ring"
         rows = np.flatnonzero((counted & spans[d])[part])
         if rows.size * domain.ports[d] > MAX_HOPS:
-            raise too_much(rows.size * domain.ports[d])
+            raise too_many_hops(rows.size * domain.ports[d])
         # By symmetry every link of a whole line carries the same: its hops over its links.
         hops = size * size // 4 if ring else size - 1
         per_link = hops / (1 if switches[d] else max(domain.ports[d], 1))
         sends = (
             np.where(on_switch[part], total - ranks, total / size * per_link)[rows] * ranks[rows]
         )
-        links = domain.starts[d] + chips[rows, None] * domain.ports[d] + np.arange(domain.ports[d])
-        parts.append((links, sends[:, None]))
+        parts.append((fabric.links.scale_up[d].of(chips[rows]), sends[:, None]))
         delay += (counted & spans[d]) * dimension.latency * (size // 2 if ring else 1)
     rows = np.flatnonzero(~counted[part])
     fan = length[part[rows]]
     if fan.sum() > _MAX_PAIRS:
-        raise too_much(8.0 * fan.sum())
+        raise too_many_hops(8.0 * fan.sum())
     one = np.repeat(rows, fan)
     other = starts[part[one]] + np.arange(len(one)) - np.repeat(np.cumsum(fan) - fan, fan)
     one, other = one[one != other], other[one != other]
-    loads, latency = route_inside(domain, chips[one], chips[other], ranks[one] * ranks[other], dead)
+    loads, latency = route_inside(fabric, chips[one], chips[other], ranks[one] * ranks[other], dead)
     return summed([*parts, loads]), float(max(delay.max(), latency.max(initial=0)))

@@ -15,6 +15,7 @@ import numpy as np
 
 from sim.fabric.arrays import NO_LOADS, Floats, Ints, Loads, distinct, members, summed
 from sim.fabric.domain import Domain
+from sim.fabric.topology import Fabric
 from sim.spec.errors import ScenarioError
 
 MAX_HOPS = 100_000_000
@@ -23,19 +24,19 @@ _CHUNK = 1 << 20
 
 
 def route_inside(
-    domain: Domain, sources: Ints, targets: Ints, share: Floats, dead: Ints
+    fabric: Fabric, sources: Ints, targets: Ints, share: Floats, dead: Ints
 ) -> tuple[Loads, Floats]:
     """The load on each link, and each send's latency, for pairs of chips that share a domain.
 
     Paths avoid the `dead` links. A send that cannot keeps its healthy paths, and waits on them.
     """
-    broken = broken_domains(domain, dead)
+    domain, broken = fabric.domain, broken_domains(fabric, dead)
     if domain.regular and not broken:
-        return _closed_form(domain, sources, targets, share)
+        return _closed_form(fabric, sources, targets, share)
     latency = np.zeros(len(sources))
     searched = np.isin(sources // domain.chips, list(broken)) | (not domain.regular)
     plain = np.flatnonzero(~searched)
-    loads, latency[plain] = _closed_form(domain, sources[plain], targets[plain], share[plain])
+    loads, latency[plain] = _closed_form(fabric, sources[plain], targets[plain], share[plain])
     parts = [loads]
     found: dict[object, tuple[Loads, Floats]] = {}
     rest = np.flatnonzero(searched)
@@ -45,24 +46,28 @@ def route_inside(
         cut = broken.get(index, frozenset())
         key = (cut, *(array.tobytes() for array in sends))
         if key not in found:
-            found[key] = _search(domain, *sends, cut)
+            found[key] = _search(fabric, *sends, cut)
         (links, load), latency[rows] = found[key]
-        parts.append((links + base * np.array(domain.ports)[domain.locate(links)[0]], load))
+        for d, part in fabric.links.by_family(links):
+            parts.append(
+                (fabric.links.scale_up[d].shifted(links[part], np.array(base)), load[part])
+            )
     return summed(parts), latency
 
 
-def broken_domains(domain: Domain, dead: Ints) -> dict[int, frozenset[tuple[int, int]]]:
+def broken_domains(fabric: Fabric, dead: Ints) -> dict[int, frozenset[tuple[int, int]]]:
     """The edges of `domain.graph` that are down, by domain."""
+    domain, dead = fabric.domain, fabric.links.inside_domains(dead)
     if not dead.size or not domain.has_detours:
         return {}
     edges: dict[int, set[tuple[int, int]]] = defaultdict(set)
-    for d, chip, port in zip(*(x.tolist() for x in domain.locate(dead)), strict=True):
+    for d, chip, port in zip(*(x.tolist() for x in fabric.links.locate(dead)), strict=True):
         index, local = divmod(chip, domain.chips)
         edges[index].update((local, other) for other in domain.far_ends(d, local, port))
     return {index: frozenset(cut) for index, cut in edges.items()}
 
 
-def too_much(hops: float) -> ScenarioError:
+def too_many_hops(hops: float) -> ScenarioError:
     return ScenarioError(
         f"routing this phase would list about {hops:,.0f} hops; the limit is {MAX_HOPS:,}. Use an "
         "algorithm that talks to neighbours, such as `hierarchical` or `ring`, or fewer ranks."
@@ -70,11 +75,11 @@ def too_much(hops: float) -> ScenarioError:
 
 
 def _closed_form(
-    domain: Domain, sources: Ints, targets: Ints, share: Floats
+    fabric: Fabric, sources: Ints, targets: Ints, share: Floats
 ) -> tuple[Loads, Floats]:
     if not sources.size:
         return NO_LOADS, np.zeros(0)
-    key = np.zeros_like(sources)
+    domain, key = fabric.domain, np.zeros_like(sources)
     for d, dimension in enumerate(domain.dimensions):
         ahead = (domain.coordinate(targets, d) - domain.coordinate(sources, d)) % dimension.size
         key += (ahead if dimension.wiring == "ring" else ahead > 0) * domain.strides[d]
@@ -83,19 +88,19 @@ def _closed_form(
     apart = np.minimum(ahead, domain.sizes - ahead)
     cost = ((apart + 1).prod(axis=1) * (apart / (apart + 1)).sum(axis=1))[kind]
     if cost.sum() > MAX_HOPS:
-        raise too_much(cost.sum())
+        raise too_many_hops(cost.sum())
     latency = (apart @ np.array([x.latency for x in domain.dimensions]))[kind]
     loads = NO_LOADS
     for _, rows in members((np.cumsum(cost) // _CHUNK).astype(np.int64)):
         kinds, which = distinct(kind[rows])
         hops = [_hops(domain.sizes, tuple(x)) for x in ahead[kinds].tolist()]
         loads = summed(
-            [loads, *_walk(domain, hops, which, sources[rows], targets[rows], share[rows])]
+            [loads, *_walk(fabric, hops, which, sources[rows], targets[rows], share[rows])]
         )
     return loads, latency
 
 
-class _Hops(NamedTuple):
+class _PathHops(NamedTuple):
     """Every hop on the shortest paths across one offset."""
 
     start: Ints
@@ -106,7 +111,7 @@ class _Hops(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def _hops(sizes: tuple[int, ...], ahead: tuple[int, ...]) -> _Hops:
+def _hops(sizes: tuple[int, ...], ahead: tuple[int, ...]) -> _PathHops:
     """The paths form a lattice, so the share that passes a point is a ratio of multinomials."""
     apart = np.minimum(ahead, np.subtract(sizes, ahead))
     points = np.indices(tuple(apart + 1)).reshape(len(sizes), -1).T
@@ -126,7 +131,7 @@ def _hops(sizes: tuple[int, ...], ahead: tuple[int, ...]) -> _Hops:
         for n, size in zip(ahead, sizes, strict=True)
     ]
     ways = np.array(list(itertools.product(*directions)))
-    return _Hops(
+    return _PathHops(
         (ways[:, None] * points[point]).reshape(-1, len(sizes)),
         np.tile(dimension, len(ways)),
         ways[:, dimension].ravel(),
@@ -135,14 +140,14 @@ def _hops(sizes: tuple[int, ...], ahead: tuple[int, ...]) -> _Hops:
 
 
 def _walk(
-    domain: Domain, hops: list[_Hops], kind: Ints, sources: Ints, targets: Ints, share: Floats
+    fabric: Fabric, hops: list[_PathHops], kind: Ints, sources: Ints, targets: Ints, share: Floats
 ) -> Iterator[Loads]:
     """Lay `hops[kind[i]]` out from source i."""
-    table = _Hops(*map(np.concatenate, zip(*hops, strict=True)))
+    table = _PathHops(*map(np.concatenate, zip(*hops, strict=True)))
     lengths = np.array([len(x.share) for x in hops])
     send = np.repeat(np.arange(len(kind)), lengths[kind])
     hop = np.arange(len(send)) + (np.cumsum(lengths)[kind] - np.cumsum(lengths[kind]))[send]
-    chips, legs = sources[send], []
+    domain, chips, legs = fabric.domain, sources[send], []
     for d in np.unique(table.dimension).tolist():
         size, stride, here = domain.sizes[d], domain.strides[d], domain.coordinate(sources, d)
         ring = domain.dimensions[d].wiring == "ring"
@@ -154,15 +159,15 @@ def _walk(
             (d, rows, ((at[rows] + table.sign[hop[rows]] * step[rows]) % size - at[rows]) * stride)
         )
     for d, rows, move in legs:
-        for links in domain.hop_links(d, chips[rows], chips[rows] + move):
+        for links in fabric.links.hops(d, chips[rows], chips[rows] + move):
             yield links, share[send[rows]] * table.share[hop[rows]]
 
 
 def _search(
-    domain: Domain, sources: Ints, targets: Ints, share: Floats, cut: frozenset[tuple[int, int]]
+    fabric: Fabric, sources: Ints, targets: Ints, share: Floats, cut: frozenset[tuple[int, int]]
 ) -> tuple[Loads, Floats]:
     """Route sends in the first domain, with the edges in `cut` taken out."""
-    whole = domain.graph
+    domain, whole = fabric.domain, fabric.domain.graph
     graph = nx.restricted_view(whole, (), cut) if cut else whole
     latency = np.zeros(len(sources))
     carried: dict[tuple[int, int], float] = defaultdict(float)
@@ -179,7 +184,7 @@ def _search(
     parts = [
         (links, load[rows])
         for d, rows in members(hops[:, 2])
-        for links in domain.hop_links(d, hops[rows, 0], hops[rows, 1])
+        for links in fabric.links.hops(d, hops[rows, 0], hops[rows, 1])
     ]
     return summed(parts), latency
 

@@ -54,45 +54,31 @@ def rough_shapes(fabric: Fabric, groups: Ints) -> Hashes:
 
 
 def translate(fabric: Fabric, links: Ints, model: Ints, groups: Ints) -> Ints:
-    """For each row of `groups`, the links that stand where `links` do for `model`, of one shape."""
+    """The links that each row of `groups` uses where `model`, of the same shape, uses `links`."""
     if len(groups) == 1 and np.array_equal(groups[0], model):
         return links[None, :]
     order = np.argsort(model)
     model, groups = model[order], groups[:, order]
     chips, their_chips = fabric.chip_of(model), fabric.chip_of(groups)
     moved = np.empty((len(groups), len(links)), np.int64)
-    first_trunk = len(fabric.families) - len(fabric.trunks)
-    for index, part in fabric.runs(links):
-        family, some = fabric.families[index], links[part]
-        if family.kind == "scale_up":
-            ports = fabric.domain.ports[index]
-            owner = (some - family.start) // ports
+    for index, part in fabric.links.by_family(links):
+        family, some = fabric.links.families[index], links[part]
+        owner = family.owner(some)
+        if family.kind == "scale_up":  # a link follows the first member in its domain
             anchor = np.searchsorted(fabric.domain_of(chips), fabric.domain_of(owner))
             leads, lead = distinct(anchor)
             shift = their_chips[:, leads] - chips[leads]
             if (shift % fabric.domain.chips).any():
                 new = their_chips[:, anchor]
                 base = fabric.domain_of(new) * fabric.domain.chips
-                moved[:, part] = some + ports * (
-                    base + _shifted(fabric, owner, chips[anchor], new) - owner
-                )
-            else:
-                np.add(
-                    some, (shift * ports)[:, lead if len(leads) > 1 else [0]], out=moved[:, part]
-                )
-            continue
-        if family.kind == "on_chip":
-            old, new = model, groups
-        elif family.kind == "nic":
-            old, new = fabric.nic_of(chips), fabric.nic_of(their_chips)
-        else:
-            old, new = (fabric.group_of(index - first_trunk, x) for x in (chips, their_chips))
-        # A link follows the middle one of the members that use it.
-        last = np.searchsorted(old, (some - family.start) // 2, side="right") - 1
-        anchor = (np.searchsorted(old, old[last]) + last) // 2
-        moved[:, part] = np.minimum(
-            some + 2 * (new - old)[:, anchor], family.start + family.count - 1
-        )
+                shift = base + _shifted(fabric, owner, chips[anchor], new) - owner
+            elif len(leads) > 1:
+                shift = shift[:, lead]
+        else:  # a link follows the middle one of the members that use it
+            old, new = fabric.owners(family, model), fabric.owners(family, groups)
+            last = np.searchsorted(old, owner, side="right") - 1
+            shift = (new - old)[:, (np.searchsorted(old, old[last]) + last) // 2]
+        moved[:, part] = family.shifted(some, shift)
     return moved
 
 

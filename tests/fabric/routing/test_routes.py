@@ -7,6 +7,8 @@ import networkx as nx
 import numpy as np
 import pytest
 
+from sim.fabric.routing import sends
+from sim.fabric.routing.all_pairs import route_all_pairs
 from sim.fabric.topology import Fabric
 from sim.spec.cluster import Cluster
 from sim.spec.errors import ScenarioError
@@ -54,9 +56,9 @@ def test_a_send_is_split_evenly_over_its_shortest_paths(shapes, broken):
         for u, v in (hop for path in paths for hop in itertools.pairwise(path)):
             d = graph[u][v]["dimension"]
             latency += (d + 1) * 1e-6 / len(paths)
-            for link in net.domain.hop_links(d, np.array([u + size]), np.array([v + size])):
+            for link in net.links.hops(d, np.array([u + size]), np.array([v + size])):
                 load[link[0]] += 1 / len(paths)
-        route = net.route(np.array([source + size]), np.array([target + size]), 1.0, down)
+        route = sends.route(net, np.array([source + size]), np.array([target + size]), 1.0, down)
         assert dict(zip(route.links, route.load, strict=True)) == pytest.approx(dict(load))
         assert route.mean_latency_s == pytest.approx(latency)
         assert not route.blocked
@@ -81,7 +83,7 @@ def test_counting_all_pairs_equals_listing_them(seed):
     groups = (rng.permutation(everyone) if seed % 4 == 0 else everyone).reshape(-1, width)
     down = frozenset(net.links_of(Component(link=(0, 1))).tolist() if seed % 5 == 0 else ())
     pairs = np.array([pair for row in groups for pair in itertools.permutations(row, 2)])
-    listed, counted = net.route(*pairs.T, 0.5, down), net.route_all_pairs(groups, 0.5, down)
+    listed, counted = sends.route(net, *pairs.T, 0.5, down), route_all_pairs(net, groups, 0.5, down)
     assert counted.links.tolist() == listed.links.tolist()
     assert counted.load == pytest.approx(listed.load)
     assert counted.longest_latency_s == pytest.approx(listed.longest_latency_s)
@@ -89,11 +91,8 @@ def test_counting_all_pairs_equals_listing_them(seed):
 
 
 def by_name(net, route):
-    families = [net.families[i] for i in net.family(route.links)]
-    return {
-        (family.name, *divmod(int(link) - family.start, 2)): load
-        for family, link, load in zip(families, route.links, route.load, strict=True)
-    }
+    rows = zip(*net.links.locate(route.links), route.load, strict=True)
+    return {(net.links.families[i].name, owner, port): load for i, owner, port, load in rows}
 
 
 @pytest.fixture
@@ -110,20 +109,20 @@ def tiered():
 
 
 def test_a_path_between_sites_crosses_two_nics_and_each_tier_once(tiered):
-    route = tiered.route(np.array([1]), np.array([24]), 3.0)
+    route = sends.route(tiered, np.array([1]), np.array([24]), 3.0)
     # Chip 1 of 4 owns the stretch from 0.75 to 1.5 of its node's three NICs.
     assert by_name(tiered, route) == pytest.approx(
         {("nic", 0, 0): 1, ("nic", 1, 0): 2, ("nic", 18, 1): 3}
         | {("pod", 0, 0): 3, ("pod", 3, 1): 3, ("site", 0, 0): 3, ("site", 1, 1): 3}
     )
     assert route.longest_latency_s == pytest.approx(1.015e-3)
-    assert tiered.capacity(route.links[3:]).tolist() == [30e9, 30e9, 30e9, 22.5e9]
+    assert tiered.links.capacity(route.links[3:]).tolist() == [30e9, 30e9, 30e9, 22.5e9]
 
 
 def test_traffic_moves_to_a_nodes_other_nics_until_none_is_left(tiered):
     def route(component):
         down = frozenset(tiered.links_of(component).tolist())
-        return tiered.route(np.array([0]), np.array([4]), 2.0, down)
+        return sends.route(tiered, np.array([0]), np.array([4]), 2.0, down)
 
     assert by_name(tiered, route(Component(nic=0))) == {
         ("nic", 1, 0): 1,

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from fabric.routing.test_routes import CHIP, DOMAINS, dimensions, fabric
 
+from sim.fabric.routing import sends
 from sim.fabric.routing.symmetry import shapes, translate
 
 
@@ -27,7 +28,7 @@ def test_translating_equals_routing(seed):
     assert len(set(hashes)) < len(groups)
 
     def route(group):
-        return net.route(group, np.roll(group, 1), np.array([1.0, 2.0, 4.0]))
+        return sends.route(net, group, np.roll(group, 1), np.array([1.0, 2.0, 4.0]))
 
     for row in rng.choice(len(groups), 12):
         model = groups[hashes == hashes[row]][0]

@@ -2,7 +2,7 @@
 
 Sends inside domains are routed for one domain of each pattern, and copied to the others. Sends
 between domains load the NICs by their totals for each chip, and the trunks by their totals for each
-pair of domains. The result is what `Fabric.route` gives.
+pair of domains. The result is what `sends.route` gives.
 """
 
 import math
@@ -13,50 +13,61 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sim.collectives.group import kinds_of_run
-from sim.fabric.arrays import NO_LOADS, Bools, Floats, Ints, Loads, members, mixed, summed
-from sim.fabric.topology import Down, Fabric, Route
+from sim.fabric.arrays import (
+    NO_LOADS,
+    Bools,
+    Floats,
+    Ints,
+    Loads,
+    kinds_of_run,
+    members,
+    mixed,
+    summed,
+)
+from sim.fabric.links import Down
+from sim.fabric.routing.sends import Route, nic_loads, route
+from sim.fabric.topology import Fabric
 
 FEW_SENDS = 20_000
 """Up to so many, looking for repeats costs more than it saves."""
 _MOST_PATTERNS = 16
 
-Key = TypeVar("Key", bound=Hashable)
+_Key = TypeVar("_Key", bound=Hashable)
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class LoadBlock:
     """Loads on sorted links, which several phases may share at different scales."""
 
     links: Ints
     load: Floats
 
 
-Blocks = dict[Block, float]
+LoadBlocks = dict[LoadBlock, float]
 """A sum of blocks, each with its scale."""
 
 
 @dataclass(frozen=True)
 class Routed:
-    blocks: Blocks
+    blocks: LoadBlocks
     mean_latency_s: float
     longest_latency_s: float
 
     @staticmethod
-    def of(route: Route) -> "Routed":
-        blocks = {Block(route.links, route.load): 1.0}
-        return Routed(blocks, route.mean_latency_s, route.longest_latency_s)
+    def of(found: Route) -> "Routed":
+        blocks = {LoadBlock(found.links, found.load): 1.0}
+        return Routed(blocks, found.mean_latency_s, found.longest_latency_s)
 
 
-def totals(tallies: Iterable[Mapping[Key, float]]) -> dict[Key, float]:
-    total: dict[Key, float] = defaultdict(float)
+def totals(tallies: Iterable[Mapping[_Key, float]]) -> dict[_Key, float]:
+    total: dict[_Key, float] = defaultdict(float)
     for tally in tallies:
         for key, amount in tally.items():
             total[key] += amount
     return dict(total)
 
 
-def added_up(blocks: Blocks) -> Loads:
+def added_up(blocks: LoadBlocks) -> Loads:
     """The sum of the blocks. Only those whose links interleave need sorting out together."""
     runs: list[list[Loads]] = []
     used, reach = (block for block in blocks if block.links.size), -1
@@ -81,9 +92,9 @@ class Repeats:
         self.fabric, self.down = fabric, down
         self.dead = np.array(sorted(down), np.int64)
         self.stride = fabric.domain.chips * fabric.ranks_per_chip
-        self._blocks: dict[Hashable, Block] = {}
+        self._blocks: dict[Hashable, LoadBlock] = {}
         domain = fabric.domain
-        self.broken = domain.locate(self.dead[self.dead < domain.starts[-1]])[1] // domain.chips
+        self.broken = fabric.domains_with(self.dead)
         firsts = (int(np.gcd.reduce(starts)) * fabric.node_chips for starts in fabric.tier_starts)
         self.pod = (math.gcd(*firsts) or domain.count * domain.chips) * fabric.ranks_per_chip
         """So many endpoints in a row share a group of every tier."""
@@ -91,7 +102,7 @@ class Repeats:
     def route(self, sources: Ints, targets: Ints, share: Floats, apart: Bools) -> Routed:
         """`apart` marks the sends that leave their domain."""
         if len(sources) <= FEW_SENDS or not share.any():
-            return Routed.of(self.fabric.route(sources, targets, share, self.down))
+            return Routed.of(route(self.fabric, sources, targets, share, self.down))
         parts: list[tuple[Routed, float]] = []
         for rows, way in ((~apart, self._inside), (apart, self._between)):
             if rows.any():
@@ -121,27 +132,27 @@ class Repeats:
             if kind < 0:
                 rows = np.repeat(kinds < 0, ends - starts)
             routed = Routed.of(
-                self.fabric.route(sources[rows], targets[rows], share[rows], self.down)
+                route(self.fabric, sources[rows], targets[rows], share[rows], self.down)
             )
             shifts = domains[starts[runs if kind >= 0 else runs[:1]]] - domains[starts[runs[0]]]
             routed = replace(routed, blocks=self.copied(routed.blocks, shifts))
             parts.append((routed, float(share[rows].sum()) * len(shifts)))
         return parts
 
-    def copied(self, blocks: Blocks, shifts: Ints) -> Blocks:
+    def copied(self, blocks: LoadBlocks, shifts: Ints) -> LoadBlocks:
         """Loads inside one domain, copied to the domains that are so many further on."""
-        domain = self.fabric.domain
-        per_domain = [*(ports * domain.chips for ports in domain.ports), 2 * self.stride]
         shifts, times = np.unique(shifts, return_counts=True)
         links, load = added_up(blocks)
         copies = {}
-        for family, rows in members(self.fabric.family(links)):
+        for index, rows in self.fabric.links.by_family(links):
+            family = self.fabric.links.families[index]
             scale = float(load[rows].max())
             unit = load[rows] / scale
             key = tuple(hash(x.tobytes()) for x in (shifts, times, links[rows], unit.round(13)))
             if key not in self._blocks:
-                moved = shifts[:, None] * per_domain[family] + links[rows]
-                self._blocks[key] = Block(moved.ravel(), (times[:, None] * unit).ravel())
+                owners = self.fabric.owners(family, shifts * self.stride)
+                moved = family.shifted(links[rows], owners[:, None])
+                self._blocks[key] = LoadBlock(moved.ravel(), (times[:, None] * unit).ravel())
             copies[self._blocks[key]] = scale
         return copies
 
@@ -178,26 +189,26 @@ class Repeats:
     def _between(self, sources: Ints, targets: Ints, share: Floats) -> list[tuple[Routed, float]]:
         here, there = sources // self.pod, targets // self.pod
         starts = np.flatnonzero(np.diff(here, prepend=-1) | np.diff(there, prepend=-1))
-        runs = self.fabric.route(sources[starts], targets[starts], np.add.reduceat(share, starts))
+        runs = route(self.fabric, sources[starts], targets[starts], np.add.reduceat(share, starts))
         ends_at = [np.bincount(self.fabric.chip_of(ends), share) for ends in (sources, targets)]
         routed = self._across(runs, ends_at, None, lambda x: (np.flatnonzero(x), x[x > 0]))
         return [(routed, float(share.sum()))]
 
     def _across(
         self,
-        route: Route,
+        found: Route,
         ends_at: Sequence[Any],
         key: Hashable,
         by_chip: Callable[[Floats], Loads],
     ) -> Routed:
-        """The trunks' loads from `route`, and the NICs' from the totals that leave and enter."""
+        """The trunks' loads from `found`, and the NICs' from the totals that leave and enter."""
         fabric = self.fabric
-        trunks = route.links >= (fabric.trunks[0].start if fabric.trunks else fabric.size)
+        trunks = fabric.links.are(found.links, "trunk")
         scale = float(ends_at[0].max()) or 1.0
         leaving, entering = (total / scale for total in ends_at)
         key = key, hash(leaving.round(13).tobytes()), hash(entering.round(13).tobytes())
         if key not in self._blocks:
-            loads = fabric.nic_loads(by_chip(leaving), by_chip(entering), self.dead)
-            self._blocks[key] = Block(*loads)
-        blocks = {self._blocks[key]: scale, Block(route.links[trunks], route.load[trunks]): 1.0}
-        return Routed(blocks, route.mean_latency_s, route.longest_latency_s)
+            loads = nic_loads(fabric, by_chip(leaving), by_chip(entering), self.dead)
+            self._blocks[key] = LoadBlock(*loads)
+        blocks = {self._blocks[key]: scale, LoadBlock(found.links[trunks], found.load[trunks]): 1.0}
+        return Routed(blocks, found.mean_latency_s, found.longest_latency_s)
