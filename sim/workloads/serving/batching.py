@@ -27,6 +27,13 @@ class CacheFootprint(NamedTuple):
         """The footprint of a request that is this many tokens long."""
         return min(tokens, self.window) + self.full_share * max(tokens - self.window, 0)
 
+    def longest_in(self, capacity: float) -> float:
+        """The longest request that fits in a cache of this capacity: the inverse of `of`."""
+        if capacity < self.window:
+            return capacity
+        spare = capacity - self.window
+        return self.window + spare / self.full_share if self.full_share else math.inf
+
 
 class BatchLimits(NamedTuple):
     """The most requests in a batch, tokens in an iteration, and tokens in the KV cache."""

@@ -1,5 +1,6 @@
 """The compute time, collectives and memory of one rank of a pipeline stage that serves a model."""
 
+import math
 from collections import Counter
 from dataclasses import replace
 from functools import cache
@@ -10,11 +11,12 @@ from sim.spec.chip import VALUE_BYTES
 from sim.spec.cluster import Cluster
 from sim.spec.errors import ScenarioError
 from sim.spec.inference import InferenceJob
+from sim.spec.model import Model
 from sim.spec.software import Software
 from sim.workloads.layout import GroupKind, Layout
 from sim.workloads.models.kernels import Device, device
 from sim.workloads.models.shapes import Cut, Layer, Matrix, Part, stack
-from sim.workloads.serving.batching import Batch
+from sim.workloads.serving.batching import Batch, CacheFootprint
 
 
 class LayerCollective(NamedTuple):
@@ -51,12 +53,25 @@ def stages(job: InferenceJob, cluster: Cluster, layout: Layout) -> list["StageCo
     """The cost model of each pipeline stage."""
     rank = _device(job, cluster)
     whole = stack(job.model, Cut(layout.tp, layout.ep, layout.expert_tp, sequence_parallel=False))
-    bounds = pairwise(accumulate(_split(job, len(whole.blocks)), initial=0))
+    bounds = list(pairwise(accumulate(_split(job, len(whole.blocks)), initial=0)))
     chunks = [whole.blocks[start:end] for start, end in bounds]
     chunks[0] = whole.entry + chunks[0]
     chunks[-1] += (whole.head,)
     tied = whole.tied if layout.pp == 1 else 0
-    return [StageCost(job, layout, rank, Counter(chunk), tied) for chunk in chunks]
+    return [
+        StageCost(job, layout, rank, Counter(chunk), tied, cache_footprint(job.model, *span))
+        for chunk, span in zip(chunks, bounds, strict=True)
+    ]
+
+
+def cache_footprint(model: Model, start: int, end: int) -> CacheFootprint:
+    """The footprint of a request in the layers from `start` up to `end`.
+
+    The last of every `full_attention_every` layers uses full attention, as in Gemma.
+    """
+    every = model.full_attention_every
+    full_layers = end // every - start // every if every else 0
+    return CacheFootprint(window=model.window or math.inf, full_share=full_layers / (end - start))
 
 
 def _split(job: InferenceJob, layers: int) -> tuple[int, ...]:
@@ -86,9 +101,17 @@ class StageCost:
     """
 
     def __init__(
-        self, job: InferenceJob, layout: Layout, rank: Device, layers: Counter[Layer], tied: int
+        self,
+        job: InferenceJob,
+        layout: Layout,
+        rank: Device,
+        layers: Counter[Layer],
+        tied: int,
+        footprint: CacheFootprint,
     ) -> None:
         self._model, self._layout, self._rank = job.model, layout, rank
+        self.footprint = footprint
+        """That of a request in this stage's own layers."""
         self._replicas = layout.replicas_per_set
         self._head = [part for layer in layers if layer.name == "head" for part in layer.parts]
         text = {
@@ -160,7 +183,7 @@ class StageCost:
         """The attention time of a prompt chunk, which must also read the cache before it."""
         if not start:
             return self._attention_s(end)
-        reading = start * self.cache_bytes / self._rank.bandwidth
+        reading = self.footprint.of(start) * self.cache_bytes / self._rank.bandwidth
         return max(self._attention_s(end) - self._attention_s(start), reading)
 
     def _new_attention_s(self, tokens: int) -> float:

@@ -21,12 +21,12 @@ def findings(
     peaks = (sum(batcher.peak for batcher in state.batchers) for state in states)
     peak = max(peaks) / layout.replicas_per_set
     stages = [deployment.memory(stage, peak) for stage in deployment.stages]
-    room = deployment.cache_tokens
+    room = deployment.cache_capacity
     columns: dict[str, object] = {
         "parameters": parameters(job.model),
         "layout": layout.describe(cluster.ranks_per_chip, cluster.node_chips, cluster.domain_chips),
         "memory_bytes": max(sum(parts.values()) for parts in stages),
-        "cache_tokens": math.floor(room) if room < math.inf else None,
+        "cache_tokens": deployment.cache_tokens,
         "peak_cache_share": min(peak / room, 1.0) if room < math.inf else None,
         "preemptions": requests["preemptions"].sum(),
     }
@@ -146,5 +146,12 @@ def _approximations(deployment: Deployment, states: Sequence[ServerState]) -> di
         found["late_admission"] = (
             f"In {job}, a run of decodes took longer than predicted, so a request that arrived "
             "during it may have been admitted late."
+        )
+    footprint = deployment.footprint
+    uneven = any(stage.footprint.full_share != footprint.full_share for stage in deployment.stages)
+    if uneven and deployment.demand.final.max() > footprint.window:
+        found["mean_attention_window"] = (
+            f"In {job}, the stages have unequal shares of full-attention layers, but each one's KV "
+            "cache is sized and read at the whole model's share."
         )
     return found

@@ -58,6 +58,36 @@ def test_a_window_bounds_what_is_read_and_kept():
     assert result.memory.set_index("part").size_bytes["kv_cache"] == 128 * TOKEN_CACHE_BYTES
 
 
+GEMMA_3_1B = {"layers": 26, "hidden": 1152, "heads": 4, "kv_heads": 1, "head_dim": 256}
+GEMMA_3_1B |= {"ffn": 6912, "vocab": 262144, "window": 512, "full_attention_every": 6}
+
+
+def test_only_whole_periods_of_layers_have_one_with_full_attention():
+    # A token takes 1 KiB in a layer. Layers 6, 12, 18 and 24 keep 32 MiB each, the others 0.5 MiB.
+    keys = {"model": GEMMA_3_1B, "prompt": 32768, "output": 1}
+    result = serve(**keys, cache_size="139 MiB")
+    size = result.memory.set_index("part").size_bytes["kv_cache"]
+    assert size == pytest.approx((4 * 32 + 22 * 0.5) * 2**20, rel=1e-12)
+    assert result.jobs.cache_tokens[0] == 32768
+    assert result.jobs.peak_cache_share[0] == pytest.approx(1)
+    assert serve(**keys, cache_size="417 MiB").jobs.cache_tokens[0] == 3 * 32768
+    with pytest.raises(sim.ScenarioError, match=r"holds 16,384 tokens.*needs 32,768"):
+        serve(**keys, cache_size=(4 * 16 + 11) * 2**20 + 1)
+
+
+def test_a_window_lets_the_cache_hold_more_tokens_of_long_requests():
+    keys = {"model": MODEL | {"window": 128}, "output": 1, "cache_size": 1280 * TOKEN_CACHE_BYTES}
+    assert serve(prompt=100, **keys).jobs.cache_tokens[0] == 1280
+    assert serve(prompt=1000, **keys).jobs.cache_tokens[0] == 10 * 1000
+
+
+@pytest.mark.parametrize(("every", "reported"), [(2, False), (4, True)])
+def test_stages_with_unequal_shares_of_full_attention_are_reported(every, reported):
+    model = MODEL | {"window": 64, "full_attention_every": every}
+    names = shortcuts(model=model, chips=2, parallel={"pp": 2})
+    assert ("mean_attention_window" in names) == reported
+
+
 def test_memory_is_weights_activations_and_the_cache_at_its_fullest():
     result = serve(count=3, prompt=100, output=51, cache_precision="fp8")
     parts = result.memory.set_index("part").size_bytes
