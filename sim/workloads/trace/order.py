@@ -2,8 +2,8 @@
 
 A trace is a dependency graph, but a program is a list. So the graph is run once with estimated
 times: a free chip takes the first ready compute in its file, and a call is dispatched as soon as it
-is ready. All ranks' orders come from this one dry run, so they cannot deadlock. Only the order is
-kept; the replay gives the times.
+is ready, in the middle of a compute if need be. All ranks' orders come from this one dry run, so
+they cannot deadlock. The replay then gives the times.
 """
 
 import graphlib
@@ -23,11 +23,18 @@ _PRIORITY = {"host": 1, "compute": 2}
 """At one instant, nodes end and calls start (0), then the host picks an op, then the chip."""
 
 
+class Instant(NamedTuple):
+    """A point in the dry run. `sequence` orders the events that happen at one time."""
+
+    time_s: float = 0.0
+    sequence: int = 0
+
+
 class Dispatch(NamedTuple):
     """One entry in a rank's order."""
 
-    sequence: int
-    """Its sort key."""
+    at: Instant
+    """When a compute starts, a call is handed to its stream, or a stall ends."""
     position: int
     """The node's position in the rank's list."""
     stall_s: float = 0.0
@@ -60,8 +67,8 @@ class _RankState:
         for position, node in enumerate(nodes):
             for other in node.after:
                 self.successors[other].append(position)
-        self.sequence = [0] * len(nodes)
-        """A call's sort key: when the last dependency that the chip must wait for ended."""
+        self.unblocked = [Instant()] * len(nodes)
+        """When the last of a node's dependencies that the chip must wait for ended."""
         self.without_host_s = [0.0] * len(nodes)
         """When a node would be ready if the host took no time."""
         self.ready: dict[str, list[int]] = {kind: [] for kind in _PRIORITY}
@@ -69,8 +76,8 @@ class _RankState:
         self.busy = dict.fromkeys(_PRIORITY, False)
         self.free_s = 0.0
         """Until when the chip is known to be occupied."""
-        self.streams: dict[str, tuple[int, float]] = defaultdict(lambda: (0, 0.0))
-        """For each stream, the sort key of its latest call, and when that call ends."""
+        self.streams: dict[str, tuple[Instant, float]] = defaultdict(lambda: (Instant(), 0.0))
+        """For each stream, when its latest call was dispatched, and when that call ends."""
         self.dispatches: list[Dispatch] = []
 
 
@@ -99,9 +106,10 @@ class DryRun:
             action()
         if any(any(rank.unmet) for rank in self._ranks):
             raise self._deadlock()
-        return [
-            sorted(rank.dispatches, key=lambda dispatch: dispatch.sequence) for rank in self._ranks
-        ]
+        return [sorted(rank.dispatches, key=lambda dispatch: dispatch.at) for rank in self._ranks]
+
+    def _instant(self) -> Instant:
+        return Instant(self._now_s, next(self._sequence))
 
     def _at(self, time_s: float, action: Callable[[], None], priority: int = 0) -> None:
         heapq.heappush(self._events, (time_s, priority, next(self._sequence), action))
@@ -132,8 +140,8 @@ class DryRun:
     def _add_host_stall(self, rank: _RankState, position: int) -> None:
         """If the chip has been idle only because of the host, record that wait."""
         if (stall_s := self._now_s - max(rank.free_s, rank.without_host_s[position])) > 0:
-            rank.sequence[position], rank.free_s = next(self._sequence), self._now_s
-            rank.dispatches.append(Dispatch(rank.sequence[position], position, stall_s))
+            rank.unblocked[position], rank.free_s = self._instant(), self._now_s
+            rank.dispatches.append(Dispatch(rank.unblocked[position], position, stall_s))
 
     def _pick(self, rank: _RankState, kind: str) -> None:
         """Start the first ready node on the host or on the chip, whichever `kind` names."""
@@ -143,7 +151,7 @@ class DryRun:
             end_s = self._now_s + self._seconds(rank.nodes[position])
             if kind == "compute":
                 self._add_host_stall(rank, position)
-                rank.dispatches.append(Dispatch(next(self._sequence), position))
+                rank.dispatches.append(Dispatch(self._instant(), position))
                 rank.free_s = end_s
             self._at(end_s, partial(self._end, rank, position))
             self._at(end_s, partial(self._pick, rank, kind), _PRIORITY[kind])
@@ -154,9 +162,9 @@ class DryRun:
         end_s = max(self._now_s, queued_s) + self._seconds(call)
         for index, position in call.callers:
             rank = self._ranks[index]
-            sequence = max(rank.sequence[position], rank.streams[call.stream][0])
-            rank.streams[call.stream] = sequence, end_s
-            rank.dispatches.append(Dispatch(sequence, position))
+            at = max(rank.unblocked[position], rank.streams[call.stream][0])
+            rank.streams[call.stream] = at, end_s
+            rank.dispatches.append(Dispatch(at, position))
             for other in rank.successors[position]:
                 if queues_behind(self._calls, index, other, position):
                     self._at(self._now_s, partial(self._satisfy, rank, other, self._now_s))
@@ -166,11 +174,11 @@ class DryRun:
             self._at(end_s, partial(self._satisfy, self._ranks[index], position, end_s))
 
     def _end(self, rank: _RankState, position: int) -> None:
-        kind, sequence = rank.nodes[position].kind, next(self._sequence)
+        kind, now = rank.nodes[position].kind, self._instant()
         time_s = rank.without_host_s[position] if kind in ("host", "receive") else self._now_s
         for other in rank.successors[position]:
             if kind in _PRIORITY or not queues_behind(self._calls, rank.index, other, position):
-                rank.sequence[other] = sequence
+                rank.unblocked[other] = now
                 self._satisfy(rank, other, time_s)
 
     def _deadlock(self) -> ScenarioError:

@@ -1,6 +1,7 @@
 """A trace job as one program for each rank."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from itertools import groupby
 
@@ -23,6 +24,7 @@ from sim.workloads.program import (
     Wait,
     Workload,
 )
+from sim.workloads.trace.call_times import solo_times
 from sim.workloads.trace.matching import NodeRef, TraceCall, match
 from sim.workloads.trace.order import DryRun
 from sim.workloads.trace.waits import ProgramEntry, is_forced, with_dependencies
@@ -38,11 +40,11 @@ def trace(job: TraceJob, cluster: Cluster, chips: int) -> Workload:
         name: members if members and not job.replicate else everyone
         for name, members in recording.groups.items()
     }
-    try:
-        writer = _TraceWriter(job, cluster, match(traces, groups))
+    with _blaming_the_files():
+        calls = match(traces, groups)
+    writer = _TraceWriter(job, cluster, calls)
+    with _blaming_the_files():
         orders = DryRun(traces, writer.calls, writer.seconds).orders()
-    except ScenarioError as error:
-        raise error.under("path") from None
     programs = []
     approximations: dict[str, str] = {}
     for rank, (nodes, order) in enumerate(zip(traces, orders, strict=True)):
@@ -62,6 +64,14 @@ def trace(job: TraceJob, cluster: Cluster, chips: int) -> Workload:
         steps=job.steps,
         coupled=True,
     )
+
+
+@contextmanager
+def _blaming_the_files() -> Iterator[None]:
+    try:
+        yield
+    except ScenarioError as error:
+        raise error.under("path") from None
 
 
 def _check_ranks(job: TraceJob, recording: Recording, ranks: int, per_chip: int) -> None:
@@ -133,7 +143,7 @@ class _TraceWriter:
         self._groups = cache(self._new_groups)
         self._collective = cache(self._new_collective)
         self._call_op = cache(self._new_call_op)
-        self._rate = cache(self._new_rate)
+        self._call_s = solo_times(calls, cluster, job.algorithm)
         chip, ranks = cluster.chip, cluster.ranks_per_chip
         self._flops = chip.flops.get("bf16", next(iter(chip.flops.values()))) / ranks
         self._bandwidth = chip.memory_bandwidth / ranks
@@ -141,9 +151,7 @@ class _TraceWriter:
     def seconds(self, work: Node | TraceCall) -> float:
         """The time of a compute or a host op, or an estimate of a call's."""
         if isinstance(work, TraceCall):
-            share = 1 if work.op in ("send", "broadcast") else 1 - 1 / len(work.ranks)
-            share *= 2 if work.op == "all_reduce" else 1
-            return share * work.size_bytes / self._rate(min(work.ranks), max(work.ranks))
+            return self._call_s[work]
         if work.kind == "host":
             return work.seconds
         roofline = max(work.flops / self._flops, work.size_bytes / self._bandwidth)
@@ -152,9 +160,21 @@ class _TraceWriter:
     def ops(
         self, rank: int, nodes: Sequence[Node], entries: Sequence[ProgramEntry]
     ) -> Iterator[Op]:
-        """A rank's ops: each node, after waits for the calls and receives that it depends on."""
-        for (_, position, stall_s), dependencies in entries:
+        """A rank's ops: each node, after waits for the calls and receives that it depends on.
+
+        Only the chip can launch a call. So if one becomes ready during a compute, the compute is
+        split in two at that point, and the launch goes between the parts.
+        """
+        rest: Compute | None = None  # what is left of the latest compute
+        from_s = until_s = 0.0  # when that part starts and ends in the dry run
+        for (at, position, stall_s), dependencies in entries:
             node = nodes[position]
+            if rest and at.time_s >= until_s:  # always so at the final node
+                yield rest
+                rest = None
+            elif rest and at.time_s > from_s:
+                yield Compute(at.time_s - from_s, rest.name)
+                rest, from_s = Compute(until_s - at.time_s, rest.name), at.time_s
             for other in dependencies:
                 if call := self.calls.get((rank, other)):
                     yield Wait(self._call_op(call) if call.op == "send" else call)
@@ -165,7 +185,7 @@ class _TraceWriter:
             elif node.kind != "compute":
                 yield self._call_op(self.calls[rank, position])
             elif seconds := self.seconds(node):
-                yield Compute(seconds, node.name)
+                rest, from_s, until_s = Compute(seconds, node.name), at.time_s, at.time_s + seconds
 
     def _new_call_op(self, call: TraceCall) -> Launch | Send:
         groups = self._groups(call.ranks, call.stream, call.op == "send")
@@ -177,11 +197,3 @@ class _TraceWriter:
 
     def _new_groups(self, ranks: tuple[int, ...], stream: str, sends: bool) -> ProcessGroups:
         return ProcessGroups(np.array([ranks], dtype=np.int64), "pp" if sends else "dp", stream)
-
-    def _new_rate(self, low: int, high: int) -> float:
-        """A rank's bandwidth in a group from rank `low` to rank `high`, if the job is packed."""
-        cluster, per_chip = self._cluster, self._cluster.ranks_per_chip
-        domain = cluster.domain_chips * per_chip
-        if cluster.nic and low // domain != high // domain:
-            return cluster.nic.count * cluster.nic.bandwidth / (cluster.node_chips * per_chip)
-        return min((x.bandwidth for x in cluster.dimensions), default=self._bandwidth)

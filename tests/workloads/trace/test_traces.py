@@ -104,6 +104,30 @@ def test_calls_of_one_group_follow_each_other_beside_a_long_compute(replay):
     assert ms(replay([nodes] * 2)) == 30
 
 
+@pytest.mark.parametrize("latency_ms", [0, 1])
+def test_a_call_that_another_makes_ready_starts_during_an_unrelated_compute(replay, latency_ms):
+    # Each all-reduce takes 10 ms and two ring steps. Both fit beside the compute of 30 ms.
+    nodes = [compute(1, 30), collective(2, GB, pg_name="a"), collective(3, GB, [2], pg_name="b")]
+    wired = cluster(chips=2)
+    wired["scale_up"][0]["latency"] = f"{latency_ms} ms"
+    assert ms(replay([nodes] * 2, top={"cluster": wired})) == 30
+    nodes[0] = compute(1, 15)
+    assert ms(replay([nodes] * 2, top={"cluster": wired})) == 2 * (10 + 2 * latency_ms)
+
+
+def test_a_call_that_the_host_launches_starts_during_an_unrelated_compute(replay):
+    nodes = [compute(1, 8), compute(2, 3, is_cpu_op=True), collective(3, GB, [2])]
+    result = replay([nodes] * 2)
+    assert ms(result) == 3 + 10
+    assert result.chips.compute_s.tolist() == pytest.approx([0.008] * 2)
+
+
+def test_what_was_received_is_passed_on_during_an_unrelated_compute(replay):
+    relay = [compute(1, 25), receive(2, GB, 0), send(3, GB, 2, [2])]
+    last = [receive(1, GB, 1), compute(2, 7, [1])]
+    assert ms(replay([[send(1, GB, 1)], relay, last])) == 10 + 10 + 7
+
+
 def test_an_early_rank_issues_its_call_before_it_goes_on(replay):
     early = [collective(1, GB), compute(2, 50)]
     late = [compute(1, 5), collective(2, GB, [1]), compute(3, 30, [2])]
@@ -265,6 +289,7 @@ CROSSED = [
         ([[collective(1, -5)]], {}, "has a bad `comm_size`"),
         ([[collective(1, 5, op=12)]], {}, "`comm_type` 12"),
         ([[collective(1, 5, involved_dim=field(1, b"\1\0"))]], {}, "involved_dim"),
+        ([ONE, ONE], {"algorithm": "in_switch"}, "algorithm: in_switch cannot serve"),
         ([[]], {}, "no nodes"),
         ([ONE, ONE], {"replicate": True}, "trace of one rank"),
         ([], {"chips": 1}, "holds no Chakra traces"),
