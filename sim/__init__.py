@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from sim.campaign.queue import Queue as Queue
     from sim.campaign.queue import Ticket as Ticket
     from sim.collectives.algorithms import add_algorithm as add_algorithm
-    from sim.collectives.schedule import Phase as Phase
+    from sim.collectives.phase import Phase as Phase
     from sim.engine.scripting import Script as Script
     from sim.engine.scripting import ScriptHandle as ScriptHandle
     from sim.inputs.scenarios.graphs import domain_from_graph as domain_from_graph
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from sim.views.text.explain import explain as explain
 
 _HOMES = {
-    "Phase": "sim.collectives.schedule",
+    "Phase": "sim.collectives.phase",
     "Queue": "sim.campaign.queue",
     "Result": "sim.api",
     "Scenario": "sim.spec.scenario",

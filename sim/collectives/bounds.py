@@ -1,7 +1,7 @@
-"""The least time that the wires allow a collective, whatever the algorithm.
+"""A lower bound on a collective's time that holds for any algorithm.
 
-Cut the group into its ranks, chips, domains or tier groups. What must cross the edge of each part
-cannot go faster than the links there. The bound is the worst of these cuts, without latency.
+Partition the group by rank, chip, domain or tier group. The bytes that must leave each part cannot
+go faster than the links out of it. The bound is the largest over these partitions, without latency.
 """
 
 import numpy as np
@@ -12,6 +12,7 @@ from sim.fabric.routing.sends import nic_loads, nics_of
 
 
 def seconds_per_byte(op: str, group: Group) -> float:
+    """The bound, for each byte of the collective's size."""
     fabric = group.fabric
     if group.size < 2:
         return 0.0
@@ -19,20 +20,22 @@ def seconds_per_byte(op: str, group: Group) -> float:
     _, domain_of = distinct(fabric.domain_of(chips))
     outward = _nic_capacity(group, chips) if domain_of.max() else np.zeros(len(chips))
     inward, in_switch = _scale_up_capacity(group, chips, domain_of)
-    cuts = [(chip_of, inward + outward, in_switch)]
+    partitions = [(chip_of, inward + outward, in_switch)]
     if fabric.ports and len(chips) == 1:
         ports = np.ones(group.size) * fabric.ports.capacity
-        cuts.append((np.arange(group.size), ports, False))
-    cuts.append((domain_of[chip_of], np.bincount(domain_of, outward).astype(np.float64), False))
+        partitions.append((np.arange(group.size), ports, False))
+    partitions.append(
+        (domain_of[chip_of], np.bincount(domain_of, outward).astype(np.float64), False)
+    )
     for tier, trunks in enumerate(fabric.trunks):
         owners, group_of = distinct(fabric.group_of(tier, chips))
         if len(distinct(domain_of * len(owners) + group_of)[0]) == domain_of.max() + 1:
-            cuts.append((group_of[chip_of], trunks.capacities(owners), False))
-    return max(_cut(op, *cut) for cut in cuts)
+            partitions.append((group_of[chip_of], trunks.capacities(owners), False))
+    return max(_partition_bound(op, *partition) for partition in partitions)
 
 
-def _cut(op: str, part: Ints, capacity: Floats, in_switch: bool) -> float:
-    """The bound from one cut. `part` is each member's, and `capacity` each part's, one way."""
+def _partition_bound(op: str, part: Ints, capacity: Floats, in_switch: bool) -> float:
+    """`part` gives each member's part, and `capacity` each part's bandwidth in one direction."""
     if len(capacity) < 2 or not capacity.all():
         return 0.0
     inside = np.bincount(part).astype(np.float64)
@@ -49,7 +52,7 @@ def _cut(op: str, part: Ints, capacity: Floats, in_switch: bool) -> float:
 
 
 def _nic_capacity(group: Group, chips: Ints) -> Floats:
-    """Each chip's part of the NICs that these chips use."""
+    """Each chip's share of the bandwidth of the NICs that these chips use."""
     fabric = group.fabric
     links, _ = nic_loads(fabric, (chips, np.ones(len(chips))), (NO_INTS, np.empty(0)), NO_INTS)
     nics = nics_of(fabric)

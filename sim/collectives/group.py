@@ -1,8 +1,11 @@
-"""A group of ranks, and how it lies on the fabric's levels.
+"""A process group, and how its members are spread over the levels of the fabric.
 
 Level 0 joins the ranks of a chip. Then come the scale-up dimensions, the NICs, and the tiers: the
-level named after a tier joins that tier's groups. A cell at cut k is a set of members that the
-levels below k join.
+level named after a tier joins that tier's groups.
+
+Cut k is the boundary below level k. A cell at cut k is a set of members that can reach each other
+over the levels below it. So the cells at cut 0 are single ranks, those at cut 1 are chips, and
+those at cut `nic_level` are scale-up domains.
 """
 
 from collections.abc import Callable
@@ -18,7 +21,7 @@ Derived = TypeVar("Derived")
 
 
 class Group:
-    """The members of a collective, in rank order."""
+    """The members of a collective, numbered from 0 in rank order."""
 
     def __init__(self, fabric: Fabric, endpoints: Ints) -> None:
         self.fabric = fabric
@@ -45,7 +48,7 @@ class Group:
 
     @cached_property
     def strides(self) -> tuple[int, ...]:
-        """How many endpoints a whole cell has, at each cut up to the domain."""
+        """For each cut up to the domain, how many endpoints a full cell has."""
         domain = self.fabric.domain
         return (1, *(n * self.fabric.ranks_per_chip for n in (*domain.strides, domain.chips)))
 
@@ -60,7 +63,10 @@ class Group:
 
     @cached_property
     def order(self) -> Ints:
-        """The members, cell by cell. Domains and tier groups are in order of first rank."""
+        """The members, sorted so that every cell is contiguous.
+
+        Domains and tier groups come in the order of their lowest rank.
+        """
         if np.all(self.endpoints[1:] > self.endpoints[:-1]):
             return np.arange(self.size)
         return np.lexsort([self.endpoints, *map(_first_with_same, self._outer_labels)])
@@ -80,12 +86,12 @@ class Group:
 
     @cached_property
     def spanned(self) -> tuple[int, ...]:
-        """The levels that join some of the members."""
+        """The levels that the group has to communicate over."""
         counts = [len(starts) for starts in self.cells]
         return tuple(k for k in range(len(counts) - 1) if counts[k] > counts[k + 1])
 
-    def remembered(self, derive: Callable[["Group"], Derived]) -> Derived:
-        """What `derive` makes of this group, which is worked out only once."""
+    def cached(self, derive: Callable[["Group"], Derived]) -> Derived:
+        """`derive(self)`, computed once for this group."""
         if derive not in self._derived:
             self._derived[derive] = derive(self)
         found: Derived = self._derived[derive]
@@ -99,5 +105,6 @@ class Group:
 
 
 def _first_with_same(labels: Ints) -> Ints:
+    """For each label, the position at which it first occurs."""
     _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
     return first[inverse]

@@ -1,8 +1,9 @@
-"""A collective as stages: one algorithm on each level, scattering outwards and gathering back.
+"""Hierarchical collectives: one algorithm on each level, scattering outwards and gathering back.
 
-After a reduce-scatter, the members of a cell hold stretches that tile the buffer. The next level
-runs its algorithm once for each stretch, among the members of neighbouring cells that hold it.
-Cells of unequal size tile the buffer differently, so a stretch ends wherever any of theirs does.
+After a reduce-scatter within a cell (see `group.py`), each member holds one shard of the buffer.
+The next level runs its algorithm once for each shard, among the members of neighbouring cells that
+hold it. Cells of unequal size shard the buffer differently, so there a shard ends wherever any
+cell's does.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
@@ -13,23 +14,26 @@ import numpy as np
 
 from sim.collectives.algorithms import phases
 from sim.collectives.group import Group
-from sim.collectives.schedule import Move, Phase, Unfit
+from sim.collectives.phase import Move, Phase, Unsupported
 from sim.fabric.arrays import Floats, Ints, kinds_of_run, members
 
-Level = tuple[int, str]
-"""The cut that a level reaches up to, and its algorithm."""
-Tiling = tuple[Floats, Floats]
-"""The start and the width of each stretch."""
+LevelChoice = tuple[int, str]
+"""One level of a hierarchical collective: the cut that it reaches up to, and its algorithm."""
+Shards = tuple[Floats, Floats]
+"""A partition of the buffer: the start and the width of each shard."""
 
-_WHOLE: Tiling = (np.zeros(1), np.ones(1))
-_SLIVER = 1e-13
+_WHOLE: Shards = (np.zeros(1), np.ones(1))
+_ROUNDING = 1e-13
 _MOST_SHAPES = 64
-"""With more, the ranks are scattered, and cells of one size all run the schedule of the first."""
+"""The most arrangements of a level's cells that each get phases of their own.
+
+Scattered ranks can have thousands. Beyond this, cells of equal size all use the first one's phases.
+"""
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
-    """Subgroups of one shape. `members[cell, i]` works on stretch i in that cell."""
+class Subgroups:
+    """Subgroups that run the same phases. `members[cell, i]` is the one for shard i in a cell."""
 
     members: Ints
     starts: Floats
@@ -41,98 +45,111 @@ class Batch:
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
-    """One op on one level. Its batches run side by side, each with its phases."""
+class LevelOp:
+    """One collective on one level. Its sets of subgroups run at once, each with its own phases."""
 
     algorithm: str
     op: str
-    work: list[tuple[Batch, list[Phase]]]
+    work: list[tuple[Subgroups, list[Phase]]]
 
 
 @dataclass(frozen=True, eq=False)
-class _Holdings:
-    """Who holds what at a cut. Cell c has `tilings[kind[c]]`, held by `holders[offset[c]:]`."""
+class _ShardHolders:
+    """Which member holds which shard at a cut, after the reduce-scatters below it.
 
-    batches: list[Batch]
-    tilings: list[Tiling]
+    Cell c has the shards `shardings[kind[c]]`, and their holders start at `holders[offset[c]]`.
+    """
+
+    subgroup_sets: list[Subgroups]
+    """The subgroups of the level just below the cut."""
+    shardings: list[Shards]
     kind: Ints
     offset: Ints
     holders: Ints
     even: bool
+    """Whether the cells on every level so far are of equal size."""
 
 
 class Hierarchy:
-    """The stages of a group's collectives."""
+    """Splits a group's collectives into one op after another on its levels."""
 
     def __init__(self, group: Group) -> None:
         self.group = group
         n = group.size
-        alone = _Holdings([], [_WHOLE], np.zeros(n, np.int64), np.arange(n), group.order, True)
-        self._holdings: dict[tuple[int, ...], _Holdings] = {(): alone}
+        alone = _ShardHolders([], [_WHOLE], np.zeros(n, np.int64), np.arange(n), group.order, True)
+        self._holders_by_cuts: dict[tuple[int, ...], _ShardHolders] = {(): alone}
 
-    def stages(self, op: str, levels: Sequence[Level]) -> list[Stage]:
-        """All stages, in the order that they run."""
+    def level_ops(self, op: str, levels: Sequence[LevelChoice]) -> list[LevelOp]:
+        """The ops of all levels, in the order in which they run."""
         cuts = tuple(cut for cut, _ in levels)
         parts = [self.level(op, cuts[: i + 1], name) for i, (_, name) in enumerate(levels)]
-        outward = [stage for stages, _ in parts for stage in stages]
-        return outward + [stage for _, stages in reversed(parts) for stage in stages]
+        outward = [level_op for level_ops, _ in parts for level_op in level_ops]
+        return outward + [level_op for _, level_ops in reversed(parts) for level_op in level_ops]
 
     def level(
         self, op: str, cuts: tuple[int, ...], name: str, sample: bool = False
-    ) -> tuple[list[Stage], list[Stage]]:
-        """The stages of the level that reaches the last of `cuts`: on the way out, and back.
+    ) -> tuple[list[LevelOp], list[LevelOp]]:
+        """The ops of the level that reaches the last of `cuts`: those going out, and coming back.
 
-        With `sample`, one cell stands for all that are like it and have links of their own.
+        `sample` keeps one cell of each set inside a domain. Those share no links, so one gives the
+        time of all.
         """
         group = self.group
         last = cuts[-1] > group.spanned[-1]
         if last and len(cuts) == 1:
-            return [self._stage(name, op, [self._whole()])], []
-        held = self._held(cuts)
-        batches = held.batches
+            return [self._level_op(name, op, [self._whole()])], []
+        held = self._shard_holders(cuts)
+        subgroup_sets = held.subgroup_sets
         if sample and cuts[-1] <= group.nic_level:
-            batches = [replace(batch, members=batch.members[:1]) for batch in batches]
+            subgroup_sets = [replace(x, members=x.members[:1]) for x in subgroup_sets]
         if op == "send_recv":
-            raise Unfit("a send_recv has no levels")
+            raise Unsupported("a send_recv has no levels")
         if op == "all_to_all":
             if not held.even:
-                raise Unfit("an all_to_all by levels needs as many ranks in each part as the next")
-            whole = [Batch(x.members, 0 * x.starts, np.ones(len(x.widths))) for x in batches]
-            return [self._stage(name, op, whole)], []
+                raise Unsupported(
+                    "an all_to_all by levels needs as many ranks in each part as the next"
+                )
+            whole = [
+                Subgroups(x.members, 0 * x.starts, np.ones(len(x.widths))) for x in subgroup_sets
+            ]
+            return [self._level_op(name, op, whole)], []
         if not last:
             scatters, gathers = op in ("all_reduce", "reduce_scatter"), op != "reduce_scatter"
-            outward = [self._stage(name, "reduce_scatter", batches)] if scatters else []
-            return outward, [self._stage(name, "all_gather", batches)] if gathers else []
-        stages = [self._stage(name, op, batches)]
+            outward = [self._level_op(name, "reduce_scatter", subgroup_sets)] if scatters else []
+            return outward, [self._level_op(name, "all_gather", subgroup_sets)] if gathers else []
+        level_ops = [self._level_op(name, op, subgroup_sets)]
         if op == "broadcast":
-            (top,) = batches
+            (top,) = subgroup_sets
             targets = top.members[0, :, 0]
-            stages.insert(0, self._handover(name, 0 * targets, targets, top.starts, top.widths))
+            level_ops.insert(
+                0, self._direct_sends(name, 0 * targets, targets, top.starts, top.widths)
+            )
         elif op != "all_reduce" and not held.even:
-            stages.insert(op == "reduce_scatter", self._evening_out(name, op, held))
-        return stages, []
+            level_ops.insert(op == "reduce_scatter", self._rebalance(name, op, held))
+        return level_ops, []
 
-    def owners(self, levels: Sequence[Level]) -> Ints:
-        """The member that each slice belongs to. Levels interleave them, as libraries do."""
-        if len(levels) > 1 and (held := self._held(tuple(cut for cut, _ in levels))).even:
+    def owners(self, levels: Sequence[LevelChoice]) -> Ints:
+        """The member that owns each slice. Levels interleave the slices, as libraries do."""
+        if len(levels) > 1 and (held := self._shard_holders(tuple(cut for cut, _ in levels))).even:
             return held.holders
         return np.arange(self.group.size)
 
-    def _whole(self) -> Batch:
-        return Batch(np.arange(self.group.size)[None, None], *_WHOLE)
+    def _whole(self) -> Subgroups:
+        return Subgroups(np.arange(self.group.size)[None, None], *_WHOLE)
 
-    def _stage(self, name: str, op: str, batches: list[Batch]) -> Stage:
-        def subgroup(batch: Batch) -> Group:
-            if batch.members.shape[2] == self.group.size and np.all(np.diff(batch.members) == 1):
-                return self.group
-            return Group(self.group.fabric, self.group.endpoints[batch.members[0, 0]])
+    def _level_op(self, name: str, op: str, subgroup_sets: list[Subgroups]) -> LevelOp:
+        def first_group(subgroups: Subgroups) -> Group:
+            rows = subgroups.members
+            if rows.shape[2] == self.group.size and np.all(np.diff(rows) == 1):
+                return self.group  # with all that it has cached
+            return Group(self.group.fabric, self.group.endpoints[rows[0, 0]])
 
-        return Stage(name, op, [(batch, phases(name, op, subgroup(batch))) for batch in batches])
+        return LevelOp(name, op, [(x, phases(name, op, first_group(x))) for x in subgroup_sets])
 
-    def _handover(
+    def _direct_sends(
         self, name: str, sources: Ints, targets: Ints, starts: Floats, widths: Floats
-    ) -> Stage:
-        """One step in which stretches go straight from one member to another."""
+    ) -> LevelOp:
+        """One phase in which shards go straight from one member to another."""
         moving = sources != targets
         sources, targets, starts, widths = (x[moving] for x in (sources, targets, starts, widths))
 
@@ -140,60 +157,64 @@ class Hierarchy:
             return zip(sources, targets, starts, starts + widths, strict=True)
 
         sends = [Phase(sources, targets, widths, moves=moves)] if moving.any() else []
-        return Stage(name, "handover", [(self._whole(), sends)])
+        return LevelOp(name, "handover", [(self._whole(), sends)])
 
-    def _evening_out(self, name: str, op: str, held: _Holdings) -> Stage:
-        """Unequal cells hold unequal shares, but every rank owns one n-th of the buffer."""
+    def _rebalance(self, name: str, op: str, held: _ShardHolders) -> LevelOp:
+        """Sends between the shards that unequal cells hold and the n-th that each rank owns."""
         n = self.group.size
-        (tiling,) = held.tilings
-        starts, widths = _refined([tiling, (np.arange(n) / n, np.full(n, 1 / n))])
+        (shards,) = held.shardings
+        starts, widths = _common_refinement([shards, (np.arange(n) / n, np.full(n, 1 / n))])
         middles = starts + widths / 2
-        holders = held.holders[np.searchsorted(tiling[0], middles) - 1]
+        holders = held.holders[np.searchsorted(shards[0], middles) - 1]
         owners = (middles * n).astype(np.int64)
         ends = (holders, owners) if op == "reduce_scatter" else (owners, holders)
-        return self._handover(name, *ends, starts, widths)
+        return self._direct_sends(name, *ends, starts, widths)
 
-    def _held(self, cuts: tuple[int, ...]) -> _Holdings:
-        if cuts not in self._holdings:
+    def _shard_holders(self, cuts: tuple[int, ...]) -> _ShardHolders:
+        if cuts not in self._holders_by_cuts:
             low = cuts[-2] if len(cuts) > 1 else 0
-            self._holdings[cuts] = self._joined(self._held(cuts[:-1]), low, cuts[-1])
-        return self._holdings[cuts]
+            self._holders_by_cuts[cuts] = self._after_reduce_scatter(
+                self._shard_holders(cuts[:-1]), low, cuts[-1]
+            )
+        return self._holders_by_cuts[cuts]
 
-    def _joined(self, below: _Holdings, low: int, high: int) -> _Holdings:
-        """What a reduce-scatter among the cells at cut `low` leaves in each cell at cut `high`."""
+    def _after_reduce_scatter(self, below: _ShardHolders, low: int, high: int) -> _ShardHolders:
+        """The holders at cut `high`, after a reduce-scatter among the cells at cut `low`."""
         group = self.group
         first = np.searchsorted(group.cells[low], group.cells[high])
         count = np.diff(first, append=len(below.kind))
         kind = kinds_of_run(below.kind, first)
-        if low < group.nic_level:  # algorithms may look at where the members lie in a domain
+        if low < group.nic_level:  # an algorithm may depend on where in a domain its members lie
             inside = group.endpoints[group.order[group.cells[low]]]
             inside = inside % group.strides[min(high, group.nic_level)] // group.strides[low]
-            placed = kinds_of_run(inside * len(below.tilings) + below.kind, first)
+            placed = kinds_of_run(inside * len(below.shardings) + below.kind, first)
             kind = placed if placed.max() < _MOST_SHAPES else kind
-        batches, tilings, holders = [], [], []
+        subgroup_sets, shardings, holders = [], [], []
         offset, filled = np.empty(len(first), np.int64), 0
         for _, cells in members(kind):
             n = int(count[cells[0]])
             children = first[cells, None] + np.arange(n)
             distinct, which = np.unique(below.kind[children[0]], return_inverse=True)
-            starts, widths = _refined([below.tilings[k] for k in distinct])
+            starts, widths = _common_refinement([below.shardings[k] for k in distinct])
             middles = starts + widths / 2
-            place = np.array([np.searchsorted(below.tilings[k][0], middles) - 1 for k in distinct])
+            place = np.array(
+                [np.searchsorted(below.shardings[k][0], middles) - 1 for k in distinct]
+            )
             rows = below.holders[below.offset[children][:, None, :] + place[which].T]
             if n > 1:
-                batches.append(Batch(rows, starts, widths))
-            cut_up = starts[:, None] + widths[:, None] * np.arange(n) / n
-            tilings.append((cut_up.ravel(), np.repeat(widths / n, n)))
+                subgroup_sets.append(Subgroups(rows, starts, widths))
+            split = starts[:, None] + widths[:, None] * np.arange(n) / n
+            shardings.append((split.ravel(), np.repeat(widths / n, n)))
             offset[cells] = filled + np.arange(len(cells)) * rows[0].size
             filled += rows.size
             holders.append(rows.ravel())
         even = below.even and bool(np.all(count == count[0]))
-        return _Holdings(batches, tilings, kind, offset, np.concatenate(holders), even)
+        return _ShardHolders(subgroup_sets, shardings, kind, offset, np.concatenate(holders), even)
 
 
-def _refined(tilings: list[Tiling]) -> Tiling:
-    """The stretches that lie whole inside one of each tiling's."""
-    starts = np.sort(np.concatenate([starts for starts, _ in tilings]))
-    starts = starts[np.diff(starts, prepend=-1.0) > _SLIVER]
-    finest = max(tilings, key=lambda tiling: len(tiling[0]))
+def _common_refinement(shardings: list[Shards]) -> Shards:
+    """The shards that result from cutting the buffer at every sharding's boundaries."""
+    starts = np.sort(np.concatenate([starts for starts, _ in shardings]))
+    starts = starts[np.diff(starts, prepend=-1.0) > _ROUNDING]
+    finest = max(shardings, key=lambda shards: len(shards[0]))
     return finest if len(finest[0]) == len(starts) else (starts, np.diff(starts, append=1.0))

@@ -1,4 +1,4 @@
-"""Stages routed onto the fabric: the load on each link, and the hops that are waited for."""
+"""Routes phases onto the fabric: the load on each link, and the hops that add latency."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.collectives.group import Group
-from sim.collectives.hierarchy import Batch, Stage
-from sim.collectives.schedule import Phase
+from sim.collectives.hierarchy import LevelOp, Subgroups
+from sim.collectives.phase import Phase
 from sim.fabric.arrays import Floats, Ints, members, summed
 from sim.fabric.links import IN, OUT, Down
 from sim.fabric.routing import repeats
@@ -18,38 +18,39 @@ from sim.fabric.routing.sends import route
 from sim.fabric.topology import Fabric
 from sim.spec.library import HOPS
 
-HUGE = 1 << 16
-"""From so many ranks up, a group is worth some effort to keep its arrays few."""
+LARGE_GROUP = 1 << 16
+"""From this many ranks up, planning saves time and memory as docs/collectives.md describes."""
 
 
 @dataclass(frozen=True, eq=False)
-class Traffic:
-    """One activity, per byte of the collective's size and before any library's overheads."""
+class RawFlow:
+    """A flow before the library's overheads. Loads are for each byte of the collective's size."""
 
     blocks: LoadBlocks
-    leads: Mapping[Hashable, float]
-    """For each distinct set of sends, the bytes of its largest."""
-    waits: Floats
-    """The wires' latency, then the number of steps over each kind of hop in `HOPS`."""
-    ring_waits: Floats
-    """The same for phases of many steps, whose latency a library may hide."""
+    """Its load, as a weighted sum of blocks that other flows may share."""
+    largest_sends: Mapping[Hashable, float]
+    """For each distinct set of sends in it, the bytes of the largest send."""
+    latency_terms: Floats
+    """For its one-step phases: the links' latency, then the steps over each of `HOPS`."""
+    ring_latency_terms: Floats
+    """The same for its phases of many steps, such as rings, whose latency a library may hide."""
     laps: int
-    """How many phases of many steps it has."""
+    """How many phases of many steps it has. A ring all-reduce has two."""
     messages: float
     """How many messages a rank of a ring or a mesh sends through its NIC, one after another."""
     algorithms: frozenset[tuple[str, str]]
-    """Each kind of link that it uses, with the algorithm that does."""
+    """(kind of link, algorithm) for each kind of link that it uses."""
 
 
-def merged(parts: Sequence[Traffic]) -> Traffic:
-    """The parts as one activity, with their loads and latencies summed."""
+def merged(parts: Sequence[RawFlow]) -> RawFlow:
+    """Consecutive flows as one, with their loads and latencies summed."""
     if len(parts) == 1:
         return parts[0]
-    return Traffic(
+    return RawFlow(
         totals(part.blocks for part in parts),
-        totals(part.leads for part in parts),
-        np.sum([part.waits for part in parts], axis=0),
-        np.sum([part.ring_waits for part in parts], axis=0),
+        totals(part.largest_sends for part in parts),
+        np.sum([part.latency_terms for part in parts], axis=0),
+        np.sum([part.ring_latency_terms for part in parts], axis=0),
         sum(part.laps for part in parts),
         sum(part.messages for part in parts),
         frozenset().union(*(part.algorithms for part in parts)),
@@ -57,7 +58,7 @@ def merged(parts: Sequence[Traffic]) -> Traffic:
 
 
 def busiest(fabric: Fabric, links: Ints, load: Floats) -> dict[int, float]:
-    """For each family, the seconds that its busiest link needs for this load."""
+    """For each link family, by index, the seconds that its busiest link needs for this load."""
     found = {}
     for index, part in fabric.links.by_family(links):
         capacity = fabric.links.families[index].capacity
@@ -67,56 +68,62 @@ def busiest(fabric: Fabric, links: Ints, load: Floats) -> dict[int, float]:
     return found
 
 
-class _Layout(NamedTuple):
+class _Endpoints(NamedTuple):
+    """The endpoints of a `Subgroups`, and the symmetry that makes them quicker to route."""
+
     endpoints: Ints
-    """A batch's, by cell, member and stretch: sends between two domains then lie together."""
+    """By cell, member and shard. That order keeps the sends between two domains together."""
     shifts: Ints | None
-    """If these are only the first domain's cells, how much further on each domain lies."""
+    """If all domains are alike, each one's offset from the first, which alone is listed."""
     railed: bool
-    """Whether all sends cross the network, and the stretches only differ in their NICs."""
+    """Whether all sends cross the network, and the shards' routes differ only in their NICs."""
 
 
-class Router:
-    """Routes one group's stages, and each set of sends only once."""
+class PhaseRouter:
+    """Routes one group's phases round the links that are `down`, and caches the routes."""
 
     def __init__(self, group: Group, down: Down = frozenset()) -> None:
         self.group, self.fabric, self.down = group, group.fabric, down
-        self.forget()
+        self.clear()
 
-    def forget(self) -> None:
-        """Let go of all that has been routed."""
+    def clear(self) -> None:
+        """Empty the caches."""
         self._repeats = Repeats(self.fabric, self.down)
-        self._routed: dict[Hashable, Traffic] = {}
+        self._routed: dict[Hashable, RawFlow] = {}
         self._busy: dict[LoadBlock, dict[int, float]] = {}
-        self._layouts: dict[Hashable, _Layout] = {}
+        self._endpoints: dict[Hashable, _Endpoints] = {}
 
-    def activities(self, stage: Stage, streamed: bool) -> list[Traffic]:
-        """A stage's activities, in order. The n-th phases of all of its batches run together."""
-        found: list[list[Traffic]] = []
-        for index in range(max((len(phases) for _, phases in stage.work), default=0)):
-            now = [(batch, phases[index]) for batch, phases in stage.work if index < len(phases)]
-            traffic = _side_by_side([self._phase(stage.algorithm, *each) for each in now])
+    def raw_flows(self, level_op: LevelOp, streamed: bool) -> list[RawFlow]:
+        """A level op's flows, in order. The n-th phases of all its subgroups run at once.
+
+        With `streamed`, the library overlaps an algorithm's phases, so they are all one flow.
+        """
+        found: list[list[RawFlow]] = []
+        for index in range(max((len(phases) for _, phases in level_op.work), default=0)):
+            now = [(x, phases[index]) for x, phases in level_op.work if index < len(phases)]
+            raw = _concurrent([self._phase(level_op.algorithm, *each) for each in now])
             joins = streamed or any(phase.joins for _, phase in now)
-            if found and (joins or self._adds_up(found[-1][-1], traffic)):
-                found[-1].append(traffic)
+            if found and (joins or self._can_merge(found[-1][-1], raw)):
+                found[-1].append(raw)
             else:
-                found.append([traffic])
+                found.append([raw])
         return [merged(parts) for parts in found]
 
-    def _adds_up(self, before: Traffic, after: Traffic) -> bool:
-        """Whether two phases in a row may be one activity, which takes as long as both.
+    def _can_merge(self, before: RawFlow, after: RawFlow) -> bool:
+        """Whether two phases in a row may be one flow, which alone takes as long as both.
 
-        They may if they make the same sends. In a huge group it is enough that the same links bind
-        them: each activity costs the engine an array over all of the group's links.
+        They may if they make the same sends. In a large group it is enough that they have the same
+        bottleneck, since each flow costs the engine an array over all the group's links.
         """
-        if before.leads.keys() == after.leads.keys():
+        if before.largest_sends.keys() == after.largest_sends.keys():
             return True
-        return self.group.size >= HUGE and self._binding(before) is self._binding(after)
+        large = self.group.size >= LARGE_GROUP
+        return large and self._bottleneck(before) is self._bottleneck(after)
 
-    def _binding(self, traffic: Traffic) -> object:
-        """The block that alone holds the busiest link; if none does, something unlike any other."""
-        busy = {block: self._busiest(block) for block in traffic.blocks}
-        times = [(s * traffic.blocks[x], x, family) for x in busy for family, s in busy[x].items()]
+    def _bottleneck(self, raw: RawFlow) -> object:
+        """The one block that loads the busiest link. If there is none, a unique object."""
+        busy = {block: self._busiest(block) for block in raw.blocks}
+        times = [(s * raw.blocks[x], x, family) for x in busy for family, s in busy[x].items()]
         if not times:
             return object()
         longest, block, family = max(times, key=lambda time: time[0])
@@ -130,62 +137,65 @@ class Router:
             self._busy[block] = busiest(self.fabric, block.links, block.load)
         return self._busy[block]
 
-    def _phase(self, algorithm: str, batch: Batch, phase: Phase) -> Traffic:
-        key = (batch.fingerprint, phase.fingerprint)
+    def _phase(self, algorithm: str, subgroups: Subgroups, phase: Phase) -> RawFlow:
+        key = (subgroups.fingerprint, phase.fingerprint)
         if key not in self._routed:
-            meshed = phase.sources is None
-            routed, hops = self._step(batch, phase)
-            once, ringed = np.zeros((2, 1 + len(HOPS)))
+            all_pairs = phase.sources is None
+            routed, hops = self._step(subgroups, phase)
+            single, repeated = np.zeros((2, 1 + len(HOPS)))
             if phase.steps > 1:
-                ringed += phase.steps * np.array([routed.mean_latency_s, *hops / (hops.sum() or 1)])
+                repeated += phase.steps * np.array(
+                    [routed.mean_latency_s, *hops / (hops.sum() or 1)]
+                )
             else:
                 farthest = np.arange(len(HOPS)) == np.flatnonzero(hops).max(initial=-1)
-                once += [routed.longest_latency_s, *farthest]
+                single += [routed.longest_latency_s, *farthest]
             messages = float(phase.steps > 1 and hops[-1] > 0) * phase.steps
             largest = float(np.asarray(phase.share, np.float64).max(initial=0.0))
-            self._routed[key] = Traffic(
+            self._routed[key] = RawFlow(
                 {block: scale * phase.steps for block, scale in routed.blocks.items()},
-                {key: largest * float(batch.widths.max()) * phase.steps},
-                once,
-                ringed,
+                {key: largest * float(subgroups.widths.max()) * phase.steps},
+                single,
+                repeated,
                 int(phase.steps > 1),
-                float(hops[-1]) / batch.members.shape[2] if meshed else messages,
+                float(hops[-1]) / subgroups.members.shape[2] if all_pairs else messages,
                 frozenset(),
             )
-        traffic = self._routed[key]
-        used = (i for block in traffic.blocks for i, _ in self.fabric.links.by_family(block.links))
+        raw = self._routed[key]
+        used = (i for block in raw.blocks for i, _ in self.fabric.links.by_family(block.links))
         kinds = {self.fabric.links.families[i].kind for i in used}
-        return replace(traffic, algorithms=frozenset((kind, algorithm) for kind in kinds))
+        return replace(raw, algorithms=frozenset((kind, algorithm) for kind in kinds))
 
-    def _step(self, batch: Batch, phase: Phase) -> tuple[Routed, Floats]:
-        """The route of a step, and how much of it goes over each kind of hop."""
-        if batch.fingerprint not in self._layouts:
-            self._layouts[batch.fingerprint] = self._laid_out(batch)
-        endpoints, shifts, railed = self._layouts[batch.fingerprint]
+    def _step(self, subgroups: Subgroups, phase: Phase) -> tuple[Routed, Floats]:
+        """The route of one step, and the weight of its sends over each kind of hop in `HOPS`."""
+        if subgroups.fingerprint not in self._endpoints:
+            self._endpoints[subgroups.fingerprint] = self._endpoints_of(subgroups)
+        endpoints, shifts, railed = self._endpoints[subgroups.fingerprint]
         if railed:
-            routed = self._along_rails(endpoints, batch, phase)
+            routed = self._along_rails(endpoints, subgroups, phase)
             hops = np.array([0.0, 0.0, endpoints.shape[1] * (endpoints.shape[1] - 1)])
         elif phase.sources is None:
-            routed, hops = self._all_pairs(endpoints, batch.widths, phase)
+            routed, hops = self._all_pairs(endpoints, subgroups.widths, phase)
         else:
-            routed, hops = self._listed(endpoints, batch.widths, phase)
+            routed, hops = self._listed_sends(endpoints, subgroups.widths, phase)
         if shifts is not None:
             routed = replace(routed, blocks=self._repeats.copied(routed.blocks, shifts))
         return routed, hops
 
-    def _laid_out(self, batch: Batch) -> _Layout:
-        endpoints = self.group.endpoints[batch.members].transpose(0, 2, 1).copy()
-        cells, n, stretches = endpoints.shape
+    def _endpoints_of(self, subgroups: Subgroups) -> _Endpoints:
+        endpoints = self.group.endpoints[subgroups.members].transpose(0, 2, 1).copy()
+        cells, n, shards = endpoints.shape
         if endpoints.size <= repeats.FEW_SENDS:
-            return _Layout(endpoints, None, False)
+            return _Endpoints(endpoints, None, False)
         if period := self._repeats.period(endpoints.reshape(cells, -1)):
-            return _Layout(endpoints[: period[0]].copy(), period[1], False)
-        railed = stretches > 1 and self._repeats.railed(endpoints.reshape(cells * n, -1))
-        return _Layout(endpoints, None, railed)
+            return _Endpoints(endpoints[: period[0]].copy(), period[1], False)
+        railed = shards > 1 and self._repeats.railed(endpoints.reshape(cells * n, -1))
+        return _Endpoints(endpoints, None, railed)
 
-    def _along_rails(self, endpoints: Ints, batch: Batch, phase: Phase) -> Routed:
+    def _along_rails(self, endpoints: Ints, subgroups: Subgroups, phase: Phase) -> Routed:
+        """Route the first shard's sends, and derive the other shards' from them."""
         cells, n, _ = endpoints.shape
-        rails, whole = endpoints.reshape(cells * n, -1), float(batch.widths.sum())
+        rails, whole = endpoints.reshape(cells * n, -1), float(subgroups.widths.sum())
         share = np.asarray(phase.share, np.float64)
         if phase.sources is None:
             first = route_all_pairs(self.fabric, endpoints[..., 0], float(share) * whole)
@@ -196,9 +206,11 @@ class Router:
             ends = [(np.arange(cells)[:, None] * n + x).ravel() for x in ends]
             first = route(self.fabric, rails[ends[0], 0], rails[ends[1], 0], share * whole)
             ends_at = [np.bincount(x, share, cells * n) for x in ends]
-        return self._repeats.along_rails(rails, batch.widths, batch.fingerprint, first, ends_at)
+        return self._repeats.along_rails(
+            rails, subgroups.widths, subgroups.fingerprint, first, ends_at
+        )
 
-    def _listed(self, endpoints: Ints, widths: Floats, phase: Phase) -> tuple[Routed, Floats]:
+    def _listed_sends(self, endpoints: Ints, widths: Floats, phase: Phase) -> tuple[Routed, Floats]:
         sources = endpoints[:, np.asarray(phase.sources, np.int64)]
         targets = endpoints[:, np.asarray(phase.targets, np.int64)].ravel()
         share = np.asarray(phase.share, np.float64)[..., None] * widths
@@ -236,17 +248,17 @@ class Router:
         return Routed({LoadBlock(links, load): 1.0}, mean, longest), np.diff(pairs)
 
 
-def _side_by_side(parts: list[Traffic]) -> Traffic:
-    """Phases of different subgroups as one activity, which waits as long as the slowest."""
+def _concurrent(parts: list[RawFlow]) -> RawFlow:
+    """Phases that different subgroups run at once, as one flow with the slowest's latency."""
     if len(parts) == 1:
         return parts[0]
-    slowest = max(parts, key=lambda part: tuple(part.waits + part.ring_waits))
+    slowest = max(parts, key=lambda part: tuple(part.latency_terms + part.ring_latency_terms))
     whole = merged(parts)
     return replace(
         whole,
-        leads={tuple(whole.leads): max(whole.leads.values())},
-        waits=slowest.waits,
-        ring_waits=slowest.ring_waits,
+        largest_sends={tuple(whole.largest_sends): max(whole.largest_sends.values())},
+        latency_terms=slowest.latency_terms,
+        ring_latency_terms=slowest.ring_latency_terms,
         laps=max(part.laps for part in parts),
         messages=max(part.messages for part in parts),
     )

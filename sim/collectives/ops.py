@@ -1,4 +1,4 @@
-"""How collectives count their bytes."""
+"""The bus bandwidth convention of nccl-tests."""
 
 
 def bus_factor(op: str, ranks: int) -> float:

@@ -1,4 +1,4 @@
-"""A collective call, planned: which algorithm it takes, and what it puts on the fabric."""
+"""Plans a collective call: which algorithm it takes, and what load it puts on the fabric."""
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
@@ -11,10 +11,16 @@ from sim.collectives import bounds
 from sim.collectives.algorithms import ALGORITHMS
 from sim.collectives.costs import CostModel, Flow
 from sim.collectives.group import Group
-from sim.collectives.hierarchy import Batch, Stage
-from sim.collectives.loads import HUGE, Router, Traffic, busiest, merged
-from sim.collectives.schedule import Phase
-from sim.collectives.selection import Crowd, Option, Selector, algorithm_named, known
+from sim.collectives.hierarchy import LevelOp, Subgroups
+from sim.collectives.loads import LARGE_GROUP, PhaseRouter, RawFlow, busiest, merged
+from sim.collectives.phase import Phase
+from sim.collectives.selection import (
+    AlgorithmPlan,
+    Selector,
+    TrunkSharing,
+    algorithm_named,
+    checked_name,
+)
 from sim.fabric.arrays import Ints
 from sim.fabric.links import Down
 from sim.fabric.routing.sends import route
@@ -24,15 +30,16 @@ from sim.spec.library import OPS, Algorithm
 
 __all__ = ["Choice", "Flow", "Planner", "Terms"]
 
-_REMEMBERED_RANKS = 1 << 21
+_CACHED_RANKS = 1 << 21
+"""The selectors in the cache may have about this many ranks between them."""
 
 
 @dataclass(frozen=True)
 class Choice:
-    """How a call is run. It holds all that depends on the size."""
+    """The algorithms and protocol picked for a call. Calls with equal choices have equal flows."""
 
     op: str
-    levels: Option
+    levels: AlgorithmPlan
     protocol: str
     name: str
     """The algorithm; `hierarchical` if it has several levels beyond the chip."""
@@ -41,7 +48,7 @@ class Choice:
 
 
 class Terms(NamedTuple):
-    """The time of a call that runs alone. It is less than the sum where latency is hidden."""
+    """The time of a call that runs alone: latency plus transfer, less any overlap of the two."""
 
     latency_s: float
     transfer_s: float
@@ -56,27 +63,34 @@ class Planner:
     def __init__(self, fabric: Fabric) -> None:
         self.fabric, self.library = fabric, fabric.cluster.library
         self._selectors: OrderedDict[tuple[str, bytes], Selector] = OrderedDict()
-        self._remembered = 0
+        self._cached_ranks = 0
         self._check_library()
 
     def choose(
-        self, op: str, size_bytes: float, algorithm: Algorithm, endpoints: Ints, crowd: Crowd = ()
+        self,
+        op: str,
+        size_bytes: float,
+        algorithm: Algorithm,
+        endpoints: Ints,
+        crowd: TrunkSharing = (),
     ) -> Choice:
-        """Settle the algorithm and the protocol. A `send` goes from the first to the second."""
+        """Pick the algorithm and the protocol. A `send` goes from the first endpoint to the
+        second.
+        """
         if op == "send":
             return self._choose_send(size_bytes, endpoints)
         names = self._names_in(algorithm)
         if len(endpoints) < 2:
             plain = isinstance(algorithm, str) and names[0] != "auto"
             return Choice(op, (), "", names[0] if plain else "none")
-        selector = self.selector(op, endpoints).among(crowd)
+        selector = self.selector(op, endpoints).sharing_trunks(crowd)
         levels, protocol = selector.fastest(selector.options(algorithm, size_bytes), size_bytes)
         details = [f"{label}: {name}" for label, name in selector.labelled(levels) if levels[1:]]
         details += [f"protocol: {protocol}"] * (len(self.library.protocols) > 1)
         return Choice(op, levels, protocol, selector.name(levels), ", ".join(details))
 
-    def crowd(self, groups: Ints) -> Crowd:
-        """The most of these groups, a row of endpoints each, that cross one trunk of each tier."""
+    def crowd(self, groups: Ints) -> TrunkSharing:
+        """For each tier, the most of these groups (rows of endpoints) that cross one trunk."""
         if len(groups) < 2:
             return ()
         found, chips = [], self.fabric.chip_of(groups)
@@ -88,23 +102,24 @@ class Planner:
         return tuple(found)
 
     def flows(self, choice: Choice, endpoints: Ints, down: Down = frozenset()) -> tuple[Flow, ...]:
-        """The call's activities, one after another, routed round the links that are `down`."""
+        """The call's flows, which run one after another, routed round the links that are `down`."""
         if choice.op == "send":
-            activities = self._send(endpoints, down)
+            raw_flows = self._send(endpoints, down)
         elif choice.levels:
             selector = self.selector(choice.op, endpoints)
-            router = Router(selector.group, down) if down else selector.router
-            stages = selector.hierarchy.stages(choice.op, choice.levels)
-            activities = [x for s in stages for x in router.activities(s, self.library.streamed)]
-            if len(endpoints) >= HUGE:
-                router.forget()
+            router = PhaseRouter(selector.group, down) if down else selector.router
+            level_ops = selector.hierarchy.level_ops(choice.op, choice.levels)
+            raw_flows = [x for s in level_ops for x in router.raw_flows(s, self.library.streamed)]
+            if len(endpoints) >= LARGE_GROUP:
+                router.clear()
             if self.library.pipelined and len(choice.levels) > 1:
-                activities = [merged(activities)]
+                raw_flows = [merged(raw_flows)]
         else:
-            activities = []
-        return CostModel(self.library, choice.protocol, choice.op).flows(activities, down)
+            raw_flows = []
+        return CostModel(self.library, choice.protocol, choice.op).flows(raw_flows, down)
 
     def terms(self, flows: Iterable[Flow], size_bytes: float) -> Terms:
+        """The time of these flows alone on healthy links."""
         latency = time = 0.0
         bound_by: dict[str, float] = defaultdict(float)
         families = self.fabric.links.families
@@ -131,29 +146,29 @@ class Planner:
         return size_bytes * bounds.seconds_per_byte(op, Group(self.fabric, endpoints))
 
     def selector(self, op: str, endpoints: Ints) -> Selector:
-        """The selector of a group of two or more. The latest are kept, with their routes."""
+        """The selector of a group of two or more. Recent ones are cached, with their routes."""
         key = (op, endpoints.tobytes())
         if key not in self._selectors:
-            while self._remembered > _REMEMBERED_RANKS:
-                self._remembered -= self._selectors.popitem(last=False)[1].group.size + 256
+            while self._cached_ranks > _CACHED_RANKS:
+                self._cached_ranks -= self._selectors.popitem(last=False)[1].group.size + 256
             self._selectors[key] = Selector(Group(self.fabric, endpoints), op, self.library)
-            self._remembered += len(endpoints) + 256
+            self._cached_ranks += len(endpoints) + 256
         return self._selectors[key]
 
-    def _send(self, endpoints: Ints, down: Down = frozenset()) -> list[Traffic]:
+    def _send(self, endpoints: Ints, down: Down = frozenset()) -> list[RawFlow]:
         if endpoints[0] == endpoints[1]:
             return []
-        pair = Batch(np.arange(2)[None, None], np.zeros(1), np.ones(1))
-        stage = Stage("direct", "send", [(pair, [Phase([0], [1])])])
-        return Router(Group(self.fabric, endpoints), down).activities(stage, streamed=False)
+        pair = Subgroups(np.arange(2)[None, None], np.zeros(1), np.ones(1))
+        level_op = LevelOp("direct", "send", [(pair, [Phase([0], [1])])])
+        return PhaseRouter(Group(self.fabric, endpoints), down).raw_flows(level_op, streamed=False)
 
     def _choose_send(self, size_bytes: float, endpoints: Ints) -> Choice:
         protocol = next(iter(self.library.protocols), "")
         if len(self.library.protocols) > 1:
-            traffic = self._send(endpoints)
+            raw = self._send(endpoints)
 
             def time(name: str) -> float:
-                flows = CostModel(self.library, name, "send").flows(traffic)
+                flows = CostModel(self.library, name, "send").flows(raw)
                 return self.terms(flows, size_bytes).time_s
 
             protocol = min(self.library.protocols, key=time)
@@ -166,12 +181,13 @@ class Planner:
         return [algorithm_named(name) for name in ([names] if isinstance(names, str) else names)]
 
     def _check_library(self) -> None:
+        """Refuse a library that names an unknown op or algorithm."""
         at: tuple[str | int, ...] = ()
         try:
             for table, ops in (("efficiency", OPS), ("startup", ()), ("floor", ())):
                 for key in getattr(self.library, table):
                     at = (table, key)
-                    if (name := known(key, (*ops, *ALGORITHMS), "name")) != key:
+                    if (name := checked_name(key, (*ops, *ALGORITHMS), "name")) != key:
                         raise ScenarioError(f'write "{key}" as "{name}" here.')
             for index, rule in enumerate(self.library.rules):
                 at = ("rules", index, "use")

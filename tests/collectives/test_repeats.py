@@ -50,16 +50,16 @@ def test_repeated_sends_load_the_links_as_listed_ones_do(monkeypatch, seed, algo
 
 @pytest.mark.parametrize("algorithm", ["auto", "halving_doubling", ALGORITHMS[3]], ids=str)
 @pytest.mark.parametrize("seed", [1, 2, 4])
-def test_a_huge_group_has_fewer_flows_and_the_same_time(monkeypatch, seed, algorithm):
+def test_a_large_group_has_fewer_flows_and_the_same_time(monkeypatch, seed, algorithm):
     planner, choice, flows = planned(seed, algorithm)
     for module, name, value in (
         (repeats, "FEW_SENDS", 0),
-        (loads, "HUGE", 0),
-        (selection, "HUGE", 0),
-        (selection, "_TRIAL_DOMAINS", 4),
+        (loads, "LARGE_GROUP", 0),
+        (selection, "LARGE_GROUP", 0),
+        (selection, "_SAMPLE_DOMAINS", 4),
     ):
         monkeypatch.setattr(module, name, value)
-    _, huge_choice, fewer = planned(seed, algorithm)
-    assert huge_choice == choice
+    _, large_choice, fewer = planned(seed, algorithm)
+    assert large_choice == choice
     assert len(fewer) <= len(flows)
     assert planner.terms(fewer, 1e8)[:3] == pytest.approx(planner.terms(flows, 1e8)[:3], rel=1e-9)

@@ -10,14 +10,14 @@ from sim.collectives.algorithms.multi_ring import kangaring, multi_ring
 from sim.collectives.algorithms.ring import ring
 from sim.collectives.algorithms.tree import tree
 from sim.collectives.group import Group
-from sim.collectives.schedule import Move, Phase, Unfit, stretch
+from sim.collectives.phase import Move, Phase, Unsupported, slice_bounds
 from sim.spec.errors import ScenarioError
 from sim.spec.library import OPS
 from sim.spec.names import match
 
-Schedule = Callable[[str, Group], Iterable[Phase] | None]
+AlgorithmFunction = Callable[[str, Group], Iterable[Phase] | None]
 
-ALGORITHMS: dict[str, Schedule] = {
+ALGORITHMS: dict[str, AlgorithmFunction] = {
     "ring": ring,
     "multi_ring": multi_ring,
     "kangaring": kangaring,
@@ -31,7 +31,7 @@ BUILT_IN = tuple(ALGORITHMS)
 COMPOSED = ("hierarchical", "auto")
 
 
-def add_algorithm(name: str, schedule: Schedule) -> None:
+def add_algorithm(name: str, schedule: AlgorithmFunction) -> None:
     """Make `schedule` an algorithm that jobs and rules can name, in this process.
 
     It is called with an `op` and a group of at least two members, and returns a list of `Phase`,
@@ -44,17 +44,21 @@ def add_algorithm(name: str, schedule: Schedule) -> None:
 
 
 def phases(name: str, op: str, group: Group) -> list[Phase]:
-    """An algorithm's phases for a group of two or more. Raises `Unfit` if it cannot serve."""
+    """An algorithm's phases for a group of two or more. Raises `Unsupported` if it has none.
+
+    An all-reduce falls back to a reduce-scatter and an all-gather, and a broadcast to a scatter and
+    an all-gather.
+    """
 
     def own(part: str) -> list[Phase]:
         found = ALGORITHMS[name](part, group)
         if found is None:
-            raise Unfit(f"it has no {op}")
+            raise Unsupported(f"it has no {op}")
         return list(found) if name in BUILT_IN else [_checked(x, name, group.size) for x in found]
 
     try:
         return own(op)
-    except Unfit:
+    except Unsupported:
         if op == "all_reduce":
             return own("reduce_scatter") + own("all_gather")
         if op == "broadcast":
@@ -63,14 +67,16 @@ def phases(name: str, op: str, group: Group) -> list[Phase]:
 
 
 def _scatter(n: int) -> Phase:
+    """The root sends every other member its slice."""
+
     def moves(_: int) -> Iterator[Move]:
-        return ((0, target, *stretch(target, n)) for target in range(1, n))
+        return ((0, target, *slice_bounds(target, n)) for target in range(1, n))
 
     return Phase(np.zeros(n - 1, np.int64), np.arange(1, n), 1 / n, moves=moves)
 
 
 def _checked(phase: Phase, name: str, n: int) -> Phase:
-    """A user's phase, once it is known to make sense."""
+    """Validate a phase that a user's algorithm returned."""
 
     def refuse(fault: str) -> ScenarioError:
         return ScenarioError(f'algorithm "{name}" returned {fault}.', ("algorithm",))

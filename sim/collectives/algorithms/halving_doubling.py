@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from sim.collectives.group import Group
-from sim.collectives.schedule import Move, Phase, stretch
+from sim.collectives.phase import Move, Phase, slice_bounds
 from sim.fabric.arrays import Ints
 
 
@@ -21,7 +21,7 @@ def halving_doubling(op: str, group: Group) -> list[Phase] | None:
         return [_bruck_round(n, 1 << k) for k in range((n - 1).bit_length())]
     if op not in ("reduce_scatter", "all_gather"):
         return None
-    halvings, doublings = group.remembered(_rounds)
+    halvings, doublings = group.cached(_rounds)
     return halvings if op == "reduce_scatter" else doublings
 
 
@@ -33,7 +33,10 @@ def _rounds(group: Group) -> tuple[list[Phase], list[Phase]]:
 
 
 def _round(member: Ints, distance: int) -> tuple[Phase, Phase]:
-    """A round of halving, and its mirror. `member` is by corner of the cube."""
+    """A round of halving, and the round of doubling that reverses it.
+
+    `member` gives the member at each corner of the hypercube.
+    """
     n = len(member)
     paired = n % (2 * distance) == 0
     partner = member[np.arange(n) ^ distance] if paired else np.roll(member, -distance)
@@ -42,12 +45,11 @@ def _round(member: Ints, distance: int) -> tuple[Phase, Phase]:
         for i in range(n):
             first = (i ^ distance) % (2 * distance) if paired else i + distance
             for corner in range(first, n if paired else i + n, 2 * distance):
-                yield sources[i], targets[i], *stretch(member[corner % n], n)
+                yield sources[i], targets[i], *slice_bounds(member[corner % n], n)
 
     share = len(range(distance, n, 2 * distance)) / n
-    sources, targets = (
-        (member, partner) if paired else (partner, member)
-    )  # a swap is routed only once
+    # A swap is its own reverse. Listing it the same way lets both phases share one cached route.
+    sources, targets = (member, partner) if paired else (partner, member)
     return (
         Phase(member, partner, share, adds=True, moves=partial(moves, member, partner)),
         Phase(sources, targets, share, moves=partial(moves, partner, member)),
@@ -55,7 +57,10 @@ def _round(member: Ints, distance: int) -> tuple[Phase, Phase]:
 
 
 def _cube_order(group: Group) -> Ints:
-    """The member at each corner. A ring of four is a square once its last two chips swap."""
+    """The member at each corner of the hypercube.
+
+    On a ring of four chips the last two swap (a Gray code), so that partners are always neighbours.
+    """
     member = np.arange(group.size)
     for d, dimension in enumerate(group.fabric.domain.dimensions):
         if (dimension.wiring, dimension.size) != ("ring", 4):
@@ -69,14 +74,18 @@ def _cube_order(group: Group) -> Ints:
 
 
 def _bruck_round(n: int, distance: int) -> Phase:
-    """Pass on every block whose way to go has this bit set."""
+    """A round of Bruck's all-to-all: forward each block whose offset has the `distance` bit set."""
     here = np.arange(n)
-    ways = here[here & distance > 0]
+    offsets = here[here & distance > 0]
 
     def moves(_: int) -> Iterator[Move]:
         for origin in range(n):
-            for way in ways:
-                at = (origin + way % distance) % n
-                yield at, (at + distance) % n, *stretch(origin * n + (origin + way) % n, n * n)
+            for offset in offsets:
+                at = (origin + offset % distance) % n
+                yield (
+                    at,
+                    (at + distance) % n,
+                    *slice_bounds(origin * n + (origin + offset) % n, n * n),
+                )
 
-    return Phase(here, (here + distance) % n, len(ways) / n, moves=moves)
+    return Phase(here, (here + distance) % n, len(offsets) / n, moves=moves)

@@ -7,7 +7,7 @@ from itertools import permutations
 import numpy as np
 
 from sim.collectives.group import Group
-from sim.collectives.schedule import Move, Phase, Unfit, stretch
+from sim.collectives.phase import Move, Phase, Unsupported, slice_bounds
 
 
 def mesh(op: str, group: Group) -> list[Phase] | None:
@@ -21,7 +21,7 @@ def mesh(op: str, group: Group) -> list[Phase] | None:
 
     def moves(_: int) -> Iterator[Move]:
         for source, target in permutations(range(n), 2):
-            yield source, target, *stretch(target if adds else source, n)
+            yield source, target, *slice_bounds(target if adds else source, n)
 
     return [Phase(share=1 / n, adds=adds, moves=moves)]
 
@@ -36,7 +36,7 @@ def in_switch(op: str, group: Group) -> list[Phase] | None:
         or group.spanned != (varying[0] + 1,)
         or not dimensions[varying[0]].reduces
     ):
-        raise Unfit("the ranks are not one to a chip on one switch that has `reduces: true`")
+        raise Unsupported("the ranks are not one to a chip on one switch that has `reduces: true`")
     (scatter,), (gather,) = (mesh(half, group) or [] for half in ("reduce_scatter", "all_gather"))
     sums, copies = replace(scatter, in_switch="sums"), replace(gather, in_switch="copies")
     both = [sums, replace(copies, joins=True)]
@@ -44,6 +44,6 @@ def in_switch(op: str, group: Group) -> list[Phase] | None:
 
 
 def blocks_between(pairs: Iterable[tuple[int, int]], n: int) -> Iterator[Move]:
-    """The moves that take an all-to-all's blocks straight to where they belong."""
+    """The moves that take an all-to-all's blocks straight to their destinations."""
     for source, target in pairs:
-        yield source, target, *stretch(source * n + target, n * n)
+        yield source, target, *slice_bounds(source * n + target, n * n)

@@ -7,16 +7,16 @@ import numpy as np
 
 from sim.collectives.algorithms.mesh import blocks_between
 from sim.collectives.group import Group
-from sim.collectives.schedule import Move, Phase, stretch
+from sim.collectives.phase import Move, Phase, slice_bounds
 from sim.fabric.arrays import Floats, Ints
 
-Lane = tuple[float, float, Ints]
-"""The part of every slice that goes round one ring, and that ring's members in order."""
+Channel = tuple[float, float, Ints]
+"""One of several parallel rings: the start and end of its part of every slice, and its members."""
 
 
 @dataclass(frozen=True, eq=False)
 class Rings:
-    """Rings that run side by side. A hop that several of them make is listed once."""
+    """Parallel rings, as weighted hops. A hop that several of them make is listed once."""
 
     sources: Ints
     targets: Ints
@@ -24,7 +24,8 @@ class Rings:
     """The share of the buffer whose rings make each hop."""
     length: int
     """How many members each ring has."""
-    lanes: Callable[[], Iterable[Lane]]
+    channels: Callable[[], Iterable[Channel]]
+    """Lists the rings one by one, which only `execute` needs."""
 
 
 def ring(op: str, group: Group) -> list[Phase] | None:
@@ -40,11 +41,13 @@ def ring(op: str, group: Group) -> list[Phase] | None:
             return blocks_between(((i, (i + step + 1) % n) for i in range(n)), n)
 
         return [Phase(share=1 / n / (n - 1), steps=n - 1, moves=shifted)]
-    return round_rings(op, Rings(here, ahead, np.ones(n), n, lambda: [(0.0, 1.0, here)]))
+    return ring_phases(op, Rings(here, ahead, np.ones(n), n, lambda: [(0.0, 1.0, here)]))
 
 
-def round_rings(op: str, rings: Rings, partner: Ints | None = None) -> list[Phase] | None:
-    """Send data round rings. With `partner`, each member also stands for that one's slice."""
+def ring_phases(op: str, rings: Rings, partner: Ints | None = None) -> list[Phase] | None:
+    """The phases of an op on these rings. With `partner`, a member also carries its partner's
+    slice.
+    """
     n = rings.length
     if op == "broadcast":
         return [_chain(rings)]
@@ -54,22 +57,22 @@ def round_rings(op: str, rings: Rings, partner: Ints | None = None) -> list[Phas
     slices = n if partner is None else 2 * n
 
     def moves(step: int) -> Iterator[Move]:
-        for start, stop, order in rings.lanes():
+        for start, stop, order in rings.channels():
             owners = np.roll(order, step + adds)
             for source, target, owner in zip(order, np.roll(order, -1), owners, strict=True):
                 for index in (owner,) if partner is None else (owner, partner[owner]):
-                    yield source, target, *stretch(index, slices, start, stop)
+                    yield source, target, *slice_bounds(index, slices, start, stop)
 
     return [Phase(rings.sources, rings.targets, rings.weight / n, n - 1, adds, moves=moves)]
 
 
 def _chain(rings: Rings) -> Phase:
-    """Each ring's lane streams from the root to the member before it."""
+    """A pipelined broadcast: each channel's part streams from the root round its ring."""
     steps = rings.length - 1
     used = rings.targets != 0
 
     def moves(step: int) -> Iterator[Move]:
-        for start, stop, order in rings.lanes():
+        for start, stop, order in rings.channels():
             chain = np.roll(order, -int(np.argmin(order)))
             yield chain[step], chain[step + 1], start, stop
 

@@ -1,16 +1,19 @@
-"""The double binary tree: one for each half of the buffer. The leaves of one fork in the other."""
+"""The double binary tree: one tree for each half of the buffer.
+
+The leaves of one tree are the inner nodes of the other, which evens out the members' load.
+"""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from sim.collectives.group import Group
-from sim.collectives.schedule import Move, Phase
+from sim.collectives.phase import Move, Phase
 from sim.fabric.arrays import Ints, members
 
 
 def tree(op: str, group: Group) -> list[Phase] | None:
-    """Sums stream up both trees and copies stream down them, as one activity."""
+    """Sums stream up both trees and copies stream down them, all as one flow."""
     if op not in ("all_reduce", "broadcast"):
         return None
     n = group.size
@@ -19,7 +22,7 @@ def tree(op: str, group: Group) -> list[Phase] | None:
     children = np.concatenate([np.arange(n), second])
     parents = np.concatenate([parent, second[parent]])
     depths, half = np.tile(depth, 2), np.repeat([0.0, 0.5], n)
-    if op == "broadcast":  # the root hands the second half to the second tree's top
+    if op == "broadcast":  # member 0 first sends the second half to the second tree's root
         parents[n] = 0
         depths = np.where(children == 0, 0, depths + (half > 0))
     layers = [edges for level, edges in members(depths) if level > 0]
@@ -36,7 +39,7 @@ def tree(op: str, group: Group) -> list[Phase] | None:
 
 
 def _in_order_tree(n: int) -> tuple[Ints, Ints]:
-    """Each member's parent and depth. Member 0 is the top, and the odd members are leaves."""
+    """Each member's parent and depth. Member 0 is the root, and the odd members are leaves."""
     member = np.arange(n)
     bit = member & -member
     parent = (member ^ bit) | (bit << 1)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 Move = tuple[int, int, float, float]
-"""A source, a target, and the start and the end of the stretch of buffer that goes between them."""
+"""One transfer of data: its source, its target, and where in the buffer it starts and ends."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,28 +28,30 @@ class Phase:
     sources: ArrayLike | None = None
     targets: ArrayLike | None = None
     share: ArrayLike = 1.0
-    """The share of the buffer that a send carries in a mean step: one number, or one each."""
+    """The share of the buffer that a send carries in each step, on average: one, or one each."""
     steps: int = 1
     adds: bool = False
     """Whether a target adds what arrives to what it has, rather than replacing it."""
     joins: bool = False
-    """Whether it passes data on as the phase before delivers it, so that both are one activity."""
+    """Whether it forwards data as the phase before delivers it, so that both are one flow."""
     moves: Callable[[int], Iterable[Move]] | None = None
-    """The data in each step's sends. Only `execute` needs it."""
+    """Given a step, the parts of the buffer that its sends carry. Only `execute` needs it."""
     in_switch: Literal["sums", "copies"] | None = None
-    """What a switch does to these sends, so that a port receives or sends them only once."""
+    """Whether a switch sums these sends or multicasts them, so that a port carries one copy."""
 
     @cached_property
     def fingerprint(self) -> Hashable:
-        """The same for phases that load the links alike."""
+        """A cache key that is equal for phases with the same sends."""
         arrays = (x for x in (self.sources, self.targets, self.share) if x is not None)
         return self.steps, self.in_switch, *(hash(np.asarray(x).tobytes()) for x in arrays)
 
 
-class Unfit(Exception):
-    """An algorithm cannot serve a call. The message says why, to follow the word "because"."""
+class Unsupported(Exception):
+    """An algorithm cannot serve a call. The message gives the reason, to follow "because"."""
 
 
-def stretch(index: int, count: int, start: float = 0.0, stop: float = 1.0) -> tuple[float, float]:
-    """Slice `index` of `count`, or the part of it from `start` to `stop`."""
+def slice_bounds(
+    index: int, count: int, start: float = 0.0, stop: float = 1.0
+) -> tuple[float, float]:
+    """Where slice `index` of `count` starts and ends, or its part from `start` to `stop`."""
     return (index + start) / count, (index + stop) / count
