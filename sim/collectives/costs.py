@@ -17,8 +17,10 @@ from sim.spec.library import HOPS, Library, Protocol
 
 @dataclass(frozen=True, eq=False)
 class Flow:
-    """A routed phase of a call, or several that run as one. It needs its latency and its busiest
-    link.
+    """A phase of a call, routed: its load on each link, and its latency.
+
+    Phases that stream into each other are one flow. Alone, its transfer lasts as long as its
+    busiest link needs.
     """
 
     links: Ints
@@ -26,9 +28,7 @@ class Flow:
     load: Floats
     """The bytes on each link for each byte of the collective's size."""
     lead: float
-    """The bytes of its largest send for each byte of the size. Max-min sharing sets that one's
-    rate.
-    """
+    """The same for its largest send, whose rate is the one that max-min sharing sets."""
     latency_s: float
     efficiency: Mapping[str, float] = field(default_factory=dict)
     """The share of each kind of link's capacity that payload gets; 1 if it is missing."""
@@ -112,9 +112,7 @@ class CostModel:
         }
 
     def efficiency(self, algorithms: frozenset[tuple[str, str]]) -> dict[str, float]:
-        """By kind of link. Protocol losses arise at the endpoints, so trunks keep their full
-        rate.
-        """
+        """By kind of link. Protocol losses arise at the endpoints, so trunks have none."""
         found: dict[str, float] = {}
         for kind, algorithm in algorithms:
             if kind in HOPS:
@@ -149,9 +147,7 @@ class CostModel:
         return [LinearCost(self.launch(flows), 0.0, 0.0), *map(self._linear_cost, flows)]
 
     def flows(self, raw_flows: Sequence[RawFlow], down: Down = frozenset()) -> tuple[Flow, ...]:
-        """Add the overheads. If every flow is overlapped, an empty one in front carries the
-        launch.
-        """
+        """Add the overheads. If all flows are overlapped, an empty first one has the launch."""
         found: list[Flow] = []
         loads: dict[int, Loads] = {}
         upfront = self.launch(raw_flows) if raw_flows else 0.0

@@ -74,9 +74,7 @@ class Planner:
         endpoints: Ints,
         crowd: TrunkSharing = (),
     ) -> Choice:
-        """Pick the algorithm and the protocol. A `send` goes from the first endpoint to the
-        second.
-        """
+        """Pick the algorithm and the protocol. A `send` has two endpoints: source, target."""
         if op == "send":
             return self._choose_send(size_bytes, endpoints)
         names = self._names_in(algorithm)

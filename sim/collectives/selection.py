@@ -74,8 +74,8 @@ class Selector:
         except Unsupported as why:
             able = [name for name in (*ALGORITHMS, *COMPOSED) if self._serves(name, size)]
             raise ScenarioError(
-                f"{_as_written(algorithm)} cannot serve this {self.op} of {self.group.size:,} ranks, "
-                f"because {why}. These can: {', '.join(able)}.",
+                f"{_as_written(algorithm)} cannot serve this {self.op} of {self.group.size:,} "
+                f"ranks, because {why}. These can: {', '.join(able)}.",
                 ("algorithm",),
             ) from None
 
@@ -101,9 +101,7 @@ class Selector:
 
     @cached_property
     def _sample(self) -> "Selector | None":
-        """A selector for the first few domains of a large group, where options are cheap to
-        time.
-        """
+        """A selector for a large group's first few domains, on which options are cheap to time."""
         group, domains = self.group, self.group.cells[self.group.nic_level]
         if group.size < LARGE_GROUP or len(domains) < 4 * _SAMPLE_DOMAINS:
             return None
@@ -113,11 +111,10 @@ class Selector:
         )
 
     def _clearly_slower(self, name: str, size: float, to_beat: float) -> bool:
-        """Whether `auto` can skip a flat algorithm without routing it on the whole of a large
-        group.
+        """Whether `auto` can skip a flat algorithm without routing it on all of a large group.
 
-        It can if the algorithm takes over 1.5 times `to_beat` on the sample alone, or in its ring's
-        latency.
+        It can if the algorithm's time on the sample alone, or the latency of its ring on the whole
+        group, is over 1.5 times `to_beat`.
         """
         if (sample := self._sample) is None:
             return False
@@ -277,9 +274,7 @@ class Selector:
         return [tuple(part) for _, part in groupby(span, lambda level: level < nic)]
 
     def _from_list(self, names: tuple[str, ...], span: LevelRange) -> list[tuple[LevelRange, str]]:
-        """Pair a list of algorithms with the dimensions and the NICs. The chip's may be left
-        out.
-        """
+        """Pair a list's algorithms with the dimensions and the NICs, and optionally the chip."""
         nic = self.group.nic_level
         parts = [tuple(part) for _, part in groupby(span, lambda level: min(level, nic))]
         if span[0] == 0 and 0 < len(names) == len(parts) - 1:

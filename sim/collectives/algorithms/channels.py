@@ -66,9 +66,7 @@ class DomainRings:
 
     @cached_property
     def bounds(self) -> Floats:
-        """Where each ring's part of the buffer ends, in order of shift, relabelling and base
-        ring.
-        """
+        """Where each ring's part of the buffer ends, by shift, relabelling and base ring."""
         bounds: Floats = np.cumsum(np.tile(self.weights, self.labels.size))
         return bounds / float(bounds[-1])
 

@@ -45,9 +45,7 @@ def ring(op: str, group: Group) -> list[Phase] | None:
 
 
 def ring_phases(op: str, rings: Rings, partner: Ints | None = None) -> list[Phase] | None:
-    """The phases of an op on these rings. With `partner`, a member also carries its partner's
-    slice.
-    """
+    """An op's phases on these rings. A member also carries the slice of its `partner`."""
     n = rings.length
     if op == "broadcast":
         return [_chain(rings)]
