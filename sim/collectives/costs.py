@@ -36,6 +36,8 @@ class Flow:
     """Whether it lasts the longer of its latency and its transfer, rather than their sum."""
     blocked: bool = False
     """Whether some send has no path."""
+    approximations: Mapping[str, str] = field(default_factory=dict)
+    """The `detail` of each shortcut that was taken in planning it, by `name`."""
 
 
 class BusyTimes(NamedTuple):
@@ -159,7 +161,8 @@ class CostModel:
             links, load = loads[id(raw.blocks)]
             lead, shares = max(raw.largest_sends.values()), self.efficiency(raw.algorithms)
             blocked = bool(down) and bool(np.isin(list(down), links).any())
-            found.append(Flow(links, load, lead, hidden or latency, shares, hidden > 0, blocked))
+            flow = Flow(links, load, lead, hidden or latency, shares, hidden > 0, blocked)
+            found.append(replace(flow, approximations=raw.approximations))
         # Latency that nothing hides, such as the launch, goes on the first flow without overlap.
         for index, flow in enumerate(found):
             if not flow.overlapped:

@@ -6,13 +6,14 @@ hold it. Cells of unequal size shard the buffer differently, so there a shard en
 cell's does.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from sim.collectives.algorithms import phases
+from sim.collectives.algorithms.multi_ring import is_limited
 from sim.collectives.group import Group
 from sim.collectives.phase import Move, Phase, Unsupported
 from sim.fabric.arrays import Floats, Ints, kinds_of_run, members
@@ -29,6 +30,14 @@ _MOST_SHAPES = 64
 
 Scattered ranks can have thousands. Beyond this, cells of equal size all use the first one's phases.
 """
+_IGNORE_POSITIONS = ("ring", "mesh", "tree")
+"""The algorithms whose phases depend only on a group's size."""
+_SHORTCUTS = {
+    "shared_phases": f"A group's chips lie in their domains in more than {_MOST_SHAPES} ways, so "
+    "domains that hold equally many all use the rings or pairs that suit the first.",
+    "fewer_rings": "A domain is too large for all the parallel rings that would fill its links, so "
+    "collectives in it come out too slow.",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +47,8 @@ class Subgroups:
     members: Ints
     starts: Floats
     widths: Floats
+    mixed: bool = False
+    """Whether cells of different arrangements are among them, because of `_MOST_SHAPES`."""
 
     @cached_property
     def fingerprint(self) -> Hashable:
@@ -51,6 +62,7 @@ class LevelOp:
     algorithm: str
     op: str
     work: list[tuple[Subgroups, list[Phase]]]
+    approximations: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +122,8 @@ class Hierarchy:
                     "an all_to_all by levels needs as many ranks in each part as the next"
                 )
             whole = [
-                Subgroups(x.members, 0 * x.starts, np.ones(len(x.widths))) for x in subgroup_sets
+                replace(x, starts=0 * x.starts, widths=np.ones(len(x.widths)))
+                for x in subgroup_sets
             ]
             return [self._level_op(name, op, whole)], []
         if not last:
@@ -144,7 +157,14 @@ class Hierarchy:
                 return self.group  # with all that it has cached
             return Group(self.group.fabric, self.group.endpoints[rows[0, 0]])
 
-        return LevelOp(name, op, [(x, phases(name, op, first_group(x))) for x in subgroup_sets])
+        groups = [first_group(x) for x in subgroup_sets]
+        work = [(x, phases(name, op, y)) for x, y in zip(subgroup_sets, groups, strict=True)]
+        taken = {
+            "shared_phases": name not in _IGNORE_POSITIONS and any(x.mixed for x in subgroup_sets),
+            "fewer_rings": name in ("multi_ring", "kangaring")
+            and any(group.cached(is_limited) for group in groups),
+        }
+        return LevelOp(name, op, work, {key: _SHORTCUTS[key] for key in taken if taken[key]})
 
     def _direct_sends(
         self, name: str, sources: Ints, targets: Ints, starts: Floats, widths: Floats
@@ -183,7 +203,7 @@ class Hierarchy:
         group = self.group
         first = np.searchsorted(group.cells[low], group.cells[high])
         count = np.diff(first, append=len(below.kind))
-        kind = kinds_of_run(below.kind, first)
+        kind = placed = kinds_of_run(below.kind, first)
         if low < group.nic_level:  # an algorithm may depend on where in a domain its members lie
             inside = group.endpoints[group.order[group.cells[low]]]
             inside = inside % group.strides[min(high, group.nic_level)] // group.strides[low]
@@ -202,7 +222,8 @@ class Hierarchy:
             )
             rows = below.holders[below.offset[children][:, None, :] + place[which].T]
             if n > 1:
-                subgroup_sets.append(Subgroups(rows, starts, widths))
+                mixed = bool(np.ptp(placed[cells]))
+                subgroup_sets.append(Subgroups(rows, starts, widths, mixed))
             split = starts[:, None] + widths[:, None] * np.arange(n) / n
             shardings.append((split.ravel(), np.repeat(widths / n, n)))
             offset[cells] = filled + np.arange(len(cells)) * rows[0].size

@@ -1,7 +1,7 @@
 """Routes phases onto the fabric: the load on each link, and the hops that add latency."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,12 @@ from sim.fabric.topology import Fabric
 from sim.spec.library import HOPS
 
 LARGE_GROUP = 1 << 16
-"""From this many ranks up, planning saves time and memory as docs/collectives.md describes."""
+"""From this many ranks up, phases are merged and `auto` skips clearly slower algorithms."""
+
+_MERGED = {
+    "merged_phases": f"In groups of {LARGE_GROUP:,} ranks or more, consecutive phases with the "
+    "same bottleneck run as one flow, which matters only on links that are shared or slowed."
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +45,7 @@ class RawFlow:
     """How many messages a rank of a ring or a mesh sends through its NIC, one after another."""
     algorithms: frozenset[tuple[str, str]]
     """(kind of link, algorithm) for each kind of link that it uses."""
+    approximations: Mapping[str, str] = field(default_factory=dict)
 
 
 def merged(parts: Sequence[RawFlow]) -> RawFlow:
@@ -54,6 +60,7 @@ def merged(parts: Sequence[RawFlow]) -> RawFlow:
         sum(part.laps for part in parts),
         sum(part.messages for part in parts),
         frozenset().union(*(part.algorithms for part in parts)),
+        {name: detail for part in parts for name, detail in part.approximations.items()},
     )
 
 
@@ -96,27 +103,31 @@ class PhaseRouter:
     def raw_flows(self, level_op: LevelOp, streamed: bool) -> list[RawFlow]:
         """A level op's flows, in order. The n-th phases of all its subgroups run at once.
 
-        With `streamed`, the library overlaps an algorithm's phases, so they are all one flow.
+        Consecutive phases are one flow if they make the same sends, if one `joins` the other, or if
+        the library is `streamed`.
         """
         found: list[list[RawFlow]] = []
         for index in range(max((len(phases) for _, phases in level_op.work), default=0)):
             now = [(x, phases[index]) for x, phases in level_op.work if index < len(phases)]
             raw = _concurrent([self._phase(level_op.algorithm, *each) for each in now])
             joins = streamed or any(phase.joins for _, phase in now)
-            if found and (joins or self._can_merge(found[-1][-1], raw)):
+            if level_op.approximations:
+                raw = replace(raw, approximations=level_op.approximations)
+            before = found[-1][-1] if found else None
+            if before and (joins or before.largest_sends.keys() == raw.largest_sends.keys()):
                 found[-1].append(raw)
+            elif before and self._can_merge(before, raw):
+                found[-1].append(replace(raw, approximations={**raw.approximations, **_MERGED}))
             else:
                 found.append([raw])
         return [merged(parts) for parts in found]
 
     def _can_merge(self, before: RawFlow, after: RawFlow) -> bool:
-        """Whether two phases in a row may be one flow, which alone takes as long as both.
+        """Whether two phases with different sends may be one flow, to save memory in a large group.
 
-        They may if they make the same sends. In a large group it is enough that they have the same
-        bottleneck, since each flow costs the engine an array over all the group's links.
+        Each flow costs the engine an array over all the group's links. With the same bottleneck,
+        the merged flow takes as long as both phases when it runs alone.
         """
-        if before.largest_sends.keys() == after.largest_sends.keys():
-            return True
         large = self.group.size >= LARGE_GROUP
         return large and self._bottleneck(before) is self._bottleneck(after)
 

@@ -1,10 +1,13 @@
-"""The shortcuts for large groups must give what routing every send gives."""
+"""The shortcuts for large groups give what routing every send gives, or are reported."""
+
+from itertools import combinations
 
 import numpy as np
 import pytest
-from collectives.benches import NIC, PORTED, everyone, planner_of, torus
+from collectives.benches import CHIP, NIC, PORTED, dimension, everyone, plan, planner_of, torus
 
 from sim.collectives import loads, selection
+from sim.collectives.algorithms import channels
 from sim.fabric.routing import repeats
 
 TIERS = [
@@ -19,6 +22,10 @@ ALGORITHMS = [
     {"on_chip": "mesh", "x": "mesh", "nic": "mesh", "site": "ring"},
     {"nic": "tree"},
 ]
+
+
+def shortcuts(flows):
+    return {name for flow in flows for name in flow.approximations}
 
 
 def planned(seed, algorithm, op="all_reduce"):
@@ -62,4 +69,29 @@ def test_a_large_group_has_fewer_flows_and_the_same_time(monkeypatch, seed, algo
     _, large_choice, fewer = planned(seed, algorithm)
     assert large_choice == choice
     assert len(fewer) <= len(flows)
+    assert not shortcuts(flows)
+    assert shortcuts(fewer) == ({"merged_phases"} if len(fewer) < len(flows) else set())
     assert planner.terms(fewer, 1e8)[:3] == pytest.approx(planner.terms(flows, 1e8)[:3], rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("domains", "inside", "expected"),
+    [(64, "multi_ring", set()), (65, "multi_ring", {"shared_phases"}), (65, "ring", set())],
+)
+def test_too_many_arrangements_of_a_domain_are_reported(domains, inside, expected):
+    pairs = list(combinations(range(16), 2))[:domains]
+    endpoints = [16 * domain + chip for domain, pair in enumerate(pairs) for chip in pair]
+    cluster = torus(4, 4) | {"chips": 16 * domains, "nic": NIC}
+    _, flows, _ = plan(cluster, "all_reduce", 1e8, {"scale_up": inside, "nic": "ring"}, endpoints)
+    assert shortcuts(flows) == expected
+
+
+@pytest.mark.parametrize(("cycles", "expected"), [(10, set()), (9, {"fewer_rings"})])
+def test_a_mesh_that_gets_too_few_rings_is_reported(monkeypatch, cycles, expected):
+    # Ten cycles fill a full mesh of 11 chips: each link then carries 2/11 of the buffer.
+    monkeypatch.setattr(channels, "_MOST_HOPS", 11 * cycles)
+    monkeypatch.setattr(channels, "_grid", channels._grid.__wrapped__)
+    cluster = {"chip": CHIP, "chips": 11, "scale_up": [dimension("m", "full_mesh", 11)]}
+    _, flows, terms = plan(cluster, "all_reduce", 1e9, "multi_ring")
+    assert shortcuts(flows) == expected
+    assert terms.transfer_s == pytest.approx(2 / 11 * 1e9 / 100e9 * 10 / cycles)

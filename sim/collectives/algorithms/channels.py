@@ -44,6 +44,8 @@ class DomainRings:
     """Each base ring's share of the buffer."""
     labels: Ints
     """The relabellings. Each row gives the chip at every point of the grid."""
+    limited: bool = False
+    """Whether `_MOST_HOPS` left some relabellings out."""
 
     @cached_property
     def points(self) -> Ints:
@@ -100,7 +102,9 @@ def _grid(axes: tuple[tuple[Dimension, tuple[int, ...]], ...]) -> DomainRings:
     """The rings of a grid. Each axis is a dimension, with the coordinates that are used on it."""
     shape = tuple(len(places) for _, places in axes)
     most = max(1, _MOST_HOPS // math.prod(shape))
-    cycles, capacity = zip(*(_cycles(x, places, most) for x, places in axes), strict=True)
+    # One cycle more than can be used shows whether the limit leaves any out.
+    cycles, capacity = zip(*(_cycles(x, places, most + 1) for x, places in axes), strict=True)
+    relabellings = math.lcm(*map(len, cycles))
     by_speed = sorted(range(len(axes)), key=lambda axis: -capacity[axis])
     base_rings = np.array(
         [_grid_cycle(shape, [a, *(b for b in by_speed if b != a)]) for a in by_speed]
@@ -112,9 +116,11 @@ def _grid(axes: tuple[tuple[Dimension, tuple[int, ...]], ...]) -> DomainRings:
         base_rings, weights = np.concatenate([base_rings, -base_rings]), np.tile(weights, 2)
     labels = [
         np.arange(math.prod(shape)).reshape(shape)[np.ix_(*(c[i % len(c)] for c in cycles))].ravel()
-        for i in range(min(most, math.lcm(*map(len, cycles))))
+        for i in range(min(most, relabellings))
     ]
-    return DomainRings(shape, base_rings, weights / weights.sum(), np.array(labels))
+    return DomainRings(
+        shape, base_rings, weights / weights.sum(), np.array(labels), relabellings > most
+    )
 
 
 def _grid_cycle(shape: tuple[int, ...], axes: list[int]) -> Ints:

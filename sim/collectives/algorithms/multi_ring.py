@@ -58,6 +58,14 @@ def kangaring(op: str, group: Group) -> list[Phase] | None:
     return [in_pairs(whole=adds), *(replace(phase, joins=True) for phase in later)]
 
 
+def is_limited(group: Group) -> bool:
+    """Whether some domain of the group is too large to get all the rings that would fill it."""
+    chip_starts = group.cells[1]
+    bases = np.searchsorted(chip_starts, group.cells[group.nic_level])
+    _, domain_rings = _rings_by_domain(group, group.order[chip_starts], bases)
+    return any(rings.limited for rings in domain_rings)
+
+
 def parallel_rings(group: Group) -> Rings:
     """Rings that visit each domain in turn, and all the ranks of each chip on the way."""
     order, chip_starts = group.order, group.cells[1]
