@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from time import gmtime, strftime
 
 CLUSTER = "cluster: {system: trn2, chips: 524288}\n"
 JOB = "jobs: [{name: a, kind: fixed, runtime: 1 h}]\n"
@@ -44,6 +45,26 @@ def job_log(count: int) -> dict[str, str]:
     return {"s.yaml": CLUSTER + "campaign: {job_log: log.csv}", "log.csv": log}
 
 
+def sacct_log(count: int) -> dict[str, str]:
+    """A year of jobs, with run times of up to a day."""
+
+    def row(i: int) -> str:
+        submit, seconds = 1_800_000_000 + 31 * i, 1 + i * 7919 % 86_399
+        times = [strftime("%Y-%m-%dT%H:%M:%S", gmtime(submit + x)) for x in (0, 60, 60 + seconds)]
+        elapsed = strftime("%H:%M:%S", gmtime(seconds))
+        return f"{i}|user{i % 500}|{'|'.join(times)}|{elapsed}|{1 + i % 64}|1-00:00:00\n"
+
+    log = "JobID|User|Submit|Start|End|Elapsed|NNodes|Timelimit\n" + "".join(map(row, range(count)))
+    return {"s.yaml": CLUSTER + "campaign: {job_log: log.txt}", "log.txt": log}
+
+
+def swf_log(count: int) -> dict[str, str]:
+    log = lines(
+        "; Version: 2.2\n", "{0} {0} 5 3600 16 -1 -1 16 7200 -1 1 3" + " -1" * 6 + "\n", count
+    )
+    return {"s.yaml": CLUSTER + "campaign: {job_log: log.swf}", "log.swf": log}
+
+
 def fault_log(count: int) -> dict[str, str]:
     log = lines("node,start,end\n", "7,{0}0,{0}5\n", count)
     return {"s.yaml": CLUSTER + JOB + "campaign: {failures: {log: log.csv}}", "log.csv": log}
@@ -68,6 +89,8 @@ INPUTS = {
     },
     "a placement of 524,288 chips": lambda: placement(524_288),
     "a job log of 1,000,000 rows": lambda: job_log(1_000_000),
+    "a job log of 1,000,000 rows, sacct": lambda: sacct_log(1_000_000),
+    "a job log of 1,000,000 rows, SWF": lambda: swf_log(1_000_000),
     "a fault log of 200,000 rows": lambda: fault_log(200_000),
     "100,000 jobs, all wrong": lambda: fixed_jobs(100_000, chips="many"),
     "past: 300,000 jobs": lambda: fixed_jobs(300_000),

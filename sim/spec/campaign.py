@@ -54,6 +54,9 @@ ArrivalRate = Annotated[
     PlainSerializer(_text("/s")),
 ]
 Weight = Annotated[Number, Field(gt=0)]
+JobLogColumn = Literal[
+    "submit", "start", "end", "runtime", "chips", "nodes", "name", "user", "limit", "priority"
+]
 
 
 class Checkpoint(Spec):
@@ -151,6 +154,8 @@ class LoggedJobs(Spec):
 
     read_from: tuple[str, str | None]
     """The `path` and `size_from` that gave these rows."""
+    read_with: dict[str, str] = Field(default_factory=dict)
+    """The `columns` that gave these rows."""
     in_nodes: bool
     """Whether a unit of size is a node, or else a chip."""
     name: tuple[str, ...]
@@ -163,7 +168,7 @@ class LoggedJobs(Spec):
     skipped: dict[str, tuple[int, ...]] = Field(default_factory=dict)
     """The lines that do not run, by cause."""
     steps: int = 0
-    """How many rows are not jobs, but steps of one."""
+    """How many rows are only part of a job: steps, components or partial runs."""
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
@@ -177,6 +182,8 @@ class JobLog(Spec):
     """More jobs, all of kind `fixed`, from an SWF, sacct or CSV file."""
 
     path: str
+    columns: dict[JobLogColumn, str] = Field(default_factory=dict)
+    """The file's own header for any of our columns, such as `{submit: creation_time}`."""
     size_from: str | None = None
     """The column that gives a job's size."""
     chips_per_unit: Weight | None = None

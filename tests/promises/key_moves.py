@@ -397,6 +397,7 @@ LOG = WEEKS | {"jobs": []}
 READ = {"campaign.job_log": "jobs.csv"}
 moves(LOG, "campaign.job_log", READ, path="other.csv", size_from="gpus", chips_per_unit=2)
 moves(LOG, "campaign.job_log", READ, checkpoint={"interval": "1 h"}, recovery={"detect": "1 min"})
+moves(LOG, "campaign.job_log", READ, columns={"chips": "gpus"})
 ARRIVING = {"campaign.arrivals": {"rate": "1/h", "mix": {"a": 1, "b": 1}, "count": 6}}
 PAIR = {"cluster": CLUSTER, "jobs": [fixed("a"), fixed("b", runtime="1 h")], "campaign": {}}
 moves(PAIR, "campaign.arrivals", ARRIVING, rate="2/h", mix={"a": 100}, count=3, length_spread=1)

@@ -1,20 +1,17 @@
 """Text files as editors and spreadsheets save them."""
 
-import codecs
+import math
 import os
 import stat
 from pathlib import Path
+
+from charset_normalizer import from_bytes
 
 from sim.spec.errors import ScenarioError
 
 MAX_FILE_BYTES = 256 << 20
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
 _TIDY = {"\r\n": "\n", "\r": "\n"}
 _TIDY |= dict.fromkeys("\u00a0\u2007\u2009\u202f", " ") | dict.fromkeys(
     "\ufeff\u200b\u2060\x1a", ""
@@ -50,7 +47,9 @@ def read_text(path: str | Path, limit: int = MAX_FILE_BYTES) -> str:
 
     It may be UTF-8, UTF-16 or UTF-32, with or without a byte-order mark, or Windows-1252.
     """
-    text = _decode(read_bytes(path, limit))
+    # The library's own ranking is made for prose. It takes UTF-8 with a few symbols for cp1252.
+    matches = from_bytes(read_bytes(path, limit), cp_isolation=_ENCODINGS, threshold=math.inf)
+    text = min(map(str, matches), key=_strangeness, default=None)
     if text is None or "\0" in text:
         raise ScenarioError(
             f"{path} is not a text file, or is cut off. If it is compressed, unpack it; "
@@ -61,13 +60,8 @@ def read_text(path: str | Path, limit: int = MAX_FILE_BYTES) -> str:
     return text
 
 
-def _decode(data: bytes) -> str | None:
-    encodings = [encoding for mark, encoding in _MARKS if data.startswith(mark)][:1]
-    if not encodings and b"\0" in data[:2]:
-        encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
-    for encoding in encodings or ["utf-8", "cp1252"]:
-        try:
-            return data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-    return None
+def _strangeness(text: str) -> int:
+    """How many characters are NUL or not ASCII. Every format that is read is mostly ASCII."""
+    return text.count("\0") + (
+        0 if text.isascii() else len(text) - len(text.encode("ascii", "ignore"))
+    )

@@ -1,14 +1,20 @@
 """_FaultKeys logs: the JSON of the InfiniteHBD trace, and plain CSV."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from sim.inputs.files.delimited import BadCell, Table, TableRow, read_table
+import numpy as np
+import pandas as pd
+
+from sim.inputs.files.delimited import listed, read_table
 from sim.inputs.files.documents import read_document
+from sim.inputs.files.table import TEXT, BadCell, Table, TableRow
 from sim.inputs.files.text import read_text
 from sim.inputs.files.tree import place_of
-from sim.inputs.logs.common import MAX_SECONDS, Skipped, check_times, moment
+from sim.inputs.logs.columns import MAX_SECONDS, LogColumns
+from sim.inputs.logs.skipped import SkippedRows
 from sim.spec.errors import ScenarioError
 from sim.spec.names import plain, quote
 
@@ -30,13 +36,13 @@ _COLUMNS = {
 _BEGINS = {"faultstart": True, "start": True, "down": True}
 _BEGINS |= {"faultend": False, "end": False, "up": False}
 _A_DATE_S = 20 * 365 * 86400
-"""A log whose first fault is later than this has dates, and its time 0 is that fault."""
+"""If the first fault is later than this, times count from 1970, and are shifted to start at 0."""
 
 _FaultKeys = dict[str, Any]
 """The keys of a `LoggedFault`."""
 
 
-class _Edge(NamedTuple):
+class _FaultEvent(NamedTuple):
     """The start or the end of a fault."""
 
     time_s: float
@@ -50,7 +56,7 @@ def resolve_fault_log(value: dict[str, Any]) -> dict[str, Any]:
     path, rows = value["log"], value.get("rows")
     if isinstance(rows, dict) and rows.get("read_from") == path:
         return value
-    skipped = Skipped(path)
+    skipped = SkippedRows(path)
     if path.lower().endswith(".json") or read_text(path).lstrip().startswith(("[", "{")):
         faults = _from_json(path, skipped)
     else:
@@ -64,14 +70,14 @@ def resolve_fault_log(value: dict[str, Any]) -> dict[str, Any]:
     return value | {"rows": {"read_from": path, "faults": faults, "skipped": skipped.lines}}
 
 
-def _from_json(path: str, skipped: Skipped) -> list[_FaultKeys]:
+def _from_json(path: str, skipped: SkippedRows) -> list[_FaultKeys]:
     events = read_document(path)
     if not isinstance(events, list):
         raise ScenarioError(
             f"{path} holds {quote(events)}, but a fault log is a list of events that each have "
             "node_id, event_time and event_type."
         )
-    rows, details = [], []
+    rows, lines, details = [], [], []
     for index, event in enumerate(events):
         place = place_of(events, index)
         keys = {plain(str(key)): x for key, x in event.items()} if isinstance(event, dict) else {}
@@ -86,83 +92,89 @@ def _from_json(path: str, skipped: Skipped) -> list[_FaultKeys]:
         texts = {
             key: str(x).strip() for key, x in cells.items() if isinstance(x, str | int | float)
         }
-        rows.append(TableRow(place.line if place and place.line else index + 1, texts))
+        rows.append(texts)
+        lines.append(place.line if place and place.line else index + 1)
         details.append(str(levels.get("desc", "")))
     headers = {"node": "node_id", "event_time": "event_time", "event_type": "event_type"}
-    return _from_events(Table(path, ",", headers, {}, [], rows), details, skipped)
+    frame = pd.DataFrame(rows, lines, [*headers, "cause"], dtype=TEXT).fillna("")
+    return _from_events(LogColumns(Table(path, ",", headers, {}, [], frame), skipped), details)
 
 
-def _from_table(table: Table, skipped: Skipped) -> list[_FaultKeys]:
+def _from_table(table: Table, skipped: SkippedRows) -> list[_FaultKeys]:
     found = table.headers
     if not (found.keys() & {*_PARTS, "component"} and found.keys() & {"start", "event_time"}):
-        has = ", ".join(map(quote, [*found.values(), *table.others][:20]))
         raise ScenarioError(
-            f"{table.path} has the columns {has}. A fault log needs `node` (or `chip` or `nic`) "
-            "and `start`, and usually `end` or `duration`."
+            f"{table.path} has the columns {listed([*found.values(), *table.others])}. A fault log "
+            "needs `node` (or `chip` or `nic`) and `start`, and usually `end` or `duration`."
         )
-    table.rows = skipped.without_totals(table)
-    check_times(table, ("start", "end", "event_time"), ("duration",))
+    log = LogColumns(table, skipped)
+    log.check_times(("start", "end", "event_time"), ("duration",))
     if "event_type" in found or "start" not in found:
-        return _from_events(table, [""] * len(table.rows), skipped)
+        return _from_events(log, [""] * len(log.lines))
     if table.others and not found.keys() & {"end", "duration"}:
         raise ScenarioError(
             f"{table.path} has neither `end` nor `duration`, so each fault would last for ever. "
-            f"Rename the column that says ({', '.join(map(quote, table.others[:8]))}), or add an "
-            "empty `end`."
+            f"Rename the column that says ({listed(table.others)}), or add an empty `end`."
         )
+    start_s = log.moments("start")
+    log.refuse(np.isnan(start_s), "start", "a date or a time")
+    end_s, lasts = log.moments("end"), log.durations("duration")
+    end_s = np.where(np.isnan(end_s), start_s + np.minimum(lasts, MAX_SECONDS), end_s)
+    backwards = log.kept & (end_s < start_s)
+    skipped.add(log.lines[backwards].tolist(), "the fault ends before it starts")
+    log.kept &= ~backwards
+    starts, ends = start_s.tolist(), end_s.tolist()
+    return [
+        fault | {"start_s": starts[at]} | ({} if math.isnan(ends[at]) else {"end_s": ends[at]})
+        for at, fault in _faults(log)
+    ]
+
+
+def _from_events(log: LogColumns, details: list[str]) -> list[_FaultKeys]:
+    """A log with one row for each start and one for each end. A bare `event_time` is in days."""
+    column, unit = ("event_time", "d") if "event_time" in log.table.headers else ("start", "s")
+    begins = log.read("event_type", lambda row, key: _BEGINS.get(plain(row.cells[key][:30])))
+    log.refuse(np.isnan(begins), "event_type", "fault_start or fault_end")
+    time_s = log.moments(column, unit)
+    log.refuse(np.isnan(time_s), column, "a date or a time")
+    events = [
+        _FaultEvent(float(time_s[at]), bool(begins[at]), fault, details[at])
+        for at, fault in _faults(log)
+    ]
+    return _paired(sorted(events, key=lambda x: (x.time_s, not x.begins)), log.skipped)
+
+
+def _faults(log: LogColumns) -> Iterator[tuple[int, _FaultKeys]]:
+    """The index of each row that is kept, and its fault without the times."""
+    for at, row in enumerate(log.table.rows):
+        if log.kept[at]:
+            try:
+                yield at, _fault(log.table, row)
+            except BadCell as error:
+                log.skipped.add_unreadable([row.line], error)
+
+
+def _paired(events: Iterable[_FaultEvent], skipped: SkippedRows) -> list[_FaultKeys]:
+    """An end closes its component's oldest open fault, preferring one with the same cause."""
     faults = []
-    for row in table.rows:
-        with skipped.reading(row.line):
-            fault, start_s = _fault(table, row), moment(table, row, "start")
-            if start_s is None:
-                raise table.bad(row, "start", "a date or a time")
-            end_s, lasts = moment(table, row, "end"), table.quantity(row, "duration", "time", "s")
-            if end_s is None and lasts is not None:
-                end_s = start_s + min(lasts, MAX_SECONDS)
-            if end_s is not None and end_s < start_s:
-                raise BadCell(f"{table.path}:{row.line}: the fault ends before it starts.")
-            faults.append(
-                fault | {"start_s": start_s} | ({} if end_s is None else {"end_s": end_s})
-            )
-    return faults
-
-
-def _from_events(table: Table, details: list[str], skipped: Skipped) -> list[_FaultKeys]:
-    """A row for each start and each end. A bare `event_time` is in days."""
-    column, unit = ("event_time", "d") if "event_time" in table.headers else ("start", "s")
-    edges = []
-    for row, detail in zip(table.rows, details, strict=True):
-        with skipped.reading(row.line):
-            begins = _BEGINS.get(plain((table.text(row, "event_type") or "")[:30]))
-            if begins is None:
-                raise table.bad(row, "event_type", "fault_start or fault_end")
-            if (time_s := moment(table, row, column, unit)) is None:
-                raise table.bad(row, column, "a date or a time")
-            edges.append(_Edge(time_s, begins, _fault(table, row), detail))
-    return _paired(sorted(edges, key=lambda edge: (edge.time_s, not edge.begins)), skipped)
-
-
-def _paired(edges: Iterable[_Edge], skipped: Skipped) -> list[_FaultKeys]:
-    """An end closes the oldest open fault of its part, and of its own kind if there is one."""
-    faults = []
-    open_faults: dict[tuple[str, str], list[_Edge]] = defaultdict(list)
-    for edge in edges:
-        begun = open_faults[edge.fault["component"], edge.fault["target"]]
-        if edge.begins:
-            edge.fault["start_s"] = edge.time_s
-            faults.append(edge.fault)
-            begun.append(edge)
+    open_faults: dict[tuple[str, str], list[_FaultEvent]] = defaultdict(list)
+    for event in events:
+        begun = open_faults[event.fault["component"], event.fault["target"]]
+        if event.begins:
+            event.fault["start_s"] = event.time_s
+            faults.append(event.fault)
+            begun.append(event)
         elif begun:
-            kind = edge.fault["cause"], edge.detail
+            kind = event.fault["cause"], event.detail
             alike = (i for i, x in enumerate(begun[:100]) if (x.fault["cause"], x.detail) == kind)
-            begun.pop(next(alike, 0)).fault["end_s"] = edge.time_s
+            begun.pop(next(alike, 0)).fault["end_s"] = event.time_s
         else:
-            skipped.add(edge.fault["line"], "the end of a fault that has not started")
+            skipped.add([event.fault["line"]], "the end of a fault that has not started")
     return faults
 
 
 def _fault(table: Table, row: TableRow) -> _FaultKeys:
-    """A row's keys, but for its times. If it names a node, it is about the whole node."""
+    """A row's fault, without its times. A row that names both a node and a chip means the node."""
     part, target = _part(table, row)
     if target.removesuffix(".0").isdecimal():
         target = target.removesuffix(".0")
@@ -177,7 +189,7 @@ def _fault(table: Table, row: TableRow) -> _FaultKeys:
 
 
 def _part(table: Table, row: TableRow) -> tuple[str, str]:
-    """What failed, and which: from a column of its own, or else from `component`."""
+    """The kind of component and its name: from a `node`, `chip` or `nic` column, or `component`."""
     if columns := [part for part in _PARTS if part in table.headers]:
         part = next((part for part in columns if table.text(row, part)), None)
         if part is None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sim.collectives.ops import bus_factor
-from sim.inputs.files.delimited import Table, TableRow, read_table
+from sim.inputs.files.delimited import read_table
+from sim.inputs.files.table import Table, TableRow
 from sim.inputs.files.text import read_text
 from sim.inputs.measurements.collective_logs import (
     BenchmarkLog,

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from sim.inputs.files.delimited import Table, TableRow, read_table
+from sim.inputs.files.delimited import read_table
+from sim.inputs.files.table import Table, TableRow
 from sim.inputs.measurements.step_runs import MAX_RUNS
 from sim.inputs.scenarios.loading import load
 from sim.spec.errors import ScenarioError

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sim.inputs.files.delimited import Table, TableRow, read_table
+from sim.inputs.files.delimited import read_table
+from sim.inputs.files.table import Table, TableRow
 from sim.inputs.scenarios.loading import load
 from sim.spec.errors import ScenarioError
 from sim.spec.names import quote

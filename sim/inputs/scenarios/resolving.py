@@ -8,7 +8,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sim.inputs.files.dates import read_moment
 from sim.inputs.files.documents import read_document
 from sim.inputs.files.tree import STARTS_FROM, Map, Place, Seq, has, merge, place_of, spelt_out
 from sim.inputs.scenarios import catalog
@@ -286,6 +285,8 @@ def _reference(kind: str, value: Any) -> str:
 
 
 def _date(value: Any, place: Place | None) -> str:
+    from sim.inputs.files.dates import read_moment
+
     try:
         moment = read_moment(str(value))
     except ValueError as error:

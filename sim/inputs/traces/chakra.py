@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import itertools
 import json
 import math
 import re
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
+from google.protobuf.proto import parse_length_prefixed
 
 from sim.inputs.files.text import read_bytes
 from sim.spec.errors import ScenarioError
@@ -131,28 +133,25 @@ def _messages(path: Path) -> Iterator[Any]:
     )
     if re.match(rb'\s*[{\[]\s*["{]', data[:64]) and data.rstrip().endswith((b"}", b"]")):
         raise ScenarioError(foreign)
-    at = count = 0
-    while at < len(data):
-        start, size = at, 0
-        for shift, byte in enumerate(data[start : start + 10]):
-            size, at = size | (byte & 0x7F) << 7 * shift, at + 1
-            if byte < 0x80:
-                break
-        if data[at - 1] >= 0x80 or at + size > len(data):
-            where = f"after {count - 1:,} whole nodes" if count else "inside its header"
-            raise ScenarioError(
-                f"{path} is cut off {where}, at byte {len(data):,}. Copy or record it again."
-            )
+    stream = io.BytesIO(data)
+    for count in itertools.count():
+        start = stream.tell()
         try:
-            message = message_type("Node" if count else "Metadata").FromString(data[at : at + size])
-        except DecodeError:
+            message = parse_length_prefixed(message_type("Node" if count else "Metadata"), stream)
+        except (DecodeError, ValueError, OverflowError):
+            if stream.tell() == len(data):
+                where = f"after {count - 1:,} whole nodes" if count else "inside its header"
+                raise ScenarioError(
+                    f"{path} is cut off {where}, at byte {len(data):,}. Copy or record it again."
+                ) from None
             damaged = f"{path} is damaged at byte {start:,}. Copy or record it again."
             raise ScenarioError(damaged if count else foreign) from None
+        if message is None:
+            return
+        if count > 1 and data[start] == 0:
+            raise ScenarioError(f"{path} is blank from byte {start:,}, so it was cut off.")
         if count:
-            if not size and count > 1:
-                raise ScenarioError(f"{path} is blank from byte {start:,}, so it was cut off.")
             yield message
-        at, count = at + size, count + 1
 
 
 def _unpacked(path: Path) -> bytes:

@@ -4,7 +4,8 @@ import pytest
 
 from sim import ScenarioError
 from sim.inputs.files.dates import read_clock, read_moment
-from sim.inputs.files.delimited import BadCell, read_table
+from sim.inputs.files.delimited import read_table
+from sim.inputs.files.table import BadCell
 from sim.inputs.files.text import read_text
 
 COLUMNS = {"name": ["job"], "runtime": ["elapsed"], "chips": [], "submit": ["submit_time"]}
@@ -63,7 +64,6 @@ def test_a_table_as_people_save_it(tmp_path, content):
         ("name,runtime,submit\n\na,1,01/02/2027\n", r"log.csv:3: .*day or the month"),
         ("name,chips\na,1\n", r"log.csv:1: .*runtime or elapsed"),
         ("name,runtime,Run_Time\n", "both give runtime"),
-        ('name,runtime\n"a,1\nb,2\n', "log.csv:2: .*never closed"),
         ("", "the header has nothing"),
         (b"PK\x03\x04\x00\x00\xff", "not a text file"),
     ],
@@ -74,7 +74,7 @@ def test_an_ambiguous_or_broken_file_is_refused_whole(tmp_path, content, said):
     assert not isinstance(caught.value, BadCell)
 
 
-@pytest.mark.parametrize("row", ["a,soon,1", "a,1,2.5", "a,1,5,8", "a,1e999,1"])
+@pytest.mark.parametrize("row", ["a,soon,1", "a,1,2.5", "a,1,5,8", "a,1e999,1", '"a,1,1'])
 def test_a_bad_cell_names_its_line(tmp_path, row):
     with pytest.raises(BadCell, match=r"log.csv:3: "):
         read(tmp_path, f"name,runtime,chips\nb,1,1\n{row}\n")
@@ -95,6 +95,9 @@ def test_missing_cells(tmp_path):
         "14.03.2027 15:30",
         "3/14/2027 3:30 PM",
         "Sun Mar 14 15:30:00 2027",
+        "2027-03-14 17:30 UTC+02:00",
+        "Mar-14-2027_15:30",
+        "2027-03-14 15:29:60",
         "Sunday, 14th March 2027, 15:30 UTC",
     ],
 )
@@ -102,7 +105,19 @@ def test_dates(text):
     assert read_moment(text) == datetime(2027, 3, 14, 15, 30, tzinfo=UTC)
 
 
-@pytest.mark.parametrize("text", ["2027-02-30", "2027-03-14 25:00", "soon", "12:30", "3.5"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2027-02-30",
+        "2027-03-14 25:00",
+        "soon",
+        "12:30",
+        "3.5",
+        "March 2027",
+        "14 March",
+        "1 2 2027",
+    ],
+)
 def test_what_is_not_a_date(text):
     assert read_moment(text) is None
 
@@ -110,6 +125,13 @@ def test_what_is_not_a_date(text):
 def test_slurm_durations():
     texts = ["1-02:03:04", "100:00:00", "03:04", "1:61"]
     assert [read_clock(text) for text in texts] == [93784, 360000, 184, None]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("text", ["# The sites€' sizes", "\x1b[0m tp × pp: 15 µs, José\n"])
+def test_symbols_and_colour_codes_do_not_change_the_encoding(tmp_path, text, encoding):
+    (tmp_path / "a").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "a") == text
 
 
 def test_text_from_windows(tmp_path):
