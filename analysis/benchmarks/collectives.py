@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import sim
-from sim.studies.calibrate import collective_fit
+from sim.studies.calibrate.kinds import collectives
 
 RAINIER = {"system": "rainier", "chips": 524_288}
 IDEAL = {
@@ -49,19 +49,17 @@ def speed() -> None:
 
 
 def accuracy() -> None:
-    runs = collective_fit.shipped_runs()
+    runs = collectives.shipped_runs()
     frames = {
-        "fitted": collective_fit.predict(runs),
-        "each series left out": collective_fit.predict(runs, cross_validated=True),
-        "eight Polaris nodes from two": collective_fit.extrapolated(runs, "polaris", chips=8),
+        "fitted": collectives.predict(runs),
+        "each series left out": collectives.predict(runs, cross_validated=True),
+        "eight Polaris nodes from two": collectives.extrapolated(runs, "polaris", chips=8),
     }
     for name, frame in frames.items():
         print(name)
         for rows in (frame, frame.assign(source="all")):
             print(
-                collective_fit.error_table(rows).to_string(
-                    index=False, float_format="{:.1%}".format
-                )
+                collectives.error_table(rows).to_string(index=False, float_format="{:.1%}".format)
             )
 
 

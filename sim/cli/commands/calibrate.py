@@ -37,6 +37,7 @@ def command(
 ) -> None:
     """Fit a system to collective times, or a software profile to step times, and write it."""
     from sim.studies.calibrate import calibration
+    from sim.studies.calibrate.kind import MeasurementFlags
     from sim.studies.calibrate.measurements import read_measurements
     from sim.views.text import accuracy
 
@@ -49,7 +50,7 @@ def command(
         return
     if not files:
         raise ScenarioError("name the measurements: ultrasim calibrate FILE... --system NAME")
-    measured = read_measurements(files, system, software, op, ranks, nodes)
+    measured = read_measurements(files, MeasurementFlags(system, software, op, ranks, nodes))
     for note in measured.notes:
         warn(note)
     path = calibration.destination(measured, out)

@@ -44,6 +44,7 @@ def command(
 ) -> None:
     """Compare predictions with measurements: yours, or the published ones that are shipped."""
     from sim.studies.calibrate import validation
+    from sim.studies.calibrate.kind import MeasurementFlags
     from sim.studies.calibrate.measurements import read_measurements
     from sim.views.text import accuracy
 
@@ -58,7 +59,9 @@ def command(
         raise ScenarioError(f"{out} is a file. Give --out a folder.")
     with progress_bar() as progress:
         if files:
-            measured = read_measurements(files, system, software, op, ranks, nodes)
+            measured = read_measurements(
+                files, MeasurementFlags(system, software, op, ranks, nodes)
+            )
             for note in measured.notes:
                 warn(note)
             sections = validation.validate(measured, cross_validate, progress)

@@ -8,8 +8,9 @@ from sim.inputs.measurements.step_runs import read_step_runs
 from sim.inputs.scenarios import catalog
 from sim.inputs.scenarios.loading import load_entry
 from sim.spec.software import Software
-from sim.studies.calibrate import step_accuracy, step_calibration
-from sim.studies.calibrate.step_fit import fitted_paths, get_constant, range_of, software_of
+from sim.studies.calibrate.kinds import steps
+from sim.studies.calibrate.kinds.step_predictor import constant_at, fitted_paths, get_constant
+from sim.studies.calibrate.profiles import software_of
 from sim.views.text.summary import caveats
 
 SYSTEM = """\
@@ -53,7 +54,7 @@ def test_a_held_out_model_has_no_say_in_its_own_prediction(folder):
     with (folder / "runs.csv").open("a") as file:
         file.writelines(row(7, seq_len, 0.25, 0.125) for seq_len in (128, 512, 2048, 65536) * 5)
     runs, _ = read_step_runs("runs.csv", system="toy.yaml")
-    errors = step_accuracy.predict(runs, cross_validated=True)["held_out_error"][9:]
+    errors = steps.predict(runs, cross_validated=True)["held_out_error"][9:]
     assert list(errors) == pytest.approx([-0.5] * 20, abs=0.01)
 
 
@@ -116,20 +117,20 @@ def test_a_shipped_profile_has_few_fitted_constants_and_none_at_a_bound(name):
     paths = fitted_paths(software)
     assert len(paths) <= 8
     for path in paths:
-        assert range_of(path).low < get_constant(software, path) < range_of(path).high
+        assert constant_at(path).low < get_constant(software, path) < constant_at(path).high
 
 
 @pytest.fixture(scope="module")
 def published():
-    return step_accuracy.shipped_runs(["training"])
+    return steps.shipped_runs(["training"])
 
 
 def test_the_shipped_profiles_match_published_runs(published):
     smallest = {}  # one run of each model and format keeps this quick
     for run in sorted(published, key=lambda run: -run.scenario.cluster.chips):
         smallest[run.source, run.model, run.job.precision, run.job.recompute] = run
-    frame = step_accuracy.predict(list(smallest.values()))
-    errors = step_accuracy.error_table(frame)
+    frame = steps.predict(list(smallest.values()))
+    errors = steps.error_table(frame)
     assert errors["mean_error"].mean() < 0.05
     assert errors["worst_error"].max() < 0.25
     assert set(frame["run"][~frame["fits"]]) == {"maxtext-001", "maxtext-003"}
@@ -137,7 +138,7 @@ def test_the_shipped_profiles_match_published_runs(published):
 
 def test_a_refit_gives_the_shipped_text(published):
     runs = [run for run in published if software_of(run).name == "maxtext"]
-    ((path, text),) = step_calibration.refit_profiles(runs).items()
+    ((path, text),) = steps.refit_profiles(runs).items()
     assert text == path.read_text("utf-8")
 
 
@@ -145,7 +146,7 @@ def test_the_order_of_layouts_is_judged_by_rank_and_by_the_pick():
     same = dict.fromkeys(["source", "system", "model", "chips", "seq_len", "global_batch"], 1)
     times = {"step_time_s": range(10, 18), "predicted_s": [2, 1, 3, 4, 5, 6, 7, 8]}
     frame = pd.DataFrame(same | times | {"memory_bytes": 10.0, "predicted_memory_bytes": 8.0})
-    (found,) = step_accuracy.ranking_table(frame).itertuples()
+    (found,) = steps.ranking_table(frame).itertuples()
     assert found.rank_correlation == pytest.approx(1 - 6 * 2 / (8 * 63))  # Spearman's formula
     assert (found.pick_error, found.median_memory_error) == pytest.approx((0.1, 0.2))
 

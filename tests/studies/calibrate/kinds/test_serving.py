@@ -6,14 +6,14 @@ import pytest
 import sim
 from sim.inputs.files.documents import read_document
 from sim.inputs.measurements.serving_runs import read_inference_runs
-from sim.studies.calibrate import serving_fit
+from sim.studies.calibrate.kinds import serving as study
 
 HEADER = "model,chips,batch,prompt_tokens,output_tokens,ttft (ms),tpot_s\n"
 
 
 def test_published_batches_are_predicted_for_models_that_the_fit_has_not_seen():
-    frame = serving_fit.predict(serving_fit.shipped_runs(), cross_validated=True)
-    errors = serving_fit.error_table(frame).set_index("model").loc["all"]
+    frame = study.predict(study.shipped_runs(), cross_validated=True)
+    errors = study.error_table(frame).set_index("model").loc["all"]
     assert errors.median_held_out_tpot_error <= 0.20
     assert errors.median_held_out_ttft_error <= 0.35
     assert errors.median_tpot_error <= 0.06  # so the shipped constants are up to date

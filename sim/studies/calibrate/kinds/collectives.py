@@ -1,6 +1,6 @@
-"""Collectives against measurements: their errors, and systems calibrated to them."""
+"""Measured collectives: their errors, and systems fitted to them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,53 +8,55 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sim.fabric.arrays import Bools, Floats
 from sim.inputs.files.documents import read_document
-from sim.inputs.measurements.collective_runs import CollectiveRun, cluster_of, read_collective_runs
+from sim.inputs.measurements.collective_runs import (
+    CollectiveRun,
+    cluster_of,
+    is_collective_file,
+    read_collective_runs,
+)
 from sim.inputs.scenarios import catalog
 from sim.spec.errors import ScenarioError
 from sim.spec.library import HOPS, Library
 from sim.spec.names import quote
-from sim.studies.calibrate.collective_constants import (
+from sim.studies.calibrate.catalog_files import CatalogFile
+from sim.studies.calibrate.error_tables import summarise_errors
+from sim.studies.calibrate.kind import ErrorReport, FittedEntry, MeasurementFlags, MeasurementKind
+from sim.studies.calibrate.kinds.collective_predictor import (
     FEWEST_RUNS,
-    LARGE,
-    Bench,
-    Constants,
-    Key,
+    LARGE_BYTES,
+    CollectivePredictor,
+)
+from sim.studies.calibrate.kinds.collective_times import (
+    TUNABLE_KEYS,
+    LibraryConstants,
+    LibraryPath,
     constants_of,
-    fitted,
     is_share,
     nested,
 )
+from sim.studies.calibrate.predictor import compare_all
 
-_MARK = "  # `ultrasim calibrate` writes the rest of this file.\n"
 _GUESS_S, _GUESS_SHARE = 1e-6, 0.9
 """Where a fit starts for a constant that a library does not have yet."""
 
 
 @dataclass(frozen=True)
-class Fit:
-    system: dict[str, Any]
-    """The keys of a system file that has the fitted constants."""
-    before: pd.DataFrame
-    after: pd.DataFrame
-    constants: dict[str, tuple[str, str]]
-    """The old and the new value of each fitted constant, by its dotted path."""
-    notes: list[str]
-
-
-@dataclass(frozen=True)
-class _Recipe:
-    """How some shipped systems get their constants."""
+class _ShippedFit:
+    """An entry of collective_fits.yaml: how some shipped systems get their constants."""
 
     systems: list[str]
     borrows: list[str]
-    start: Constants
-    keeps: list[Key]
+    start: LibraryConstants
+    keeps: list[LibraryPath]
 
     def takes(self, run: CollectiveRun) -> bool:
         borrowed = run.system in self.borrows and run.chips <= cluster_of(run.system).node_chips
         return run.system in self.systems or borrowed
+
+    def predictor(self, runs: Sequence[CollectiveRun]) -> CollectivePredictor:
+        taken = [run for run in runs if self.takes(run)]
+        return CollectivePredictor(taken, self.start, self.keeps, self.systems)
 
 
 def shipped_runs() -> list[CollectiveRun]:
@@ -67,36 +69,38 @@ def predict(runs: Sequence[CollectiveRun], cross_validated: bool = False) -> pd.
     With `cross_validated`, a shipped system's series is predicted by constants fitted to the other
     series among `runs`, from the same start as the shipped constants.
     """
-    times, algorithms = Bench(runs).predict()
-    for recipe in _recipes() if cross_validated else ():
-        rows = np.flatnonzero([recipe.takes(run) for run in runs])
-        bench = Bench([runs[row] for row in rows.tolist()])
-        for held_out in _folds(bench.runs, recipe):
-            constants = recipe.start | fitted(bench, recipe.start, ~held_out, recipe.keeps)
-            fold_times, fold_algorithms = bench.predict(constants)
-            for i in np.flatnonzero(held_out).tolist():
-                times[rows[i]], algorithms[rows[i]] = fold_times[i], fold_algorithms[i]
-    return _frame(runs, times, algorithms)
+    frame = compare_all([CollectivePredictor(runs)], cross_validated=False)
+    for shipped in _shipped_fits() if cross_validated else ():
+        if any(run.system in shipped.systems for run in runs):
+            held_out = shipped.predictor(runs).hold_out()
+            rows = np.flatnonzero([shipped.takes(run) for run in runs])[held_out.index]
+            frame.update(held_out.set_axis(rows)[["predicted_s", "error", "algorithm"]])
+    return frame
 
 
 def extrapolated(runs: Sequence[CollectiveRun], system: str, chips: int) -> pd.DataFrame:
     """A shipped system's runs on more than `chips`, predicted by a fit to those on no more."""
-    recipe = next(recipe for recipe in _recipes() if system in recipe.systems)
-    bench = Bench([run for run in runs if recipe.takes(run)])
-    small = np.array([run.chips <= chips for run in bench.runs])
-    constants = recipe.start | fitted(bench, recipe.start, small, recipe.keeps)
-    return _frame(bench.runs, *bench.predict(constants))[~small].reset_index(drop=True)
+    predictor = next(x for x in _shipped_fits() if system in x.systems).predictor(runs)
+    small = np.array([run.chips <= chips for run in predictor.runs])
+    return predictor.compare(predictor.fit_afresh(small), ~small)
 
 
 def error_table(frame: pd.DataFrame, by: str = "source") -> pd.DataFrame:
     """The median error over all sizes, and the mean error from 64 MiB up."""
-    error = frame["error"].abs()
-    parts = frame.assign(error=error, large=error.where(frame["size_bytes"] >= LARGE))
-    columns = {"rows": ("error", "size"), "median_error": ("error", "median")}
-    return parts.groupby(by).agg(**columns, large_error=("large", "mean")).reset_index()
+    large = frame["error"].where(frame["size_bytes"] >= LARGE_BYTES)
+    table = summarise_errors(frame, by, "median").rename(columns={"runs": "rows"})
+    table["large_error"] = summarise_errors(frame.assign(error=large), by, "mean")["mean_error"]
+    return table.sort_values(by, ignore_index=True)
 
 
-def fit(system: str, runs: Sequence[CollectiveRun]) -> Fit:
+def validate(runs: Sequence[CollectiveRun], held_out: bool) -> ErrorReport:
+    frame = predict(runs, held_out)
+    title = "Collective times" + (", each series held out" if held_out else "")
+    remarks = [f"The median over all sizes is {frame['error'].abs().median():.1%}."]
+    return ErrorReport("collectives", title, frame, [error_table(frame)], remarks)
+
+
+def calibrate(system: str, runs: Sequence[CollectiveRun]) -> FittedEntry:
     """Fit a system's constants to runs on it, starting from those that it has."""
     library = cluster_of(system).library
     name = catalog.find("system", system) if not Path(system).is_file() else None
@@ -108,9 +112,9 @@ def fit(system: str, runs: Sequence[CollectiveRun]) -> Fit:
     if not mine:
         others = ", ".join(dict.fromkeys(run.system for run in runs))
         raise ScenarioError(f"none of the runs is on {quote(system)}. They are on: {others}.")
-    bench, old = Bench(mine), constants_of(library)
-    new = fitted(bench, _start(library))
-    before, after = _frame(mine, *bench.predict()), _frame(mine, *bench.predict(old | new))
+    predictor, old = CollectivePredictor(mine), constants_of(library)
+    new = predictor.fit(_start(library), predictor.all_runs)
+    before, after = (predictor.compare(x, predictor.all_runs) for x in ({}, old | new))
     notes = []
     if len(runs) > len(mine):
         notes.append(f"{len(runs) - len(mine):,} runs on other systems were left out.")
@@ -138,31 +142,38 @@ def fit(system: str, runs: Sequence[CollectiveRun]) -> Fit:
         ".".join(key): (_written(key, old.get(key, "efficiency" in key)), _written(key, value))
         for key, value in new.items()
     }
-    return Fit(keys, before, after, changes, notes)
+    return FittedEntry(keys, before, after, changes, notes)
 
 
 def refit_catalog() -> dict[Path, str]:
     """The text of each shipped system that has fitted constants, with those made again."""
     runs, texts = shipped_runs(), {}
-    for recipe in _recipes():
-        bench = Bench([run for run in runs if recipe.takes(run)])
-        constants = fitted(bench, recipe.start, keeps=recipe.keeps)
-        for system in recipe.systems:
+    for shipped in _shipped_fits():
+        predictor = shipped.predictor(runs)
+        fitted = predictor.fit(shipped.start, predictor.all_runs)
+        for system in shipped.systems:
             path = catalog.entries("system")[system]
-            head, mark, _ = path.read_text("utf-8").partition(_MARK)
-            if mark:
-                texts[path] = head + mark + _as_yaml(recipe.start, constants)
+            file = CatalogFile(path)
+            own = file.keys.get("library", {}).keys() & set(TUNABLE_KEYS)
+            if not own:  # it inherits them from its base
+                continue
+            for key in own:
+                del file.keys["library"][key]
+            for name, value in (shipped.start | fitted).items():
+                comment = "" if name in fitted else "not fitted"
+                file.set(("library", *name), _written(name, value), comment)
+            texts[path] = file.text()
     return texts
 
 
-def _recipes() -> list[_Recipe]:
+def _shipped_fits() -> list[_ShippedFit]:
     document = read_document(catalog.shipped("analysis/measurements/collective_fits.yaml"))
     starts = {
         name: {key: x for key, x in constants_of(Library.model_validate(keys)).items() if x}
         for name, keys in document["starts"].items()
     }
     return [
-        _Recipe(
+        _ShippedFit(
             entry["systems"],
             entry.get("borrows", []),
             {key: x for name in entry["start"] for key, x in starts[name].items()},
@@ -172,45 +183,48 @@ def _recipes() -> list[_Recipe]:
     ]
 
 
-def _folds(runs: Sequence[CollectiveRun], recipe: _Recipe) -> Iterator[Bools]:
-    for series in dict.fromkeys(run.series for run in runs if run.system in recipe.systems):
-        yield np.array([run.series == series and run.system in recipe.systems for run in runs])
-
-
-def _start(library: Library) -> Constants:
+def _start(library: Library) -> LibraryConstants:
     """The library's constants, with guesses for those that it leaves at their ideal."""
-    start: Constants = {("launch",): _GUESS_S}
+    start: LibraryConstants = {("launch",): _GUESS_S}
     for name in library.protocols or ["fitted"]:
         start |= {("protocols", name, "step", hop): _GUESS_S for hop in HOPS}
         start |= {("protocols", name, "efficiency", hop): _GUESS_SHARE for hop in HOPS}
     return start | {key: value for key, value in constants_of(library).items() if value}
 
 
-def _written(key: Key, value: float) -> str:
+def _written(key: LibraryPath, value: float) -> str:
     if is_share(key):
         return f"{value * 100:.4g}%"
     return f"{value * 1e6:.6g} us"
 
 
-def _as_yaml(start: Constants, found: Constants) -> str:
-    """A library's constants, one a line. Those that were not fitted say so."""
-
-    def lines(tree: dict[str, Any], indent: str) -> Iterator[str]:
-        for key, value in tree.items():
-            if isinstance(value, dict):
-                yield f"{indent}{key}:\n"
-                yield from lines(value, indent + "  ")
-            else:
-                yield f"{indent}{key}: {value}\n"
-
-    texts = {
-        key: _written(key, value) + "  # not fitted" * (key not in found)
-        for key, value in (start | found).items()
-    }
-    return "".join(lines(nested(texts), "  "))
+def _system_of(runs: Sequence[CollectiveRun], flags: MeasurementFlags) -> str:
+    names = list(dict.fromkeys(run.system for run in runs))
+    if flags.system is None and len(names) > 1:
+        raise ScenarioError(
+            f"the runs are on {', '.join(names)}, and one system is fitted at a time. "
+            "Pick it with --system."
+        )
+    return flags.system or names[0]
 
 
-def _frame(runs: Sequence[CollectiveRun], times: Floats, algorithms: list[str]) -> pd.DataFrame:
-    columns = ("series", "source", "system", "op", "chips", "size_bytes", "time_s")
-    frame = pd.DataFrame({name: [getattr(run, name) for run in runs] for name in columns})
-    return frame.assign(predicted_s=times, error=times / frame["time_s"] - 1, algorithm=algorithms)
+def _read(path: Path, flags: MeasurementFlags) -> tuple[list[CollectiveRun], list[str]]:
+    runs = read_collective_runs(
+        path, system=flags.system, op=flags.op, ranks=flags.ranks, nodes=flags.nodes
+    )
+    return runs, []
+
+
+KIND = MeasurementKind(
+    name="collectives",
+    title="Collective times",
+    fits="system",
+    recognises=is_collective_file,
+    read=_read,
+    error_table=error_table,
+    validate=lambda runs, held_out, _: validate(runs, held_out),
+    calibrate=lambda runs, flags, _: calibrate(_system_of(runs, flags), runs),
+    entry_name=_system_of,
+    shipped={"collectives": lambda held_out, _: validate(shipped_runs(), held_out)},
+    refit_catalog=lambda _: refit_catalog(),
+)

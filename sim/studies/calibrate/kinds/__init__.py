@@ -1,0 +1,6 @@
+"""The kinds of measurement. To add one, write a `Predictor` and a `KIND`, and list it here."""
+
+from sim.studies.calibrate.kinds import collectives, serving, steps
+
+KINDS = (collectives.KIND, steps.KIND, serving.KIND)
+"""In the order in which they are fitted: each rests on the constants of those before it."""

@@ -1,0 +1,167 @@
+"""Training steps: the constants of a software profile, and the step times that they give.
+
+A replay is too slow to sit inside a least-squares loop. The loop runs on `least_step_time`, a lower
+bound with the same kernels and collectives, scaled for each run to match its latest replay.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+import pandas as pd
+
+from sim.collectives.planner import Planner
+from sim.fabric.arrays import Bools, Floats
+from sim.fabric.topology import Fabric
+from sim.inputs.measurements.step_runs import StepRun
+from sim.spec.errors import ScenarioError
+from sim.spec.software import Generation, Software
+from sim.studies.calibrate.fitter import Constant, FitProblem, fit, one_at_a_time
+from sim.studies.calibrate.predictor import Predictor
+from sim.studies.calibrate.profiles import replay_job, software_of, with_constants
+from sim.workloads.training.memory import churned, needed
+from sim.workloads.training.sizing import least_step_time, solo_price
+from sim.workloads.training.step import settle
+
+_OVERHEAD = "memory_overhead"
+CONSTANTS = {
+    "matmul_efficiency": Constant(0.8, 0.02, 1.0, 0.3),
+    "attention_efficiency": Constant(0.45, 0.02, 1.0, 0.7),
+    "narrow_efficiency": Constant(0.85, 0.3, 1.0, 0.2),
+    "host_time_per_layer": Constant(3e-3, 1e-5, 0.1, 1.0),
+    "host_time_per_peer": Constant(1e-3, 1e-6, 0.02, 1.0),
+    "elementwise_passes": Constant(1.0, 0.1, 8.0, 0.6),
+    "tp_overlap": Constant(0.1, 0.002, 1.0, 1.5),
+    "interference": Constant(0.15, 0.005, 0.9, 0.8),
+    "step_overhead": Constant(0.02, 1e-4, 30.0, 1.5),
+    "kernel_launch": Constant(1e-5, 1e-7, 2e-3, 1.5),
+    "half_rate_side": Constant(64.0, 4.0, 4096.0, 1.0),
+    "attention_backward": Constant(2.5, 2.0, 6.0, 0.3),
+    "jitter": Constant(0.005, 1e-4, 0.1, 1.0),
+    "memory_efficiency": Constant(0.8, 0.1, 1.0, 0.2),
+    "thrashing": Constant(1.0, 0.01, 10.0, 1.0),
+    _OVERHEAD: Constant(0.25, 0.0, 3.0, 1.0),
+}
+"""The constants that can be fitted, with values typical of all software as their priors. With few
+runs, the earlier ones are fitted first."""
+
+_NOISE = 0.03
+_INDEPENDENT_RUNS = 25
+"""Runs of one source share their errors, so a source never weighs more than this many."""
+
+
+def get_constant(software: Software, path: str) -> float:
+    *parents, name = path.split(".")
+    holder = software.generations.get(parents[1], Generation()) if parents else software
+    return float(getattr(holder, name) or getattr(software, name))
+
+
+def constant_at(path: str) -> Constant:
+    return CONSTANTS[path.rpartition(".")[2]]
+
+
+def fitted_paths(software: Software) -> list[str]:
+    """The constants that the profile marks as fitted; in one that marks none, the first two."""
+    names = list(CONSTANTS)
+    marked = [
+        path
+        for path, source in software.sources.items()
+        if source.basis == "fitted"
+        and (path in names or (path.startswith("generations.") and path.endswith(tuple(names[:2]))))
+    ]
+    return sorted(marked, key=lambda path: names.index(path.rpartition(".")[2])) or names[:2]
+
+
+class StepPredictor(Predictor[str]):
+    """The runs of one profile, held out by model. `tick` is called after each replay."""
+
+    def __init__(self, runs: Sequence[StepRun], tick: Callable[[], None]) -> None:
+        self.runs, self.software, self._tick = runs, software_of(runs[0]), tick
+        self.groups = [run.model for run in runs]
+        planners: dict[str, Planner] = {}
+        self._steps, self._call_times = [], []
+        for run in runs:
+            cluster = run.scenario.cluster
+            key = f"{cluster.system} {cluster.chips} {cluster.ranks_per_chip}"
+            try:
+                planners[key] = planners.get(key) or Planner(Fabric(cluster))
+                step = settle(run.job, cluster, cluster.chips)
+                call_time = solo_price(step, planners[key])
+                least_step_time(step, call_time)
+            except ScenarioError as error:
+                raise ScenarioError(f"{run.where}: {error}") from None
+            self._steps.append(step)
+            self._call_times.append(call_time)
+        self._scales = np.ones(len(runs))
+
+    def typical(self, used: Bools) -> dict[str, float]:
+        return {path: constant_at(path).prior for path in fitted_paths(self.software)}
+
+    def fit(self, start: Mapping[str, float], used: Bools) -> dict[str, float]:
+        found = self._fit_memory(used) if _OVERHEAD in start else {}
+        start = {**start, **found}
+        runs = list(compress(self.runs, used))
+        counts = Counter(run.source for run in runs)
+        problem = FitProblem(
+            {p: constant_at(p)._replace(prior=x) for p, x in start.items() if p != _OVERHEAD},
+            one_at_a_time(lambda trial: self._bounds({**start, **trial}, used)),
+            np.array([run.step_time_s for run in runs]) / self._scales[used],
+            _NOISE,
+            np.array([min(_INDEPENDENT_RUNS / counts[run.source], 1) for run in runs]),
+            robust_priors=False,
+            independent_only=True,
+        )
+        return found | fit(problem)
+
+    def fit_twice(self, start: Mapping[str, float]) -> dict[str, float]:
+        """Fit to all runs, replay them there to correct the bound's scales, and fit again."""
+        self.compare({**start, **self.fit(start, self.all_runs)}, self.all_runs)
+        return self.fit(start, self.all_runs)
+
+    def compare(self, constants: Mapping[str, float], wanted: Bools) -> pd.DataFrame:
+        software, rows = with_constants(self.software, constants), []
+        for run in compress(self.runs, wanted):
+            job = replay_job(run, software)
+            rows.append(_row(run, float(job["step_time_s"]), float(job["memory_bytes"])))
+            self._tick()
+        frame = pd.DataFrame(rows)
+        if wanted.all():
+            self._scales = frame["predicted_s"].to_numpy() / self._bounds(constants, wanted)
+        return frame
+
+    def _fit_memory(self, used: Bools) -> dict[str, float]:
+        """The allocator's overhead: the median of what the runs' measured peaks imply."""
+        shares = []
+        for run, step in compress(zip(self.runs, self._steps, strict=True), used):
+            if peak := run.memory_bytes:
+                stages = (needed(step, stage) for stage in range(step.layout.pp))
+                shares.append(min((peak - sum(p.values())) / (churned(p) or 1) for p in stages))
+        return {_OVERHEAD: float(f"{max(np.median(shares), 0.0):.3g}")} if shares else {}
+
+    def _bounds(self, constants: Mapping[str, float], used: Bools) -> Floats:
+        software = with_constants(self.software, constants)
+        pairs = compress(zip(self._steps, self._call_times, strict=True), used)
+        return np.array(
+            [least_step_time(replace(step, software=software), calls) for step, calls in pairs]
+        )
+
+
+def _row(run: StepRun, predicted_s: float, memory_bytes: float) -> dict[str, object]:
+    cluster = run.scenario.cluster
+    return {
+        "run": run.name,
+        "source": run.source,
+        "system": cluster.system,
+        "model": run.model,
+        "chips": cluster.chips,
+        "seq_len": run.job.seq_len,
+        "global_batch": run.job.global_batch,
+        "step_time_s": run.step_time_s,
+        "predicted_s": predicted_s,
+        "error": predicted_s / run.step_time_s - 1,
+        "memory_bytes": run.memory_bytes or float("nan"),
+        "predicted_memory_bytes": memory_bytes,
+        "fits": memory_bytes * cluster.ranks_per_chip <= cluster.chip.memory,
+    }
