@@ -2,10 +2,12 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 from sim.inputs.scenarios import loading
 from sim.inputs.scenarios.loading import Overrides, ScenarioSource
@@ -21,6 +23,7 @@ from sim.tables.outcome import Outcome
 from sim.tables.record import Record
 from sim.version import VERSION
 from sim.views import formats
+from sim.views.caveats import caveats
 from sim.views.text import summary
 
 if TYPE_CHECKING:
@@ -84,8 +87,7 @@ def run(
     scenario = loading.load(source, overrides)
     with loading.placing_errors(scenario):
         outcome = _simulate(scenario, progress, script, policy)
-    tables = {name: outcome.tables.get(name) for name in COLUMNS}
-    full = {name: frame(name) if table is None else table for name, table in tables.items()}
+    full = _with_every_table(outcome.tables)
     full["jobs"] = with_job_costs(scenario, full["jobs"], full["breakdown"])
     full["approximations"] = frame("approximations", [x._asdict() for x in outcome.approximations])
     totals: dict[str, Any] = storage.plain_data(
@@ -97,14 +99,31 @@ def run(
     )
     where = partial(loading.where, scenario, "expect")
     full["checks"] = check(scenario.expect, totals, full["jobs"], where, formats.cell)
-    shortcuts = dict.fromkeys(x.detail for x in outcome.approximations)
-    return Result(scenario, totals, full, [*shortcuts, *outcome.notes, *_unused_keys(scenario)])
+    details = [x.detail for x in outcome.approximations]
+    notes = [*details, *outcome.notes, *_unused_keys(scenario), *caveats(scenario)]
+    return Result(scenario, totals, full, list(dict.fromkeys(notes)))
 
 
 def load_result(folder: str | os.PathLike[str]) -> Result:
     """Read a result that `Result.save` or `ultrasim run --out` wrote."""
     totals, tables, notes = storage.read(folder)
-    return Result(loading.load_saved(Path(folder, storage.SCENARIO)), totals, tables, notes)
+    scenario = loading.load_saved(Path(folder, storage.SCENARIO))
+    if "approximations" not in tables:
+        notes = _completed_notes(notes, totals, scenario)
+    return Result(scenario, totals, _with_every_table(tables), notes)
+
+
+def _with_every_table(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    return {name: tables[name] if name in tables else frame(name) for name in COLUMNS}
+
+
+def _completed_notes(saved: list[str], totals: dict[str, Any], scenario: Scenario) -> list[str]:
+    """The notes of a result from before the `approximations` table, which saved only some."""
+    notes = list(saved)
+    if not totals["exact"] and not any("estimate" in note for note in notes):
+        how = "like chips were banded" if totals["method"] == "banded" else "steps reused"
+        notes.append(f"This result is an estimate: {how}.")
+    return list(dict.fromkeys([*notes, *caveats(scenario)]))
 
 
 def _simulate(

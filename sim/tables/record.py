@@ -17,7 +17,7 @@ class Record:
     summary: dict[str, Any]
     tables: dict[str, pd.DataFrame]
     notes: list[str] = field(default_factory=list)
-    """Sentences that whoever reads the result should know."""
+    """The caveats: every sentence that the summary shows under *Keep in mind*."""
 
     def __getattr__(self, name: str) -> pd.DataFrame:
         if name not in COLUMNS:

@@ -77,12 +77,11 @@ def check_destination(folder: str | os.PathLike[str]) -> Path:
 def read(
     folder: str | os.PathLike[str],
 ) -> tuple[dict[str, Any], dict[str, pd.DataFrame], list[str]]:
-    """The summary, the tables and the notes of a saved result."""
+    """The summary, the tables and the notes of a saved result. An older one has fewer tables."""
     path = Path(folder).expanduser()
     manifest = _manifest(path, folder)
-    tables = {name: frame(name) for name in COLUMNS}
-    for name in tables.keys() & set(manifest["tables"]):
-        tables[name] = _conformed(read_parquet(path / f"{name}.parquet"), name)
+    saved = (name for name in COLUMNS if name in manifest["tables"])
+    tables = {name: _conformed(read_parquet(path / f"{name}.parquet"), name) for name in saved}
     return manifest["summary"], tables, manifest["notes"]
 
 

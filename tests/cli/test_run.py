@@ -31,7 +31,7 @@ def test_json_is_all_that_is_printed_and_has_null_for_what_is_missing(cli):
     changes = ["--set", "cluster.scale_up.bus.bandwidth=50 GB/s", "--set", "name=slow"]
     ended = cli("run", "ring.yaml", "--json", "--out", "out", *changes)
     answer = json.loads(ended.out, parse_constant=pytest.fail)
-    assert list(answer) == ["summary", "jobs"]
+    assert list(answer) == ["summary", "jobs", "notes"]
     assert answer["jobs"][0]["time_s"] == pytest.approx(0.035)
     assert answer["jobs"][0]["mfu"] is None
     assert (answer["summary"]["name"], answer["summary"]["cost_usd"]) == ("slow", None)

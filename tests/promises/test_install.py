@@ -45,6 +45,7 @@ def test_installed(source, tmp_path):
     data = Path(found.strip())
     assert data.is_relative_to(site)
     assert (data / "analysis" / "measurements" / "training.csv").exists()
+    assert (site / "sim" / "views" / "templates" / "report.html").exists()
     answer = json.loads(python(site / "bin" / "ultrasim", "run", "rainier", "--json", **elsewhere))
     assert answer["summary"]["chips"] > 490_000
     assert answer["jobs"][0]["status"] == "finished"

@@ -19,7 +19,7 @@ def command(
     ] = None,
     csv: Annotated[bool, typer.Option("--csv", help="Save the tables as CSV too.")] = False,
     as_json: Annotated[
-        bool, typer.Option("--json", help="Print only the summary and the jobs, as JSON.")
+        bool, typer.Option("--json", help="Print the summary, jobs and notes, as JSON.")
     ] = False,
 ) -> None:
     """Simulate a scenario and print a summary."""
@@ -42,7 +42,11 @@ def command(
             result.save(out, csv=csv)
     finally:
         if as_json:
-            answer = {"summary": result.summary, "jobs": result.jobs.to_dict("records")}
+            answer = {
+                "summary": result.summary,
+                "jobs": result.jobs.to_dict("records"),
+                "notes": result.notes,
+            }
             # Indenting is slow, and nobody reads thousands of jobs.
             indent = 2 if len(result.jobs) < 1000 else None
             say(json.dumps(storage.plain_data(answer), indent=indent))

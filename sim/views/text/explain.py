@@ -9,7 +9,7 @@ from sim.spec.errors import ScenarioError
 from sim.spec.names import quote, suggest
 from sim.tables.record import Record
 from sim.views import formats as f
-from sim.views.text.summary import catalog_entries, caveats
+from sim.views.caveats import figure_sources
 
 _MOST_JOBS = 8
 _MOST_ROWS = 16
@@ -184,17 +184,27 @@ def _blame(blame: pd.DataFrame) -> str:
 
 
 def _assumptions(result: Record) -> Iterator[str]:
-    notes = [note for note in caveats(result) if "`ultrasim explain`" not in note]
+    shortcuts = f.records(result.approximations)
+    if shortcuts:
+        rows = (f.wrap("  - ", f"{_applied(row)}: {row['detail']}") for row in shortcuts)
+        yield "\n".join(["Approximations", *rows])
+    shown = {row["detail"] for row in shortcuts}
+    notes = [x for x in result.notes if x not in shown and "`ultrasim explain`" not in x]
     if notes:
         yield "\n".join(["Keep in mind", *(f.wrap("  - ", note) for note in notes)])
     paths: dict[str, dict[str, None]] = {}
-    for prefix, entry in catalog_entries(result.scenario):
-        for path, source in entry.sources.items():
-            if source.basis == "assumed":
-                paths.setdefault(source.source, {})[prefix + path] = None
+    for path, basis, why in figure_sources(result.scenario):
+        if basis == "assumed":
+            paths.setdefault(why, {})[path] = None
     lines = [f.wrap("  - ", f"{', '.join(names)}: {why}") for why, names in paths.items()]
     none = "It rests on no figure that the catalog marks as assumed."
     yield "\n".join(["Assumed figures that it rests on", *lines]) if lines else none
+
+
+def _applied(shortcut: Row) -> str:
+    """An approximation's name, and its job if it has one."""
+    job = f', in job "{shortcut["job"]}"' if _said(shortcut["job"]) else ""
+    return f"{shortcut['name']}{job}"
 
 
 def _said(value: object) -> bool:

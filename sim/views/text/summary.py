@@ -1,73 +1,53 @@
 """The short summary of a result that the command prints and a notebook shows."""
 
-import html
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sim.spec.base import Sourced
-from sim.spec.scenario import Scenario
 from sim.tables.record import Record
 from sim.views import formats as f
-from sim.views.assumptions import unvalidated
+from sim.views.rendering import render
 
 _MOST_IN_FULL = 3
 """With more jobs than this, each gets one row."""
 _MOST_ROWS = 12
 _BAR = 30
 
-Job = dict[str, Any]
-Line = tuple[str, str]
+JobRow = dict[str, Any]
+LabelledText = tuple[str, str]
 
 
-class _Section(NamedTuple):
+class SummarySection(NamedTuple):
     title: str
     rows: Sequence[Sequence[str]]
     header: Sequence[str] = ()
     align: str = ""
+    """`<` or `>` for each column; left by default."""
 
 
 def as_text(record: Record) -> str:
     parts = [f.printable(_headline(record))]
-    for section in _sections(record):
+    for section in sections(record):
         if len(section.rows[0]) == 2 and not section.header:
             width = max(len(label) for label, _ in section.rows)
             body = "\n".join(f.wrap(f"  {label:{width}}  ", text) for label, text in section.rows)
         else:
             body = f.text_table(section.rows, section.header, section.align, indent="  ")
         parts.append(f"{f.printable(section.title)}\n{body}")
-    if notes := caveats(record):
+    if notes := record.notes:
         parts.append("\n".join(["Keep in mind", *(f.wrap("  - ", note) for note in notes)]))
     return "\n\n".join(parts)
 
 
 def as_html(record: Record) -> str:
-    def row(tag: str, cells: Sequence[str], align: str) -> str:
-        sides = ["right" if side == ">" else "left" for side in align.ljust(len(cells))]
-        items = (
-            f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
-            for cell, side in zip(cells, sides, strict=False)
-        )
-        return f"<tr>{''.join(items)}</tr>"
-
-    parts = [f"<h4>{html.escape(_headline(record))}</h4>"]
-    for title, rows, header, align in _sections(record):
-        head = f"<thead>{row('th', header, align)}</thead>" if header else ""
-        body = "".join(row("td", cells, align) for cells in rows)
-        parts.append(
-            f"<p><b>{html.escape(title)}</b></p>"
-            f'<table style="margin-left:0">{head}<tbody>{body}</tbody></table>'
-        )
-    if notes := caveats(record):
-        items = "".join(f"<li>{html.escape(note)}</li>" for note in notes)
-        parts.append(f"<p><b>Keep in mind</b></p><ul>{items}</ul>")
-    # The classes stop notebooks from typesetting what lies between two dollar signs.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+    return render(
+        "notebook.html", headline=_headline(record), sections=sections(record), notes=record.notes
+    )
 
 
 def failures(record: Record, unless_expected: bool = False) -> list[str]:
     """A line for each missed expectation and each failed job.
 
-    `unless_expected` leaves out the jobs whose `status` has an expectation to speak for it.
+    `unless_expected` leaves out the jobs whose `status` is checked by an expectation.
     """
     missed = record.checks[~record.checks["passed"]]
     failed = record.jobs[record.jobs["status"] == "failed"]
@@ -85,42 +65,6 @@ def failures(record: Record, unless_expected: bool = False) -> list[str]:
     return [f.printable(line) for line in lines]
 
 
-def caveats(record: Record) -> list[str]:
-    """What a reader should know before relying on the result."""
-    notes = list(record.notes)
-    if not record.summary["exact"] and not any("estimate" in note for note in notes):
-        how = "like chips were banded" if record.summary["method"] == "banded" else "steps reused"
-        notes.append(f"This result is an estimate: {how}.")
-    notes += unvalidated(record.scenario)
-    entries = catalog_entries(record.scenario)
-    notes += [entry.caveat for _, entry in entries if entry.caveat]
-    assumed = dict.fromkeys(
-        f"{prefix}{path}"
-        for prefix, entry in entries
-        for path, source in entry.sources.items()
-        if source.basis == "assumed"
-    )
-    if assumed:
-        listed = ", ".join(list(assumed)[:4]) + (", ..." if len(assumed) > 4 else "")
-        notes.append(
-            f"It rests on {f.counted(len(assumed), 'assumed figure')} ({listed}); "
-            "`ultrasim explain` gives the reasons."
-        )
-    return list(dict.fromkeys(notes))
-
-
-def catalog_entries(scenario: Scenario) -> list[tuple[str, Sourced]]:
-    """The catalog entries that a scenario uses, with the paths that lead to them."""
-    cluster = scenario.cluster
-    entries: list[tuple[str, Sourced]] = [("", cluster)]
-    if computing := [job for job in scenario.jobs if hasattr(job, "model")]:
-        entries.append(("chip.", cluster.chip))
-        for job in computing:
-            entries.append(("software.", getattr(job, "software", None) or cluster.software))
-            entries.append(("model.", job.model))
-    return entries
-
-
 def _headline(record: Record) -> str:
     cluster = record.scenario.cluster
     chip = "chip" if cluster.chip.name == "chip" else f"{cluster.chip.name} chip"
@@ -130,23 +74,28 @@ def _headline(record: Record) -> str:
     )
 
 
-def _sections(record: Record) -> Iterator[_Section]:
+def sections(record: Record, bars: bool = True) -> list[SummarySection]:
+    """The summary's tables. `bars` draws the ledger's shares in block characters."""
     if len(record.jobs) <= _MOST_IN_FULL:
-        sections = [_job(record, job) for job in f.records(record.jobs)]
+        found = [_job(record, job) for job in f.records(record.jobs)]
     else:
-        sections = [_job_table(record)]
-    sections += [_ledger(record), _Section("Cluster", list(_cluster(record))), _checks(record)]
-    return (section for section in sections if section.rows)
+        found = [_job_table(record)]
+    found += [
+        _ledger(record, bars),
+        SummarySection("Cluster", list(_cluster(record))),
+        _checks(record),
+    ]
+    return [section for section in found if section.rows]
 
 
-def _job(record: Record, job: Job) -> _Section:
+def _job(record: Record, job: JobRow) -> SummarySection:
     spec = next((spec for spec in record.scenario.jobs if spec.name == job["name"]), None)
     what = str(getattr(spec, "op", job["kind"]))
     if job["chips"]:
         what += f" on {f.counted(job['chips'], 'chip')}"
     lines = [*_KINDS.get(job["kind"], _timed)(record, job, spec)]
     if record.scenario.campaign:
-        lines += _campaigned(job)
+        lines += _campaign_lines(job)
     elif abs(job["slowdown"] - 1) >= 0.0005:
         lines.append(("slowdown", f"{job['slowdown']:.3f} × its time alone on healthy chips"))
     per_token = _fill("{} per million tokens", job, "cost_per_million_tokens_usd")
@@ -154,22 +103,22 @@ def _job(record: Record, job: Job) -> _Section:
     lines.append(("cost", _joined(total if job["chips"] else "", per_token)))
     lines.append(("reason", job["reason"] if isinstance(job["reason"], str) else ""))
     title = f'Job "{job["name"]}": {what}, {job["status"]}'
-    return _Section(title, [line for line in lines if line[1]])
+    return SummarySection(title, [line for line in lines if line[1]])
 
 
-def _model(job: Job, spec: Any) -> Iterator[Line]:
+def _model(job: JobRow, spec: Any) -> Iterator[LabelledText]:
     name = spec.model.name if spec and spec.model.name != "model" else ""
     yield "model", _joined(name, _fill("{} parameters", job, "parameters"))
     yield "layout", _fill("{}", job, "layout")
 
 
-def _memory(record: Record, job: Job) -> Line:
+def _memory(record: Record, job: JobRow) -> LabelledText:
     cluster = record.scenario.cluster
     room = f.size(cluster.chip.memory / cluster.ranks_per_chip)
     return "memory", _fill(f"{{}} of {room} on the fullest rank", job, "memory_bytes")
 
 
-def _training(record: Record, job: Job, spec: Any) -> Iterator[Line]:
+def _training(record: Record, job: JobRow, spec: Any) -> Iterator[LabelledText]:
     yield from _model(job, spec)
     yield "step time", _fill("{} ({} tokens/s)", job, "step_time_s", "tokens_per_s")
     yield "MFU", _fill("{}", job, "mfu")
@@ -180,7 +129,7 @@ def _training(record: Record, job: Job, spec: Any) -> Iterator[Line]:
     yield _memory(record, job)
 
 
-def _inference(record: Record, job: Job, spec: Any) -> Iterator[Line]:
+def _inference(record: Record, job: JobRow, spec: Any) -> Iterator[LabelledText]:
     yield from _model(job, spec)
     for label, stem in (("first token", "ttft"), ("later tokens", "tpot")):
         tail = _fill("{} at the 99th percentile", job, f"{stem}_p99_s")
@@ -189,7 +138,7 @@ def _inference(record: Record, job: Job, spec: Any) -> Iterator[Line]:
     yield _memory(record, job)
 
 
-def _communicating(record: Record, job: Job, spec: Any) -> Iterator[Line]:
+def _communicating(record: Record, job: JobRow, spec: Any) -> Iterator[LabelledText]:
     calls = record.collectives[record.collectives["job"] == job["name"]]
     yield "size", f.size(spec.size) if spec else ""
     yield "algorithm", ", ".join(calls["algorithm"].dropna().unique())
@@ -197,13 +146,13 @@ def _communicating(record: Record, job: Job, spec: Any) -> Iterator[Line]:
     yield "bus bandwidth", _fill("{}", job, "bus_bandwidth_bytes_per_s")
 
 
-def _timed(record: Record, job: Job, spec: Any) -> Iterator[Line]:
+def _timed(record: Record, job: JobRow, spec: Any) -> Iterator[LabelledText]:
     if not record.scenario.campaign and job["end_s"] >= job["start_s"]:
         yield "time", f.duration(job["end_s"] - job["start_s"])
     yield "utilisation", _fill("{} of its chips' time is spent computing", job, "utilisation")
 
 
-_KINDS: dict[str, Callable[[Record, Job, Any], Iterator[Line]]] = {
+_KINDS: dict[str, Callable[[Record, JobRow, Any], Iterator[LabelledText]]] = {
     "training": _training,
     "inference": _inference,
     "collective": _communicating,
@@ -211,7 +160,7 @@ _KINDS: dict[str, Callable[[Record, Job, Any], Iterator[Line]]] = {
 }
 
 
-def _campaigned(job: Job) -> Iterator[Line]:
+def _campaign_lines(job: JobRow) -> Iterator[LabelledText]:
     yield "waited", f.duration(job["wait_s"]) if job["wait_s"] > 0 else ""
     yield "goodput", _fill("{}", job, "goodput")
     yield "interruptions", _fill("{}", job, "interruptions")
@@ -225,7 +174,7 @@ def _campaigned(job: Job) -> Iterator[Line]:
     yield "ended", _joined(_fill("after {}", job, "end_s"), date)
 
 
-def _job_table(record: Record) -> _Section:
+def _job_table(record: Record) -> SummarySection:
     jobs = record.jobs
     statuses = ", ".join(f"{n:,} {status}" for status, n in jobs["status"].value_counts().items())
     title = f"{len(jobs):,} jobs: {statuses}"
@@ -242,20 +191,22 @@ def _job_table(record: Record) -> _Section:
     headers |= {"step_time_s": "step time", "mfu": "MFU"}
     shown = [column for column in headers if column in jobs and jobs[column].notna().any()]
     rows = [[f.cell(column, job[column]) for column in shown] for job in f.records(jobs)]
-    return _Section(title, rows, [headers[column] for column in shown], "<<<" + ">" * len(shown))
+    return SummarySection(
+        title, rows, [headers[column] for column in shown], "<<<" + ">" * len(shown)
+    )
 
 
-def _ledger(record: Record) -> _Section:
+def _ledger(record: Record, bars: bool) -> SummarySection:
     lines = record.breakdown.groupby("category")["chip_s"].sum().sort_values(ascending=False)
     shares = lines[lines > 0] / lines.sum()
     rows = [
-        (str(category), f.percent(share), "█" * round(share * _BAR))
+        (str(category), f.percent(share), "█" * round(share * _BAR) * bars)
         for category, share in shares[shares >= 0.0005].items()
     ]
-    return _Section("Where the chips' time goes", rows if len(rows) > 1 else [], align="<>")
+    return SummarySection("Where the chips' time goes", rows if len(rows) > 1 else [], align="<>")
 
 
-def _cluster(record: Record) -> Iterator[Line]:
+def _cluster(record: Record) -> Iterator[LabelledText]:
     totals = record.summary
     links = record.links[record.links["carried_bytes"] > 0]
     if len(links):
@@ -277,14 +228,14 @@ def _cluster(record: Record) -> Iterator[Line]:
     yield from ((label, text) for label, text in lines.items() if text)
 
 
-def _checks(record: Record) -> _Section:
+def _checks(record: Record) -> SummarySection:
     passed = record.checks["passed"]
     rows = [("met", f"{passed.sum()} of {len(passed)}")] if len(passed) else []
     rows += [("MISSED", message) for message in record.checks["message"][~passed]]
-    return _Section("Expectations", rows)
+    return SummarySection("Expectations", rows)
 
 
-def _fill(template: str, row: Job, *columns: str) -> str:
+def _fill(template: str, row: JobRow, *columns: str) -> str:
     """The template with these columns' values in it, or nothing if any is missing."""
     if any(f.is_missing(row.get(column)) for column in columns):
         return ""

@@ -1,3 +1,5 @@
+import json
+
 import paper
 import pytest
 
@@ -76,3 +78,46 @@ def test_names_stay_text_in_a_notebook():
     assert "<img" not in html
     assert html.count("&lt;img") == 2
     assert "17.5 ms" in html
+
+
+def estimated():
+    cluster = {
+        "caveat": "Nobody has built this.",
+        "sources": {"scale_up": {"basis": "assumed", "source": "A guess."}},
+    }
+    changes = {"cluster": cluster, "method": "banded", "bands": 2, "variation": "2%"}
+    return sim.run(paper.training(), changes)
+
+
+def kept_in_mind(result):
+    lines = str(result).partition("Keep in mind")[2].split("\n  - ")[1:]
+    return [" ".join(line.split()) for line in lines]
+
+
+def test_the_notes_and_the_json_hold_all_that_is_to_be_kept_in_mind(cli, tmp_path):
+    result = estimated()
+    assert result.notes == kept_in_mind(result)
+    assert {"Nobody has built this.", *result.approximations["detail"]} < set(result.notes)
+    assert json.loads(cli("run", result.save(tmp_path), "--json").out)["notes"] == result.notes
+
+
+def test_a_result_from_before_the_approximations_table_keeps_its_caveats(tmp_path):
+    path = estimated().save(tmp_path) / "result.json"
+    manifest = json.loads(path.read_text())
+    manifest["tables"].remove("approximations")
+    path.write_text(json.dumps(manifest | {"notes": ["Saved."]}))
+    old = sim.load_result(tmp_path)
+    assert kept_in_mind(old) == [
+        "Saved.",
+        "This result is an estimate: like chips were banded.",
+        "Nobody has built this.",
+        "It rests on 1 assumed figure (scale_up); `ultrasim explain` gives the reasons.",
+    ]
+    assert sim.load_result(old.save(tmp_path)).notes == old.notes
+
+
+def test_explain_and_the_report_list_the_approximations_if_there_are_any(tmp_path):
+    for result, listed in ((estimated(), True), (sim.run(paper.ring()), False)):
+        page = result.save_report(tmp_path / "report.html").read_text("utf-8")
+        assert ("<td>banding</td>" in page) == ("Approximations" in page) == listed
+        assert ("Approximations\n  - banding" in sim.explain(result)) == listed

@@ -11,7 +11,6 @@ from sim.spec.software import Software
 from sim.studies.calibrate.kinds import steps
 from sim.studies.calibrate.kinds.step_predictor import constant_at, fitted_paths, get_constant
 from sim.studies.calibrate.profiles import software_of
-from sim.views.text.summary import caveats
 
 SYSTEM = """\
 chip: {name: toy, flops: {bf16: 1 TFLOPS}, memory: 1 TB, memory_bandwidth: 1 EB/s}
@@ -163,6 +162,6 @@ def test_the_order_of_layouts_is_judged_by_rank_and_by_the_pick():
 )
 def test_a_result_says_what_no_measurement_validates(cluster, job, says):
     job = {"name": "job", "model": "gpt-2", "seq_len": 128, "micro_batches": 1} | job
-    notes = caveats(sim.run({"cluster": cluster, "jobs": [job]}))
+    notes = sim.run({"cluster": cluster, "jobs": [job]}).notes
     found = [note for note in notes if "step times" in note.lower() or "fitted to no" in note]
     assert [says in note for note in found] == ([True] if says else [])
