@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from sim.spec.scenario import Scenario as Scenario
     from sim.studies.collective_sizes import collective as collective
     from sim.studies.plan import plan as plan
-    from sim.studies.sweep import sweep as sweep
     from sim.studies.sweep.intervals import intervals as intervals
+    from sim.studies.sweep.runner import sweep as sweep
     from sim.views.text.explain import explain as explain
 
 _HOMES = {
@@ -49,7 +49,7 @@ _HOMES = {
     "load_result": "sim.api",
     "plan": "sim.studies.plan",
     "run": "sim.api",
-    "sweep": "sim.studies.sweep",
+    "sweep": "sim.studies.sweep.runner",
 }
 
 __version__ = VERSION

@@ -38,7 +38,7 @@ def command(
 ) -> None:
     """Run a scenario over a grid of values. A stopped sweep resumes."""
     from sim.inputs.scenarios.loading import load
-    from sim.studies.sweep import sweep
+    from sim.studies.sweep.runner import sweep
     from sim.views.text.sweep_table import sweep_table
 
     loaded = load(scenario, overrides(settings))

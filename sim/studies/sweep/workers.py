@@ -1,14 +1,15 @@
-"""Where the points of a sweep run: in this process, in local ones, or on a Dask cluster."""
+"""Where the points of a sweep run: in local processes, on an executor, or on a Dask cluster.
 
-import multiprocessing
+Each worker imports this module before it can ignore Ctrl-C, so its own imports are light.
+"""
+
 import os
 import signal
 import sys
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from itertools import islice
@@ -16,8 +17,8 @@ from typing import Any, TypeVar
 
 from sim.spec.errors import ScenarioError
 
-Task = TypeVar("Task")
-Answer = TypeVar("Answer")
+TaskT = TypeVar("TaskT")
+ResultT = TypeVar("ResultT")
 
 CONNECT_TIMEOUT_S = 10
 _WORKERS_TIMEOUT_S = 60
@@ -26,34 +27,34 @@ _TRIES_ALONE = 2
 
 
 def in_processes(
-    function: Callable[[Task], Answer], tasks: Iterable[Task], workers: int
-) -> Iterator[tuple[Task, Answer | None]]:
-    """Each task with its answer, as they end. The answer is None if the task kills its worker.
+    function: Callable[[TaskT], ResultT], tasks: Iterable[TaskT], workers: int
+) -> Iterator[tuple[TaskT, ResultT | None]]:
+    """Each task with its result, as they end. The result is None if the task kills its worker.
 
     A dead worker breaks the whole pool, so whatever was under way is tried again, one at a time.
     """
     waiting = iter(tasks)
     while True:
-        suspects: dict[Future[Answer], Task] = {}
+        suspects: dict[Future[ResultT], TaskT] = {}
         with _pool(workers) as pool:
-            yield from _drain(pool, function, waiting, workers, suspects)
+            yield from _completed(pool, function, waiting, workers, suspects)
         if not suspects:
             return
         for task in suspects.values():
-            yield task, _alone(function, task)
+            yield task, _retry_alone(function, task)
 
 
 def on_executor(
-    function: Callable[[Task], Answer], tasks: Iterable[Task], executor: Any
-) -> Iterator[tuple[Task, Answer | None]]:
+    function: Callable[[TaskT], ResultT], tasks: Iterable[TaskT], executor: Any
+) -> Iterator[tuple[TaskT, ResultT | None]]:
     """The same on a `concurrent.futures.Executor` or a Dask `Client`, which is left running."""
     if hasattr(executor, "get_executor"):
         executor = executor.get_executor(pure=False)
     if not hasattr(executor, "submit"):
         raise ScenarioError("`executor` must be a concurrent.futures.Executor or a Dask Client.")
-    unfinished: dict[Future[Answer], Task] = {}
+    unfinished: dict[Future[ResultT], TaskT] = {}
     try:
-        yield from _drain(executor, function, iter(tasks), _MOST_IN_FLIGHT, unfinished)
+        yield from _completed(executor, function, iter(tasks), _MOST_IN_FLIGHT, unfinished)
     finally:
         for future in unfinished:
             future.cancel()
@@ -86,13 +87,13 @@ def dask_client(address: str) -> Iterator[Any]:
         yield client
 
 
-def _drain(
+def _completed(
     executor: Executor,
-    function: Callable[[Task], Answer],
-    waiting: Iterator[Task],
+    function: Callable[[TaskT], ResultT],
+    waiting: Iterator[TaskT],
     window: int,
-    running: dict[Future[Answer], Task],
-) -> Iterator[tuple[Task, Answer | None]]:
+    running: dict[Future[ResultT], TaskT],
+) -> Iterator[tuple[TaskT, ResultT | None]]:
     """Keep `window` tasks in flight. If the executor breaks, they are left in `running`."""
     broken = False
     while not broken:
@@ -106,46 +107,49 @@ def _drain(
         for future in wait(running, 0 if broken else None, FIRST_COMPLETED).done:
             if future.cancelled() or isinstance(future.exception(), BrokenProcessPool):
                 broken = True
-            elif type(future.exception()).__name__ == "KilledWorker":  # Dask has tried it thrice
+            elif type(future.exception()).__name__ == "KilledWorker":  # Dask has tried it 3 times
                 yield running.pop(future), None
             else:
                 yield running.pop(future), future.result()
 
 
-def _alone(function: Callable[[Task], Answer], task: Task) -> Answer | None:
+def _retry_alone(function: Callable[[TaskT], ResultT], task: TaskT) -> ResultT | None:
     for _ in range(_TRIES_ALONE):
         with _pool(1) as pool:
-            for _, answer in _drain(pool, function, iter([task]), 1, {}):
-                return answer
+            for _, result in _completed(pool, function, iter([task]), 1, {}):
+                return result
     return None
 
 
 @contextmanager
 def _pool(workers: int) -> Iterator[Executor]:
-    # Forked workers start at once, know the algorithms that the user has added, and do not run
-    # the user's script again. Elsewhere than on Linux, forking is not safe.
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    stop = context.RawValue("b", 0)
-    pool = ProcessPoolExecutor(workers, context, _serve, (stop, os.getpid()))
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*multi-threaded.*fork", DeprecationWarning)
-            pool.submit(int)
-        yield pool
-    except BaseException:
-        stop.value = 1
-        raise
-    finally:
-        pool.shutdown(cancel_futures=True)
+    """loky's workers are new interpreters that do not run the user's script again."""
+    from loky import ProcessPoolExecutor
+
+    from sim.collectives.algorithms import ALGORITHMS, BUILT_IN
+
+    added = {name: x for name, x in ALGORITHMS.items() if name not in BUILT_IN}
+    with ProcessPoolExecutor(
+        workers, initializer=_start_worker, initargs=(os.getpid(), added)
+    ) as pool:
+        try:
+            yield pool
+        except BaseException:  # such as Ctrl-C: do not wait for the points under way
+            pool.shutdown(kill_workers=True)
+            raise
 
 
-def _serve(stop: Any, parent: int) -> None:
-    """Leave Ctrl-C to the parent, and never outlive it."""
+def _start_worker(parent: int, algorithms: dict[str, Any]) -> None:
+    """Leave Ctrl-C to the parent, never outlive it, and learn the algorithms that it added."""
 
-    def watch() -> None:
-        while not stop.value and (os.getppid() == parent or sys.platform == "win32"):
+    def exit_with_parent() -> None:
+        while os.getppid() == parent or sys.platform == "win32":
             time.sleep(0.1)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+    if algorithms:
+        from sim.collectives.algorithms import ALGORITHMS
+
+        ALGORITHMS.update(algorithms)

@@ -10,12 +10,11 @@ import paper
 import pytest
 
 import sim
-from sim.studies import sweep as sweeping
+from sim.studies.sweep import runner, workers
 
 SIZES = {"jobs.sum.size": ["1 GB", "2 GB", "heavy"], "cluster.chips": [4, 8]}
 # A ring sends 2(n - 1)/n of the buffer through a port of 100 GB/s.
 TIMES = [0.015, 0.0175, 0.030, 0.035]
-forks = pytest.mark.skipif(sys.platform != "linux", reason="workers must inherit a patch")
 
 
 def same(one, other):
@@ -102,18 +101,43 @@ def test_bad_sweeps(vary, keys, said):
         sim.sweep(paper.ring(), vary, **keys)
 
 
-@forks
-def test_a_dead_worker_loses_nothing_and_a_deadly_point_is_a_row(monkeypatch, tmp_path):
-    def dying(scenario):
-        if scenario.seed == 3 or (scenario.seed == 1 and not (tmp_path / "died").exists()):
+def test_a_dead_worker_loses_only_a_task_that_kills_it_every_time(tmp_path):
+    def square(n):
+        if n == 3 or (n == 1 and not (tmp_path / "died").exists()):
             (tmp_path / "died").touch()
             os.kill(os.getpid(), signal.SIGKILL)
-        return sim.run(scenario)
+        return n * n
 
-    monkeypatch.setattr(sweeping, "run", dying)
-    table = sim.sweep(paper.ring(), {"seed": range(6)}, workers=2)
-    assert table["error"].str.contains("worker died").tolist() == [i == 3 for i in range(6)]
-    assert table["time_s"].dropna().tolist() == pytest.approx([0.0175] * 5)
+    results = sorted(workers.in_processes(square, range(6), 2))
+    assert results == [(0, 0), (1, 1), (2, 4), (3, None), (4, 16), (5, 25)]
+
+
+def test_a_point_that_kills_its_worker_is_a_row(monkeypatch):
+    def second_dies(function, tasks, count):
+        return ((task, None if task.number == 1 else function(task)) for task in tasks)
+
+    monkeypatch.setattr(workers, "in_processes", second_dies)
+    table = sim.sweep(paper.ring(), {"seed": range(3)}, workers=2)
+    assert table["error"].str.contains("worker died").tolist() == [False, True, False]
+    assert table["time_s"].dropna().tolist() == pytest.approx([0.0175] * 2)
+
+
+UNGUARDED = """
+import sim
+def twice(op, group):
+    ranks = list(range(group.size))
+    return [sim.Phase(ranks, ranks[1:] + ranks[:1], 2.0)]
+sim.add_algorithm("twice", twice)
+print(*sim.sweep("ring.yaml", {"jobs.sum.algorithm": ["ring", "twice"]}, workers=2)["time_s"])
+"""
+
+
+def test_a_script_needs_no_main_guard_and_its_algorithms_reach_the_workers(tmp_path):
+    paper.write(tmp_path / "ring.yaml", paper.ring())
+    (script := tmp_path / "script.py").write_text(UNGUARDED)
+    ran = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, timeout=120)
+    assert ran.stderr == b""
+    assert list(map(float, ran.stdout.split())) == pytest.approx([0.0175, 2 * 1e9 / 100e9])
 
 
 KILLED = """
@@ -136,7 +160,7 @@ def test_a_killed_sweep_resumes_and_leaves_no_worker(monkeypatch, tmp_path, how)
     assert killed.returncode == -getattr(signal, how)
 
     ran = []
-    monkeypatch.setattr(sweeping, "run", lambda scenario: ran.append(1) or sim.run(scenario))
+    monkeypatch.setattr(runner, "run", lambda scenario: ran.append(1) or sim.run(scenario))
     table = sim.sweep("ring.yaml", {"seed": range(6)}, workers=1, out="out")
     assert len(ran) == 3
     assert table["time_s"].tolist() == pytest.approx([0.0175] * 6)
