@@ -1,5 +1,6 @@
 """Results on disk: a folder of Parquet tables, the resolved scenario and a manifest."""
 
+import errno
 import json
 import math
 import os
@@ -14,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from sim.spec.errors import ScenarioError
+from sim.spec.names import quote
 from sim.tables.columns import COLUMNS, frame
 from sim.tables.record import Record
 
@@ -30,8 +32,9 @@ _DERIVED = {"report.html", "trace.json"}
 def save(record: Record, folder: str | os.PathLike[str], csv: bool = False) -> Path:
     """Write a result. Whatever happens, the folder holds either all of it or what it held."""
     target = check_destination(folder)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with _scratch(target) as scratch:
+    with writing(folder):
+        target.parent.mkdir(parents=True, exist_ok=True)
+    with writing(folder), _scratch(target) as scratch:
         new = scratch / "new"
         new.mkdir()
         for name, table in record.tables.items():
@@ -105,21 +108,31 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
 def write_text(path: str | os.PathLike[str], text: str) -> Path:
     """Write a file whole, or leave it as it was."""
-    try:
-        with replacing(Path(path).expanduser()) as scratch:
-            scratch.write_text(text, encoding="utf-8")
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise ScenarioError(f"cannot write {path}: {cause}. Name a file in a folder.") from None
+    if "\0" in os.fspath(path):
+        raise ScenarioError(f"cannot write {quote(os.fspath(path))}. Name a file in a folder.")
+    with replacing(Path(path).expanduser()) as scratch:
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
     return Path(path)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A file to write, which takes the place of `path` once it is whole."""
-    with _scratch(path) as scratch:
+    with writing(path), _scratch(path) as scratch:
         yield scratch / path.name
         os.replace(scratch / path.name, path)
+
+
+@contextmanager
+def writing(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Report a failed write under the name that the user gave, not that of a scratch file."""
+    try:
+        yield
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        advice = "Free some space there, or write elsewhere" if full else "Check the path"
+        raise ScenarioError(f"cannot write {path}: {cause}. {advice}.") from None
 
 
 def plain_data(value: Any) -> Any:

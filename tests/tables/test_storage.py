@@ -1,4 +1,5 @@
 import csv
+import errno
 import json
 import os
 from pathlib import Path
@@ -92,3 +93,21 @@ def test_a_spreadsheet_would_run_no_cell(tmp_path, name):
     with open(tmp_path / "jobs.csv", newline="") as file:
         assert next(csv.DictReader(file))["name"] == f"'{name}"
     assert sim.load_result(tmp_path).jobs["name"][0] == name
+
+
+@pytest.mark.parametrize(
+    "command", ["run ring.yaml --out new", "sweep ring.yaml --workers 1 --out new", "report old"]
+)
+def test_a_full_disk_is_reported_with_the_folder(result, cli, tmp_path, monkeypatch, command):
+    def full(*arguments, **keys):
+        raise OSError(errno.ENOSPC, "a write that fails names no file")
+
+    monkeypatch.chdir(tmp_path)
+    paper.write(tmp_path / "ring.yaml", paper.ring())
+    result.save("old")
+    monkeypatch.setattr(Path, "write_text", full)
+    status, _, err = cli(*command.split())
+    assert status == 2
+    assert err.splitlines()[-1].startswith(f"cannot write {command.split()[-1]}")
+    assert "No space left on device. Free some space" in err
+    assert not list(tmp_path.rglob(".*"))

@@ -11,7 +11,7 @@ import pandas as pd
 from sim.spec.errors import ScenarioError
 from sim.spec.scenario import Scenario
 from sim.studies.sweep.points import as_text
-from sim.tables.storage import replacing, write_csv
+from sim.tables.storage import replacing, write_csv, writing
 from sim.version import VERSION
 
 FORMAT_VERSION = 1
@@ -41,9 +41,10 @@ class Store:
                     f"{folder} is in format version {found.get('format_version')}, and this "
                     f"ultrasim knows only version {FORMAT_VERSION}. Upgrade, or name a new folder."
                 )
-        self.folder.mkdir(parents=True, exist_ok=True)
-        _write(manifest, {"format": _FORMAT, "format_version": FORMAT_VERSION})
-        (self.folder / "points").mkdir(exist_ok=True)
+        with writing(folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            _write(manifest, {"format": _FORMAT, "format_version": FORMAT_VERSION})
+            (self.folder / "points").mkdir(exist_ok=True)
 
     def get(self, key: str) -> dict[str, Any] | None:
         """A finished point. One that cannot be read is as good as never run."""
