@@ -5,6 +5,7 @@ Pytest loads this in every project, so the simulator is imported only once such 
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -15,15 +16,26 @@ import pytest
 if TYPE_CHECKING:
     from sim.spec.scenario import Scenario
 
+_SUFFIXES = (".scenario.yaml", ".scenario.yml")
+
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "scenario: an ultrasim scenario, from *.scenario.yaml")
 
 
-def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.name.endswith((".scenario.yaml", ".scenario.yml")):
-        return ScenarioFile.from_parent(parent, path=file_path)
-    return None
+# Pytest refuses to start if a hook names an argument that it lacks, and `file_path` came in 7.0.
+if hasattr(pytest, "version_tuple"):
+
+    def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+        if file_path.name.endswith(_SUFFIXES):
+            return ScenarioFile.from_parent(parent, path=file_path)
+        return None
+
+else:
+
+    def pytest_collect_file(path: Any) -> None:  # type: ignore[misc]
+        if path.basename.endswith(_SUFFIXES):
+            warnings.warn(f"{path} is not run: scenarios need pytest 7 or later.", stacklevel=1)
 
 
 class ScenarioFile(pytest.File):

@@ -1,5 +1,11 @@
+import inspect
+import runpy
+from types import SimpleNamespace
+
 import paper
 import pytest
+
+from sim import pytest_plugin
 
 SUITE = """\
 extends: ring.yaml
@@ -51,3 +57,11 @@ def test_a_failed_job_fails_the_test_unless_it_is_expected(suite):
     ran = suite(dead=dead, meant=dead + "expect: {jobs.sum.status: {value: failed}}")
     ran.assert_outcomes(passed=1, failed=1)
     ran.stdout.fnmatch_lines(["dead.scenario.yaml::* FAILED*", 'job "sum" failed: *'])
+
+
+def test_under_pytest_6_the_hook_takes_only_arguments_that_it_has(monkeypatch):
+    monkeypatch.delattr(pytest, "version_tuple")
+    hook = runpy.run_path(pytest_plugin.__file__)["pytest_collect_file"]
+    assert set(inspect.signature(hook).parameters) <= {"path", "parent"}
+    with pytest.warns(UserWarning, match="need pytest 7"):
+        hook(SimpleNamespace(basename="a.scenario.yaml"))
