@@ -1,4 +1,4 @@
-"""Running a scenario, and what comes back."""
+"""`sim.run`, and the `Result` that it returns."""
 
 import os
 import time
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 class Result(Record):
-    """What came of a scenario: `summary` is a dict, and `jobs`, `steps`, ... are DataFrames.
+    """A scenario's result: `summary` is a dict, and `jobs`, `steps`, ... are DataFrames.
 
     Printing it, or leaving it last in a notebook's cell, shows a summary for people.
     """

@@ -9,7 +9,7 @@ FilesArgument = Annotated[
     list[Path] | None,
     typer.Argument(
         metavar="[FILE]...",
-        help="Output of nccom-test or nccl-tests, or a CSV of step times or collective times.",
+        help="Output of nccom-test or nccl-tests, or a CSV of step, collective or serving times.",
         show_default=False,
     ),
 ]

@@ -15,11 +15,11 @@ _LOG_EVERY_S = 10.0
 
 
 def say(text: str) -> None:
-    """Print to stdout. If nobody reads it any more, go on without it."""
+    """Print to stdout. A closed pipe is ignored, so that the command still finishes."""
     try:
         print(printable(text, keep="\n"), flush=True)
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes again
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # exit would flush again
         if not isinstance(error, BrokenPipeError):
             raise
 

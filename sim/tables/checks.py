@@ -1,4 +1,4 @@
-"""A scenario's `expect`, held against its result."""
+"""Checks a result against its scenario's `expect`."""
 
 import math
 import numbers

@@ -1,4 +1,4 @@
-"""A finished run, as data."""
+"""The data of a `Result`, which views and storage read without importing `sim.api`."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +11,7 @@ from sim.tables.columns import COLUMNS
 
 @dataclass(eq=False, repr=False)
 class Record:
-    """A scenario and what came of it. Each table is also an attribute: `record.jobs`."""
+    """A scenario and its result. Each table is also an attribute: `record.jobs`."""
 
     scenario: Scenario
     summary: dict[str, Any]

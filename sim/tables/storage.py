@@ -30,7 +30,7 @@ _DERIVED = {"report.html", "trace.json"}
 
 
 def save(record: Record, folder: str | os.PathLike[str], csv: bool = False) -> Path:
-    """Write a result. Whatever happens, the folder holds either all of it or what it held."""
+    """Write a result. It is atomic: the folder ends with all of it, or is left as it was."""
     target = check_destination(folder)
     with writing(folder):
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -99,15 +99,15 @@ def read_parquet(path: Path) -> pd.DataFrame:
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    safe = table.rename(columns=_inert)
+    safe = table.rename(columns=_escape_formula)
     for column in safe.columns:
         if safe[column].dtype.kind == "O":
-            safe[column] = safe[column].map(_inert, na_action="ignore")
+            safe[column] = safe[column].map(_escape_formula, na_action="ignore")
     safe.to_csv(path, index=False)
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> Path:
-    """Write a file whole, or leave it as it was."""
+    """Write a text file atomically."""
     if "\0" in os.fspath(path):
         raise ScenarioError(f"cannot write {quote(os.fspath(path))}. Name a file in a folder.")
     with replacing(Path(path).expanduser()) as scratch:
@@ -117,7 +117,7 @@ def write_text(path: str | os.PathLike[str], text: str) -> Path:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A file to write, which takes the place of `path` once it is whole."""
+    """A scratch file to write, which atomically replaces `path` if the block succeeds."""
     with writing(path), _scratch(path) as scratch:
         yield scratch / path.name
         os.replace(scratch / path.name, path)
@@ -195,7 +195,7 @@ def _conformed(table: pd.DataFrame, name: str) -> pd.DataFrame:
     return known.assign(**{str(column): table[column] for column in table if column not in known})
 
 
-def _inert(cell: Any) -> Any:
+def _escape_formula(cell: Any) -> Any:
     risky = isinstance(cell, str) and (
         cell.lstrip().startswith(_FORMULA_STARTS) or cell.startswith(("\t", "\r"))
     )

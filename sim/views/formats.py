@@ -123,7 +123,7 @@ def cell(column: str, value: Any) -> str:
 
 
 def printable(name: object, keep: str = "") -> str:
-    """Text with its control characters spelt out, bar those in `keep`, so that none acts."""
+    """Text with control characters escaped, except those in `keep`, so terminals ignore them."""
     text = str(name)
     if text.isprintable():
         return text

@@ -13,20 +13,20 @@ from sim.spec.names import quote, suggest
 from sim.spec.scenario import Scenario
 from sim.spec.training import TrainingJob
 from sim.spec.units import parse, parse_count
-from sim.studies.plan.limits import Limits, check_limits, positive, read_limits
+from sim.studies.plan.limits import PlanLimits, check_limits, positive, read_limits
 from sim.studies.plan.rows import Design, as_table, steps_only, whole_job
 from sim.studies.plan.search import Timer, fastest
 from sim.studies.plan.sizes import right_size
-from sim.studies.plan.space import Search, Space
+from sim.studies.plan.space import SearchKeys, Space
 from sim.views import formats as f
 
-_Answer = tuple[list[Design], list[str], bool]
-"""The rows, what their reader should know, and whether the search ran to its end."""
+_Planned = tuple[list[Design], list[str], bool]
+"""The rows, their notes, and whether the search ran to its end."""
 
 
 def plan(
     source: ScenarioSource,
-    search: Search = None,
+    search: SearchKeys = None,
     *,
     deadline: str | datetime.date | datetime.timedelta | None = None,
     max_power: str | None = None,
@@ -45,7 +45,7 @@ def plan(
     that meet `deadline` or, without one, is the fastest within `max_power` and `budget`, on each
     of `seeds` draws of the failures. If nothing meets the limits, the table is empty.
 
-    `attrs["notes"]` has what a reader should know, and `attrs["complete"]` is false if
+    `attrs["notes"]` has the caveats, and `attrs["complete"]` is false if
     `time_limit` cut the search short.
     """
     scenario = loading.load(source, overrides)
@@ -54,7 +54,7 @@ def plan(
     most = int(min(positive("top", top, parse_count), 1e9))
     seeds = int(positive("seeds", 1 if seeds is None else seeds, parse_count))
     with loading.placing_errors(scenario):
-        index, training = _planned(scenario, job)
+        index, training = _job_to_plan(scenario, job)
         space = Space(training, search)
         if seeds > 1 and not (min(limits) < math.inf and scenario.campaign):
             message = "`seeds` tries a limit on several draws of a campaign's failures."
@@ -69,7 +69,7 @@ def plan(
     return table
 
 
-def _planned(scenario: Scenario, name: str | None) -> tuple[int, TrainingJob]:
+def _job_to_plan(scenario: Scenario, name: str | None) -> tuple[int, TrainingJob]:
     jobs = {x.name: (i, x) for i, x in enumerate(scenario.jobs) if isinstance(x, TrainingJob)}
     if not jobs:
         raise ScenarioError("a plan lays out a `training` job, but there is none.", ("jobs",))
@@ -85,15 +85,15 @@ def _planned(scenario: Scenario, name: str | None) -> tuple[int, TrainingJob]:
     return jobs[name] if name is not None else next(iter(jobs.values()))
 
 
-def _layouts(scenario: Scenario, index: int, space: Space, top: int, timer: Timer) -> _Answer:
-    replay, place = steps_only(scenario, index), 0 if scenario.campaign else index
-    share = 0.6 if scenario.campaign else 1.0  # each row then has its campaign to run
+def _layouts(scenario: Scenario, index: int, space: Space, top: int, timer: Timer) -> _Planned:
+    replay, replay_index = steps_only(scenario, index), 0 if scenario.campaign else index
+    share = 0.6 if scenario.campaign else 1.0  # leave time to run each row's campaign
     try:
-        found = fastest(replay, place, space, timer, top=top, share=share)
+        found = fastest(replay, replay_index, space, timer, top=top, share=share)
     except ScenarioError as error:
-        raise _moved(error, place, index) from None
+        raise _relocated(error, replay_index, index) from None
     if not found.trials:
-        raise _moved(_nothing_runs(found.refusal, space, place), place, index)
+        raise _relocated(_nothing_runs(found.refusal, space, replay_index), replay_index, index)
     designs = [whole_job(scenario, index, found.trials[0])]
     designs += (
         whole_job(scenario, index, trial)
@@ -124,11 +124,11 @@ def _layouts(scenario: Scenario, index: int, space: Space, top: int, timer: Time
 
 
 def _sizes(
-    scenario: Scenario, index: int, space: Space, limits: Limits, seeds: int, timer: Timer
-) -> _Answer:
+    scenario: Scenario, index: int, space: Space, limits: PlanLimits, seeds: int, timer: Timer
+) -> _Planned:
     sized = right_size(scenario, space, limits, seeds, timer)
     if not (sized.designs or sized.nearest):
-        raise _moved(_nothing_runs(sized.refusal, space, 0), 0, index)
+        raise _relocated(_nothing_runs(sized.refusal, space, 0), 0, index)
     if sized.designs:
         goal = "the fewest chips" if limits.deadline_s < math.inf else "the fastest"
         notes = [f"The first row is {goal} found within {limits}."]
@@ -172,8 +172,8 @@ def _nothing_runs(refusal: ScenarioError | None, space: Space, index: int) -> Sc
     return refusal if refusal.placed else ScenarioError(message, refusal.at)
 
 
-def _moved(error: ScenarioError, place: int, index: int) -> ScenarioError:
-    """An error about the job where it was replayed, as one about the job where it is written."""
-    if error.at[:2] != ("jobs", place):
+def _relocated(error: ScenarioError, replay_index: int, index: int) -> ScenarioError:
+    """Point an error at the job's index in the user's scenario, not in the replay."""
+    if error.at[:2] != ("jobs", replay_index):
         return error
     return ScenarioError(error.message, ("jobs", index, *error.at[2:]), error.placed)

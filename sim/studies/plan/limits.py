@@ -18,8 +18,8 @@ _MONEY = re.compile(r"(?:US)?\$?\s*(.*?)\s*(k|thousand|M|million|B|billion)?\s*(
 _MULTIPLES = {"k": 1e3, "t": 1e3, "m": 1e6, "b": 1e9}
 
 
-class Limits(NamedTuple):
-    """What is not limited is infinite."""
+class PlanLimits(NamedTuple):
+    """A limit that was not given is infinite."""
 
     deadline_s: float
     power_w: float
@@ -43,8 +43,8 @@ class Limits(NamedTuple):
         return " and ".join(write(limit) for write, limit in shown if limit < math.inf)
 
 
-def read_limits(scenario: Scenario, deadline: Any, max_power: Any, budget: Any) -> Limits:
-    return Limits(
+def read_limits(scenario: Scenario, deadline: Any, max_power: Any, budget: Any) -> PlanLimits:
+    return PlanLimits(
         positive("deadline", deadline, lambda value: _deadline(value, scenario)),
         positive("max_power", max_power, lambda value: parse("power", value)),
         positive("budget", budget, _dollars),
@@ -52,7 +52,7 @@ def read_limits(scenario: Scenario, deadline: Any, max_power: Any, budget: Any) 
 
 
 def positive(name: str, value: Any, read: Callable[[Any], float]) -> float:
-    """An argument's value; infinite if it has none."""
+    """An argument as `read` parses it, which must be above 0; infinite if it is None."""
     try:
         number = math.inf if value is None else read(value)
     except ValueError as error:
@@ -62,7 +62,7 @@ def positive(name: str, value: Any, read: Callable[[Any], float]) -> float:
     return number
 
 
-def check_limits(scenario: Scenario, index: int, job: TrainingJob, limits: Limits) -> None:
+def check_limits(scenario: Scenario, index: int, job: TrainingJob, limits: PlanLimits) -> None:
     """Refuse limits that the scenario gives no way to judge."""
     cluster = scenario.cluster
     if limits.power_w < math.inf and not cluster.power_per_node:

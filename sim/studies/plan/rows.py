@@ -24,7 +24,7 @@ _TYPES = (
 
 
 class Design(NamedTuple):
-    """A layout with its chips and spares, and what came of it."""
+    """A layout with its chips and spares, and its simulated result."""
 
     row: dict[str, Any]
     token_s: float

@@ -1,7 +1,8 @@
 """The fastest layouts of a job on given chips, by branch and bound.
 
-Layouts wait in a heap under the best bound known for them. The one on top gets a tighter bound,
-and when there is none left, a simulation. The search ends when the top cannot beat what was found.
+Layouts wait in a heap, ordered by a lower bound on their time. The first is put through the next of
+a series of ever costlier and tighter bounds, and last through a simulation. The search ends when
+the first cannot beat the layouts that were simulated.
 """
 
 import heapq
@@ -23,13 +24,13 @@ from sim.views.formats import records
 from sim.workloads.training.memory import check_fit, memory, needed, rank_capacity
 from sim.workloads.training.step import Step
 
-_HASTE = (0, 0, 0, 0, 0.02, 0.02, 0.05, 0.05, 0.1, 0.2, 100)
-"""For each tenth of its time, by how much a search expects each further test to raise a bound.
-That brings forward the layouts that are nearly through, so that it has answers when time is up."""
-_GRACE = 1.5
-"""How far a search for a layout that is fast enough may overrun while it has none."""
-_FITS = 4
-"""The depth at which memory is checked."""
+_GREED = (0, 0, 0, 0, 0.02, 0.02, 0.05, 0.05, 0.1, 0.2, 100)
+"""For each tenth of the time limit, a penalty on a layout for each test that it has yet to pass.
+This turns the search from best-first to depth-first, so that it has answers when time is up."""
+_MOST_OVERRUN = 1.5
+"""A search with a `slowest_s` may take this multiple of its time while it has found nothing."""
+_MEMORY_TEST = 4
+"""The index of the test that checks memory."""
 _TIE = 1e-7
 """Times this close, relative to each other, are equal."""
 
@@ -44,7 +45,7 @@ class Timer:
         self._limit_s, self._progress, self._start = limit_s, progress, time.perf_counter()
 
     def used(self) -> float:
-        """The share of it that is gone."""
+        """The share of the limit that has passed. Also reports progress."""
         share = (time.perf_counter() - self._start) / self._limit_s
         if self._progress:
             self._progress("searching layouts", min(share, 1.0))
@@ -63,7 +64,7 @@ class Trial(NamedTuple):
 
 
 @dataclass
-class Found:
+class SearchResult:
     trials: list[Trial] = field(default_factory=list)
     """Fastest first."""
     simulated: int = 0
@@ -77,7 +78,7 @@ class _OutOfTime(Exception):
     pass
 
 
-class _Entry(NamedTuple):
+class _QueuedLayout(NamedTuple):
     token_s: float
     cp: int
     """Of equally fast layouts, the one that splits sequences least comes first."""
@@ -95,10 +96,10 @@ def fastest(
     top: int,
     share: float = 1.0,
     slowest_s: float = math.inf,
-) -> Found:
+) -> SearchResult:
     """The `top` layouts of job `index` in a replay, of those that need at most `slowest_s` for a
     token. The search may take up to `share` of the time."""
-    return _Search(scenario, index, space, timer).run(top, share, slowest_s)
+    return _BranchAndBound(scenario, index, space, timer).run(top, share, slowest_s)
 
 
 def with_job(scenario: Scenario, index: int, job: TrainingJob) -> Scenario:
@@ -106,12 +107,12 @@ def with_job(scenario: Scenario, index: int, job: TrainingJob) -> Scenario:
     return scenario.model_copy(update={"jobs": jobs})
 
 
-class _Search:
+class _BranchAndBound:
     def __init__(self, scenario: Scenario, index: int, space: Space, timer: Timer) -> None:
         self.scenario, self.index, self.space, self.timer = scenario, index, space, timer
         self.job = space.job.model_copy(update={"steps": 1, "tokens": None})
         self.bounds = Bounds(scenario, index, self.job)
-        self.found = Found()
+        self.found = SearchResult()
         self._progress: Callable[..., Any] | None = None
         self._nearest = (-1, 0.0)
         self._tests = (
@@ -123,44 +124,46 @@ class _Search:
             self._simulated,
         )
 
-    def run(self, top: int, share: float, slowest_s: float) -> Found:
+    def run(self, top: int, share: float, slowest_s: float) -> SearchResult:
         found, start = self.found, self.timer.used()
         families = self.space.families(self.bounds.ranks)
-        heap, haste = [(0.0, _Entry(0.0, x.cp, x, 0)) for x in families], 0.0
+        heap, greed = [(0.0, _QueuedLayout(0.0, x.cp, x, 0)) for x in families], 0.0
         heapq.heapify(heap)
 
-        def bar() -> float:
+        def cutoff() -> float:
             """What a layout must beat to be listed."""
             beaten = [trial.token_s * (1 - _TIE) for trial in found.trials[top - 1 : top]]
             return min([slowest_s, *beaten])
 
-        def queued(entry: _Entry) -> tuple[float, _Entry]:
-            return entry.token_s * (1 + haste) ** (len(self._tests) - 1 - entry.depth), entry
+        def queued(entry: _QueuedLayout) -> tuple[float, _QueuedLayout]:
+            return entry.token_s * (1 + greed) ** (len(self._tests) - 1 - entry.depth), entry
 
         def used(*_: object) -> float:
             """The share of its time that is gone. It may overrun only to find any layout at all."""
             gone = (self.timer.used() - start) / share
-            if gone >= 1 and (found.trials or (slowest_s < math.inf and gone >= _GRACE)):
+            if gone >= 1 and (found.trials or (slowest_s < math.inf and gone >= _MOST_OVERRUN)):
                 raise _OutOfTime
             return gone
 
         self._progress = used
         with suppress(_OutOfTime):
-            while heap and (haste or heap[0][0] <= bar()):
-                if (due := _HASTE[min(int(used() * 10), 10)]) > haste:
-                    haste = due
+            while heap and (greed or heap[0][0] <= cutoff()):
+                if (due := _GREED[min(int(used() * 10), 10)]) > greed:
+                    greed = due
                     heap = sorted(queued(entry) for _, entry in heap)
-                successors = self._advanced(heap[0][1]) if heap[0][1].token_s <= bar() else []
+                successors = (
+                    self._run_next_test(heap[0][1]) if heap[0][1].token_s <= cutoff() else []
+                )
                 heapq.heappop(heap)
                 for successor in successors:
                     heapq.heappush(heap, queued(successor))
-        if heap and (least := min(entry.token_s for _, entry in heap)) <= bar():
+        if heap and (least := min(entry.token_s for _, entry in heap)) <= cutoff():
             found.unexplored_s = least
         found.trials = [trial for trial in found.trials[:top] if trial.token_s <= slowest_s]
         return found
 
-    def _advanced(self, entry: _Entry) -> list[_Entry]:
-        """What is left of an entry after its next test."""
+    def _run_next_test(self, entry: _QueuedLayout) -> list[_QueuedLayout]:
+        """The layouts that an entry expands to, with tighter bounds; none if it is refused."""
         try:
             bounds = list(self._tests[entry.depth](entry.layout))
         except ScenarioError as error:
@@ -168,7 +171,9 @@ class _Search:
             return []
         depth = entry.depth + 1
         return [
-            _Entry(max(_rounded(seconds / x.tokens(self.job)), entry.token_s), x.cp, x, depth)
+            _QueuedLayout(
+                max(_rounded(seconds / x.tokens(self.job)), entry.token_s), x.cp, x, depth
+            )
             for x, seconds in bounds
         ]
 
@@ -208,15 +213,18 @@ class _Search:
         yield from ()
 
     def _may_fit(self, step: Step) -> bool:
-        """Judged by the first stage, without its buffers: all else shrinks as ZeRO rises."""
+        """A quick memory check of the first stage. It omits buffers, which can grow with ZeRO."""
         parts = needed(step, 0)
         if (fill := (sum(parts.values()) - parts["buffers"]) / rank_capacity(step)) <= 1:
             return True
-        if (_FITS, -fill) > self._nearest:  # keep the message of the one that overflows least
+        if (
+            _MEMORY_TEST,
+            -fill,
+        ) > self._nearest:  # keep the message of the one that overflows least
             try:
                 check_fit(step, memory(step))
             except ScenarioError as error:
-                self._refused(error, _FITS, -fill)
+                self._refused(error, _MEMORY_TEST, -fill)
         return False
 
     def _refused(self, error: ScenarioError, depth: int, nearness: float = -math.inf) -> None:
@@ -227,5 +235,5 @@ class _Search:
 
 
 def _rounded(seconds: float) -> float:
-    """Without the last digits, in which times that are equal on paper can differ."""
+    """To eight figures, so that rounding errors do not break ties."""
     return float(f"{seconds:.8g}")

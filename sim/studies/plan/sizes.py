@@ -1,7 +1,7 @@
 """How many chips and spares a job needs to keep within limits.
 
 Speed does not rise steadily with size, as some sizes have no good layout. So sizes are not
-bisected but visited from round to odd, and the bounds on step times dismiss most of them at once.
+bisected but visited on an ever finer grid, and the bounds on step times dismiss most at once.
 """
 
 import math
@@ -12,23 +12,23 @@ from itertools import count, groupby
 from sim.spec.cluster import MAX_RANKS
 from sim.spec.errors import ScenarioError
 from sim.spec.scenario import Scenario
-from sim.studies.plan.limits import Limits
+from sim.studies.plan.limits import PlanLimits
 from sim.studies.plan.rows import Design, cluster_rates, steps_only, whole_job
 from sim.studies.plan.search import Timer, Trial, fastest
 from sim.studies.plan.space import Space
 
 MOST_CHIPS = 1 << 19
 """The largest job that is tried, unless the scenario's cluster is larger."""
-_SHARE = 0.15
-"""Of the time, for the layouts of one size."""
-_LUCK = 1.02
+_TIME_SHARE = 0.15
+"""The share of the time limit that the layouts of one size may take."""
+_GOODPUT_MARGIN = 1.02
 """By how much a job's goodput may exceed what another size's suggests."""
-_WORTHLESS = 1.01
+_LEAST_SPARES_GAIN = 1.01
 """Spares that shorten a job by less than this factor are left out."""
 
 
 @dataclass
-class Sized:
+class SizingResult:
     designs: list[Design] = field(default_factory=list)
     """Those that meet the limits, best first."""
     nearest: Design | None = None
@@ -41,47 +41,49 @@ class Sized:
     """Why some layout did not run."""
 
 
-def right_size(scenario: Scenario, space: Space, limits: Limits, seeds: int, timer: Timer) -> Sized:
+def right_size(
+    scenario: Scenario, space: Space, limits: PlanLimits, seeds: int, timer: Timer
+) -> SizingResult:
     """With a deadline, the fewest chips that meet the limits; without, the fastest that do."""
     return _Sizing(scenario, space, limits, seeds, timer).run()
 
 
 class _Sizing:
     def __init__(
-        self, scenario: Scenario, space: Space, limits: Limits, seeds: int, timer: Timer
+        self, scenario: Scenario, space: Space, limits: PlanLimits, seeds: int, timer: Timer
     ) -> None:
         self.space, self.limits, self.seeds, self.timer = space, limits, seeds, timer
         self.job, self.cluster = space.job, scenario.cluster
-        self.hurried = limits.deadline_s < math.inf
+        self.has_deadline = limits.deadline_s < math.inf
         campaign = scenario.campaign
         if campaign:
             duration = campaign.duration
             if self.job.tokens or self.job.steps:
-                duration = 2 * limits.deadline_s if self.hurried else None
+                duration = 2 * limits.deadline_s if self.has_deadline else None
             alone = {"job_log": None, "arrivals": None, "duration": duration}
             campaign = campaign.model_copy(update=alone)
         self.scenario = scenario.model_copy(update={"campaign": campaign, "faults": ()})
         batch_tokens = (self.job.global_batch or 0) * self.job.seq_len
         self.tokens = self.job.tokens or (self.job.steps or 0) * batch_tokens
         self._node_rates = cluster_rates(self._on(1))
-        self.sized = Sized()
+        self.sized = SizingResult()
         self._goodput: dict[int, float] = {}
 
-    def run(self) -> Sized:
+    def run(self) -> SizingResult:
         sized, sizes = self.sized, self._sizes()
         sized.largest = max(sizes, default=0)
-        for chips in _round_to_odd(sizes, descending=not self.hurried):
+        for chips in _coarse_to_fine(sizes, descending=not self.has_deadline):
             if self.timer.used() >= 1 and (sized.designs or self.timer.used() >= 1.2):
                 sized.complete = False
                 break
             if self._may_win(chips):
                 self._try(chips, self._slowest_s(chips))
         if not (sized.designs or sized.nearest):
-            self._come_near(sizes)
+            self._find_nearest_miss(sizes)
         return sized
 
-    def _come_near(self, sizes: list[int]) -> None:
-        """The bounds have ruled everything out. Show what one likely size would come to."""
+    def _find_nearest_miss(self, sizes: list[int]) -> None:
+        """When the bounds rule out every size, simulate a likely one to show how far off it is."""
         own = self.job.chips_held(self.cluster.chips)
         powered = [x for x in sizes if not self._rates(x)[1] > self.limits.power_w] or sizes[:3]
         nearby = sorted(powered, key=lambda x: abs(math.log2(x / own)) - _roundness(x) / 3)
@@ -90,7 +92,7 @@ class _Sizing:
                 self._try(chips, math.inf)
 
     def _sizes(self) -> list[int]:
-        """Whole nodes, or less than one."""
+        """The numbers of chips to try: whole nodes, or less than one node."""
         cluster, per_chip = self.cluster, self.cluster.ranks_per_chip
         most = min(max(MOST_CHIPS, cluster.chips), MAX_RANKS // per_chip // 2)
         if cluster.nic is None:
@@ -105,39 +107,39 @@ class _Sizing:
     def _may_win(self, chips: int) -> bool:
         if self._rates(chips)[1] > self.limits.power_w:
             return False
-        if self.hurried and self.sized.designs:
+        if self.has_deadline and self.sized.designs:
             return bool(chips < self.sized.designs[0].row["cluster_chips"])
         return True
 
     def _slowest_s(self, chips: int) -> float:
-        """The most time for a token with which this size could still be the answer."""
+        """The longest time per token at which this size could still be the best."""
         allowed_s = self.limits.deadline_s - self.job.start
         if self.limits.budget_usd < math.inf:
             allowed_s = min(allowed_s, self.limits.budget_usd / self._rates(chips)[0])
         token_s = allowed_s / (self.tokens or 1)
-        if self.sized.designs and not self.hurried:
+        if self.sized.designs and not self.has_deadline:
             token_s = min(token_s, self.sized.designs[0].token_s)
         # What failures cost grows with the size, but no faster than in proportion.
         size = min(self._goodput, key=lambda x: abs(math.log(x / chips)), default=chips)
         goodput = 1 - (1 - self._goodput.get(size, 1.0)) * min(chips / size, 1.0)
-        return token_s * min(goodput * _LUCK, 1.0)
+        return token_s * min(goodput * _GOODPUT_MARGIN, 1.0)
 
     def _try(self, chips: int, slowest_s: float) -> None:
         sized = self.sized
         try:
             replay = steps_only(self._on(chips), 0)
             found = fastest(
-                replay, 0, self.space, self.timer, top=1, share=_SHARE, slowest_s=slowest_s
+                replay, 0, self.space, self.timer, top=1, share=_TIME_SHARE, slowest_s=slowest_s
             )
             sized.complete &= found.unexplored_s == math.inf
             sized.refusal = found.refusal or sized.refusal
             for trial in found.trials:
-                self._staff(chips, trial)
+                self._choose_spares(chips, trial)
         except ScenarioError as error:
             sized.refusal = error
 
-    def _staff(self, chips: int, trial: Trial) -> None:
-        """Run it with spares to spare, and then with ever fewer than it had a use for."""
+    def _choose_spares(self, chips: int, trial: Trial) -> None:
+        """Run the job with ample spares, then with as many as it used, then with ever fewer."""
         campaign, unit = self.scenario.campaign, self._spare_unit(trial)
         plenty = (chips // 4 // unit + 4) * unit if campaign and campaign.failures else 0
         while plenty and not self._has_room(chips + plenty):
@@ -145,7 +147,7 @@ class _Sizing:
         designs = [self._design(chips, plenty, trial)]
         if designs[0].token_s < math.inf:
             self._goodput[chips] = trial.token_s / designs[0].token_s
-        elif self.hurried:  # it was cut off at twice the deadline
+        elif self.has_deadline:  # it was cut off at twice the deadline
             self._goodput[chips] = trial.token_s * self.tokens / self.limits.deadline_s
         if plenty and not self._late(designs[0]):
             useful = -(-designs[0].most_down // self.cluster.node_chips)
@@ -160,7 +162,9 @@ class _Sizing:
     def _keep(self, designs: list[Design]) -> None:
         sized = self.sized
         if met := [design for design in designs if not self.limits.missed(design.row)]:
-            enough_s = math.inf if self.hurried else min(x.token_s for x in met) * _WORTHLESS
+            enough_s = (
+                math.inf if self.has_deadline else min(x.token_s for x in met) * _LEAST_SPARES_GAIN
+            )
             leanest = min((x for x in met if x.token_s <= enough_s), key=lambda x: x.row["spares"])
             sized.designs = sorted([*sized.designs, leanest], key=self._rank)
         else:
@@ -168,7 +172,7 @@ class _Sizing:
 
     def _rank(self, design: Design) -> tuple[float, float]:
         chips, token_s = design.row["cluster_chips"], float(f"{design.token_s:.8g}")
-        return (chips, token_s) if self.hurried else (token_s, chips)
+        return (chips, token_s) if self.has_deadline else (token_s, chips)
 
     def _excess(self, design: Design) -> float:
         values = (design.row[key] for key in ("end_s", "cluster_power_w", "cluster_cost_usd"))
@@ -176,10 +180,10 @@ class _Sizing:
         return max(math.inf if math.isnan(ratio) else ratio for ratio in ratios)
 
     def _late(self, design: Design) -> bool:
-        return self.hurried and not design.row["end_s"] <= self.limits.deadline_s
+        return self.has_deadline and not design.row["end_s"] <= self.limits.deadline_s
 
     def _design(self, chips: int, spares: int, trial: Trial) -> Design:
-        """The worst of the seeds."""
+        """The job with these chips and spares, on the seed that makes it slowest."""
         scenario = self._on(chips, spares)
         seeds = range(scenario.seed, scenario.seed + (self.seeds if scenario.campaign else 1))
         runs = [whole_job(scenario.model_copy(update={"seed": x}), 0, trial) for x in seeds]
@@ -187,7 +191,7 @@ class _Sizing:
         return worst._replace(most_down=max(design.most_down for design in runs))
 
     def _spare_unit(self, trial: Trial) -> int:
-        """What one failure can cost: a node, a tensor-parallel group, or a whole domain."""
+        """The chips that one failure takes out: a node, a tensor-parallel group or a domain."""
         cluster, campaign = self.cluster, self.scenario.campaign
         group = math.gcd(-(-trial.layout.tp // cluster.ranks_per_chip), cluster.domain_chips)
         if campaign:
@@ -220,7 +224,7 @@ def _roundness(chips: int) -> int:
     return (chips & -chips).bit_length()
 
 
-def _round_to_odd(sizes: list[int], *, descending: bool) -> Iterator[int]:
+def _coarse_to_fine(sizes: list[int], *, descending: bool) -> Iterator[int]:
     """The roundest size of each doubling, then of each half of a doubling, and so on."""
     left = list(sizes)
     for level in count():

@@ -12,21 +12,21 @@ from sim.spec.errors import ScenarioError
 from sim.spec.names import choose, quote
 from sim.spec.training import Parallel, TrainingJob
 
-Search = str | Iterable[str] | Mapping[str, Any] | None
+SearchKeys = str | Iterable[str] | Mapping[str, Any] | None
 """The keys to search, or keys with the values to try."""
 
 EVERY_CP = 16
 SHORTEST_SHARD = 2048
 """Beyond `EVERY_CP`, a sequence is split only while each rank keeps this many tokens."""
 MOST_MICRO_BATCH = 64
-"""Only where no `global_batch` limits it."""
+"""The largest micro-batch that is tried if the job has no `global_batch`."""
 EVERY_VIRTUAL_STAGES = 8
 """Beyond this, only the numbers that divide the layers of the fullest stage are tried."""
 _MOST_VALUES = 1000
 
 
 class Candidate(NamedTuple):
-    """A layout. The fields are the first columns of a plan."""
+    """A layout to try, with its micro-batch and recomputation. These are a plan's first columns."""
 
     tp: int
     pp: int
@@ -49,11 +49,11 @@ class Candidate(NamedTuple):
         )
 
     def micro_batches(self, job: TrainingJob) -> int:
-        """In a step of one replica."""
+        """How many each replica runs in a step."""
         return job.micro_batches or (job.global_batch or 0) // (self.dp * self.micro_batch)
 
     def tokens(self, job: TrainingJob) -> int:
-        """In a step."""
+        """How many the whole job trains on in a step."""
         return self.micro_batches(job) * self.micro_batch * self.dp * job.seq_len
 
 
@@ -68,11 +68,11 @@ class Space:
     of a layer as it is. It is written as its member with no ZeRO and no interleaving.
     """
 
-    def __init__(self, job: TrainingJob, search: Search) -> None:
+    def __init__(self, job: TrainingJob, search: SearchKeys) -> None:
         self.job, self._asked = job, _read(job, search)
         self.searched = tuple(key for key in KEYS if key in self._asked)
         self.layer_work: dict[Hashable, float] = {}
-        """Kept here for `Bounds.computing`, as it holds for any number of chips."""
+        """`Bounds.computing`'s cache, kept here since it holds for any number of chips."""
 
     def families(self, ranks: int) -> Iterator[Candidate]:
         job = self.job
@@ -89,7 +89,7 @@ class Space:
                 yield Candidate(tp, pp, dp, cp, ep, 0, 1, micro_batch, recompute)
 
     def zeros(self, family: Candidate) -> list[int]:
-        """With one copy of the weights there is nothing to shard, so the stages are all alike."""
+        """The ZeRO stages to try. With one copy of the weights they are all the same."""
         stages = self._values("zero", range(4))
         return stages if family.dp * family.cp > 1 else stages[:1]
 
@@ -124,7 +124,7 @@ class Space:
         return self._values("micro_batch", (2**n for n in range(MOST_MICRO_BATCH.bit_length())))
 
     def _values(self, key: str, usual: Iterable[Any]) -> list[Any]:
-        """Those asked for; or the usual ones and the scenario's; or, unsearched, the scenario's."""
+        """The user's values, or else `usual` and the job's own. An unsearched key keeps its own."""
         own = getattr(self.job.parallel if key in _DEGREES else self.job, key)
         if asked := self._asked.get(key):
             return asked
@@ -133,8 +133,8 @@ class Space:
         if key not in self._asked:
             return [own]
         values = list(usual)
-        lone_stage = key == "virtual_stages" and values == [1]
-        return values if own in values or lone_stage else [*values, own]
+        single_stage = key == "virtual_stages" and values == [1]
+        return values if own in values or single_stage else [*values, own]
 
 
 @cache
@@ -150,7 +150,7 @@ def _round_numbers(most: int) -> list[int]:
     return [n for n in steps if n <= most]
 
 
-def _read(job: TrainingJob, search: Search) -> dict[str, list[Any] | None]:
+def _read(job: TrainingJob, search: SearchKeys) -> dict[str, list[Any] | None]:
     """The searched keys, each with its values if they were given."""
     if search is None:
         return dict.fromkeys(KEYS)

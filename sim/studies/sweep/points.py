@@ -19,9 +19,9 @@ Grid = Mapping[str, Iterable[Any]]
 
 
 @dataclass(frozen=True)
-class Point:
+class SweepPoint:
     labels: dict[str, Any]
-    """What tells it from the others: its `case`, if any, and the value of each varied path."""
+    """Its `case`, if any, and the value of each varied path."""
     changes: tuple[Map, ...]
     """Overrides, in the order in which they apply."""
 
@@ -41,7 +41,7 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
 
 
-def points(scenario: Scenario, vary: Grid | None = None) -> list[Point]:
+def points(scenario: Scenario, vary: Grid | None = None) -> list[SweepPoint]:
     """Every point, with cases outermost and the last path fastest. `vary` overrides `sweep`."""
     grid = Map(adopt(loading.written(scenario, "sweep")))
     if vary is not None and not isinstance(vary, Mapping):
@@ -62,7 +62,7 @@ def points(scenario: Scenario, vary: Grid | None = None) -> list[Point]:
             message = f"the sweep has {total:,} points; the limit is {MAX_POINTS:,}. Split it."
             raise ScenarioError(message, ("sweep",))
     return [
-        Point(labels | _labels(grid, values), (*changes, _overrides(grid, values)))
+        SweepPoint(labels | _labels(grid, values), (*changes, _overrides(grid, values)))
         for labels, changes in _cases(scenario)
         for values in itertools.product(*grid.values())
     ]

@@ -16,8 +16,8 @@ from sim.spec.names import quote
 from sim.spec.scenario import Scenario
 from sim.studies.sweep import workers as sweep_workers
 from sim.studies.sweep.intervals import intervals
-from sim.studies.sweep.points import Grid, Point, points
-from sim.studies.sweep.store import Store, key_of
+from sim.studies.sweep.points import Grid, SweepPoint, points
+from sim.studies.sweep.store import SweepFolder, key_of
 from sim.tables.columns import COLUMNS, frame
 from sim.tables.storage import plain_data
 
@@ -83,7 +83,7 @@ def sweep(
     with ExitStack() as stack:
         if scheduler is not None:
             executor = stack.enter_context(sweep_workers.dask_client(scheduler))
-        store = None if out is None else Store(out)
+        store = None if out is None else SweepFolder(out)
         finished = _run_tasks(tasks(), min(int(workers or cpu_count()), len(grid)), executor)
         for task, answer in stack.enter_context(closing(finished)):
             if store and answer:
@@ -123,7 +123,7 @@ def _error_result(why: str) -> PointResult:
     return {"jobs": {}, "summary": {}, "missed": "", "error": why}
 
 
-def _table(grid: list[Point], answers: dict[int, PointResult]) -> pd.DataFrame:
+def _table(grid: list[SweepPoint], answers: dict[int, PointResult]) -> pd.DataFrame:
     before: list[dict[str, Any]] = []
     after: list[PointResult] = []
     jobs: dict[str, list[Any]] = {column: [] for column in COLUMNS["jobs"]}
@@ -148,7 +148,7 @@ def _table(grid: list[Point], answers: dict[int, PointResult]) -> pd.DataFrame:
     return pd.concat(parts, axis="columns")
 
 
-def _check_paths(scenario: Scenario, grid: list[Point]) -> None:
+def _check_paths(scenario: Scenario, grid: list[SweepPoint]) -> None:
     """Raise the error if every point has the same one: then a path is wrong, not a value."""
     errors: dict[str, ScenarioError] = {}
     for point in grid if len(grid) > 1 else ():

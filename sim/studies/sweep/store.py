@@ -20,12 +20,12 @@ _FORMAT = "ultrasim sweep"
 
 
 def key_of(scenario: Scenario) -> str:
-    """The same for two points only if they must give the same answer."""
+    """A point's cache key: a hash of its resolved scenario and ultrasim's version."""
     text = scenario.model_dump_json(exclude={"sweep", "cases"})
     return hashlib.sha256(f"{VERSION} {text}".encode()).hexdigest()[:32]
 
 
-class Store:
+class SweepFolder:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder).expanduser()
         manifest = self.folder / _MANIFEST
@@ -47,7 +47,7 @@ class Store:
             (self.folder / "points").mkdir(exist_ok=True)
 
     def get(self, key: str) -> dict[str, Any] | None:
-        """A finished point. One that cannot be read is as good as never run."""
+        """A finished point; None if it is missing or damaged, so that it is run again."""
         answer = _read(self._path(key))
         return answer if answer.keys() == {"jobs", "summary", "missed", "error"} else None
 

@@ -85,7 +85,7 @@ def occupancy(record: Record, new: NewAxes) -> Axes:
         ax.stairs(below + mean(column), edges / unit_s, baseline=below, fill=True, color=colour)
         below = below + mean(column)
     legend = [style.patch(*layers[x]) for x in layers if table[x][:-1].any()]
-    # On a full cluster, all that changes would be a sliver at the top.
+    # On a nearly full cluster, an axis from 0 would squeeze all change into a sliver.
     most_unheld = float(chips - mean("busy_chips").min())
     floor = chips - 5 * most_unheld if 0 < most_unheld < 0.05 * chips else 0.0
     ax.set(xlim=(0, end_s / unit_s), ylim=(floor, chips), xlabel=unit, ylabel="chips")
@@ -136,7 +136,7 @@ def schedule(record: Record, new: NewAxes) -> Axes:
 
 
 def _largest(record: Record, jobs: pd.DataFrame, most: int) -> pd.DataFrame:
-    """Those that used most chip time, largest first."""
+    """The jobs that used most chip time, largest first."""
     held = jobs["name"].map(record.breakdown.groupby("job")["chip_s"].sum()).astype(float)
     return jobs.loc[held.fillna(0).nlargest(most).index]
 

@@ -51,7 +51,7 @@ def links(record: Record, new: NewAxes) -> Axes:
     _, busiest, mean = (list(map(f.percent, width)) for width in widths.values())
     labels = [a if a == b else f"{a}; the busiest {b}" for a, b in zip(mean, busiest, strict=True)]
     ax.bar_label(bars[1], labels, padding=4, fontsize=9, color=style.INK)
-    ax.set_yticks(places, list(map(_link_class, rows)))
+    ax.set_yticks(places, list(map(_family_label, rows)))
     room = max(row["busiest"] / (1 - 0.017 * len(x)) for row, x in zip(rows, labels, strict=True))
     ax.set(xlim=(0, max(room, 1)), ylim=(len(rows) - 0.5, -0.5), xlabel="share of capacity")
     ax.set_xticks(np.linspace(0, 1, 6))
@@ -60,7 +60,7 @@ def links(record: Record, new: NewAxes) -> Axes:
     return style.finish(ax, "Load on the links", "Each direction counts as a link.", legend=legend)
 
 
-def _link_class(row: dict[str, Any]) -> str:
+def _family_label(row: dict[str, Any]) -> str:
     name = style.short(row["name"], 20)
     kind = {"scale_up": f"scale-up {name}", "trunk": f"{name} trunk", "nic": "NIC"}
     what = kind.get(row["kind"], "on chip")
@@ -106,7 +106,7 @@ def bus_bandwidth(record: Record, new: NewAxes, job: str | None = None) -> Axes:
 
 
 class _Curves:
-    """Finds the groups behind the rows of `collectives`, and prices them at other sizes."""
+    """Finds the process groups behind the rows of `collectives`, and times them at other sizes."""
 
     def __init__(self, record: Record) -> None:
         self._scenario, self._planner = record.scenario, Planner(Fabric(record.scenario.cluster))

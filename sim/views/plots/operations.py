@@ -23,7 +23,7 @@ _KINDS_OF_TIME = {
     "unused": (style.GREY, ("idle", "spare")),
     "failures and precautions": (style.RED, ("",)),
 }
-"""Each with its colour, and how the names of its ledger lines start."""
+"""Each with its colour, and the prefixes of its ledger categories."""
 _MEANINGS = {
     "exposed_tp": "tensor-parallel traffic",
     "exposed_cp": "context-parallel traffic",
@@ -46,7 +46,7 @@ _STREAMS = {
     "dp": ("data-parallel", style.RED),
 }
 _FINEST = 1 / 700
-"""Of the plot's width. Operations and gaps shorter than this are drawn as one paler bar."""
+"""Operations and gaps narrower than this share of the plot are merged into one paler bar."""
 _MOST_RANKS = 32
 
 
@@ -177,7 +177,7 @@ def _kinds(spans: pd.DataFrame) -> "pd.Series[str]":
 
 
 def _merged(times: Floats, finest: float) -> Floats:
-    """Spans as bars that can be seen: the start, the end, and the share that is busy."""
+    """Spans merged into bars wide enough to see: the start, the end, and the busy share."""
     starts, ends = times[np.argsort(times[:, 0], kind="stable")].T
     reach = np.maximum.accumulate(ends)
     firsts = np.flatnonzero(np.append(True, starts[1:] - reach[:-1] > finest))

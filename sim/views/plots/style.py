@@ -44,7 +44,7 @@ class NothingToPlot(Exception):
 
 
 def short(name: object, most: int = 32) -> str:
-    """A user's name, as a label can hold it."""
+    """A user-given name, made printable and cut to fit a label."""
     text = f.printable(name)
     return text if len(text) <= most else f"{text[: most - 1]}…"
 

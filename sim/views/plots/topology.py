@@ -20,15 +20,15 @@ from sim.views.plots import style
 from sim.views.plots.style import NewAxes
 
 _WIDE, _HIGH, _ROW = 100.0, 27.0, 4.4
-"""The plot's own units: its width, the height of the domain, and of a level below it."""
+"""In data coordinates: the plot's width, the domain's height, and the height of each bar."""
 _MOST_ALONG, _MOST_PLANES, _MOST_IN_CIRCLE = 32, 4, 144
 
 
-class _Level(NamedTuple):
+class _NetworkLevel(NamedTuple):
     name: str
     about: str
     rate: float
-    """What a chip can send out of this level when all of its chips do."""
+    """Each chip's bandwidth out of this level, when all of them send at once."""
 
 
 def topology(record: Record, new: NewAxes) -> Axes:
@@ -64,14 +64,14 @@ def topology(record: Record, new: NewAxes) -> Axes:
     return ax
 
 
-def _levels(cluster: Cluster, dimensions: list[Dimension]) -> Iterator[_Level]:
+def _levels(cluster: Cluster, dimensions: list[Dimension]) -> Iterator[_NetworkLevel]:
     if dimensions:
         rate = sum(x.bandwidth * _links_of_a_chip(x) for x in dimensions)
         domains = -(-cluster.chips // cluster.domain_chips)
-        yield _Level("scale-up", f"{f.counted(domains, 'domain')}", rate)
+        yield _NetworkLevel("scale-up", f"{f.counted(domains, 'domain')}", rate)
     if nic := cluster.nic:
         about = f"{nic.count:,} × {f.figure(nic.bandwidth * 8e-9)} Gb/s a node"
-        yield _Level("NICs", about, nic.count * nic.bandwidth / cluster.node_chips)
+        yield _NetworkLevel("NICs", about, nic.count * nic.bandwidth / cluster.node_chips)
         for tier, trunks in zip(cluster.tiers, Fabric(cluster).trunks, strict=True):
             nodes = tier.nodes[0] if isinstance(tier.nodes, tuple) else tier.nodes
             capacity = float(np.ravel(trunks.capacity)[0])
@@ -79,10 +79,10 @@ def _levels(cluster: Cluster, dimensions: list[Dimension]) -> Iterator[_Level]:
             chips = nodes * cluster.node_chips
             sizes = "groups, the first of" if isinstance(tier.nodes, tuple) else "of"
             about = f"{trunks.count // 2:,} {sizes} {chips:,} chips, {ratio}:1"
-            yield _Level(style.short(tier.name, 12), about, capacity / chips)
+            yield _NetworkLevel(style.short(tier.name, 12), about, capacity / chips)
 
 
-def _ladder(ax: Axes, levels: list[_Level], top: float) -> None:
+def _ladder(ax: Axes, levels: list[_NetworkLevel], top: float) -> None:
     """A bar for each level: how the bandwidth tapers with distance."""
     if not levels:
         ax.text(0, top - _ROW / 2, "The chips have no links.", fontsize=9, color=style.MUTED)
@@ -158,7 +158,7 @@ def _links_of_a_chip(dimension: Dimension) -> float:
 
 
 def _wire(ax: Axes, curves: list[tuple[Floats, Floats, Floats]], number: int, width: float) -> None:
-    """Each curve is its two ends, with the point that it bends towards between them."""
+    """Quadratic Bézier curves, each given as its start, control point and end."""
     if curves:
         path = Path(np.concatenate(curves), [Path.MOVETO, Path.CURVE3, Path.CURVE3] * len(curves))
         ax.add_patch(PathPatch(path, fill=False, color=_colour(number), linewidth=width))

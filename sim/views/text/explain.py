@@ -27,13 +27,13 @@ _LEDGER = {
     "peer_wait": "waiting for slower peers to reach a collective",
     "down": "stopped by a fault",
 }
-_KEY = (
+_LEGEND = (
     "Latency and transfer are one call's, alone on healthy links; a ring's latency can hide behind "
     "its transfer. The links that bind a call set its transfer time. What the wires allow is the "
     "least that any algorithm could take."
 )
 
-Row = dict[str, Any]
+ResultRow = dict[str, Any]
 
 
 class Explanation(str):
@@ -63,19 +63,19 @@ def explain(result: Record, job: str | None = None) -> str:
             f"{f.counted(len(jobs) - len(shown), 'smaller job')} left out; name one to see it."
         )
     if result.collectives["job"].isin(shown["name"]).any():
-        parts.append(f.wrap("", _KEY))
+        parts.append(f.wrap("", _LEGEND))
     parts += _assumptions(result)
     return Explanation("\n\n".join(parts))
 
 
-def _job(result: Record, job: Row) -> Iterator[str]:
+def _job(result: Record, job: ResultRow) -> Iterator[str]:
     def mine(table: pd.DataFrame) -> pd.DataFrame:
         rows: pd.DataFrame = table[table["job"] == job["name"]]
         return rows
 
     on = f" on {f.counted(job['chips'], 'chip')}" if job["chips"] else ""
     lines = [f.printable(f'Job "{job["name"]}": {job["kind"]}{on}, {job["status"]}')]
-    lines += [f.wrap("  ", job[key]) for key in ("layout", "reason") if _said(job.get(key))]
+    lines += [f.wrap("  ", job[key]) for key in ("layout", "reason") if _has_text(job.get(key))]
     if job["kind"] == "training" and not f.is_missing(job["step_time_s"]):
         mfu = "" if f.is_missing(job["mfu"]) else f", at an MFU of {f.percent(job['mfu'])}"
         lines.append(f"  A step takes {f.duration(job['step_time_s'])}{mfu}.")
@@ -122,20 +122,20 @@ def _collectives(calls: pd.DataFrame) -> str:
     return "\n".join(lines)
 
 
-def _call(call: Row, staged: bool) -> Iterator[str]:
+def _call(call: ResultRow, staged: bool) -> Iterator[str]:
     alone_in_job = call["purpose"] in ("collective", "transfer")
-    about = [x for x in (call["axis"], call["purpose"]) if _said(x) and not alone_in_job]
+    about = [x for x in (call["axis"], call["purpose"]) if _has_text(x) and not alone_in_job]
     about += [f"stage {call['stage']}"] * staged
     yield f.printable(
         f"  {call['op']} of {f.size(call['size_bytes'])} on {f.counted(call['ranks'], 'rank')}"
         + f" ({', '.join(about)})" * bool(about)
     )
-    levels = f" ({call['levels']})" if _said(call["levels"]) else ""
+    levels = f" ({call['levels']})" if _has_text(call["levels"]) else ""
     yield f.wrap("    algorithm  ", f"{call['algorithm']}{levels}")
     terms = f"latency {f.duration(call['latency_s'])}, transfer {f.duration(call['transfer_s'])}"
     link = call["binding_link"]
     links = "NICs" if link == "nic" else f"{link} links"
-    bound = f", bound by the {links}" if _said(link) else ""
+    bound = f", bound by the {links}" if _has_text(link) else ""
     yield f.wrap("    one call   ", f"{f.duration(call['time_s'])}: {terms}{bound}")
     if (alone := call["latency_s"] + call["transfer_s"]) and call["time_s"] > _HELD_UP * alone:
         extra = f.duration(call["time_s"] - alone)
@@ -201,11 +201,11 @@ def _assumptions(result: Record) -> Iterator[str]:
     yield "\n".join(["Assumed figures that it rests on", *lines]) if lines else none
 
 
-def _applied(shortcut: Row) -> str:
+def _applied(shortcut: ResultRow) -> str:
     """An approximation's name, and its job if it has one."""
-    job = f', in job "{shortcut["job"]}"' if _said(shortcut["job"]) else ""
+    job = f', in job "{shortcut["job"]}"' if _has_text(shortcut["job"]) else ""
     return f"{shortcut['name']}{job}"
 
 
-def _said(value: object) -> bool:
+def _has_text(value: object) -> bool:
     return isinstance(value, str) and bool(value)
