@@ -1,1 +1,1 @@
-"""What a user can say: frozen models, and the units they are written in."""
+"""The keys of a scenario, as frozen pydantic models, and the units that they are written in."""

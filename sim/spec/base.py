@@ -10,7 +10,7 @@ from sim.spec.errors import ScenarioError
 from sim.spec.names import match, quote, suggest
 
 Progress = Callable[[str, float], None]
-"""Told what is under way, and the share of it that is done."""
+"""A progress callback. It gets the name of the task, and the share of it that is done."""
 
 
 class Spec(BaseModel):
@@ -33,22 +33,24 @@ class Spec(BaseModel):
     def _check_keys_and_respell(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        shape = _shape(cls)
-        if not data.keys() <= shape.keys:
-            key = next(key for key in data if key not in shape.keys)
+        rules = _key_rules(cls)
+        if not data.keys() <= rules.keys:
+            key = next(key for key in data if key not in rules.keys)
             raise ScenarioError(f"unknown key {quote(key)}. {_advice(cls, str(key))}", (key,))
-        for key in shape.required:
+        for key in rules.required:
             if key not in data:
                 meaning = (cls.model_fields[key].description or "").split("\n")[0]
                 raise ValueError(f"`{key}` is missing: add it. {meaning}".strip())
         return {
-            key: _respelt(value, shape.words[key]) if key in shape.words else value
+            key: _respelt(value, rules.words[key]) if key in rules.words else value
             for key, value in data.items()
-            if value is not None or key not in shape.collections
+            if value is not None or key not in rules.collections
         }
 
 
-class _Shape(NamedTuple):
+class _KeyRules(NamedTuple):
+    """What `Spec` checks and tidies before pydantic validates a mapping."""
+
     keys: frozenset[str]
     required: tuple[str, ...]
     words: dict[str, tuple[str, ...]]
@@ -58,7 +60,7 @@ class _Shape(NamedTuple):
 
 
 @cache
-def _shape(model: type[BaseModel]) -> _Shape:
+def _key_rules(model: type[BaseModel]) -> _KeyRules:
     fields = model.model_fields
     leaves = {name: _leaves(field.annotation) for name, field in fields.items()}
     words = {
@@ -66,7 +68,7 @@ def _shape(model: type[BaseModel]) -> _Shape:
         for name, found in leaves.items()
         if str not in found and Any not in found
     }
-    return _Shape(
+    return _KeyRules(
         frozenset(fields),
         tuple(name for name, field in fields.items() if field.is_required()),
         {name: found for name, found in words.items() if found},

@@ -1,4 +1,4 @@
-"""Weeks of running: the scheduler, the sources of jobs, checkpoints and recovery."""
+"""A campaign's keys: the scheduler, the sources of jobs, checkpoints and recovery."""
 
 import datetime
 from collections.abc import Callable
@@ -112,7 +112,7 @@ class CampaignKeys(Spec):
     priority: Annotated[int, BeforeValidator(parse_count)] = 0
     """Under the `priority` policy, a higher one goes first and preempts a lower one."""
     limit: PositiveSeconds | None = None
-    """The walltime that backfill plans with; by default, the true length. It kills nothing."""
+    """The walltime that backfill plans with; by default, the true length. Not enforced."""
     spares: Index = 0
     """Chips kept in reserve for this job alone, on top of its `chips`."""
     checkpoint: Checkpoint | None = None
@@ -127,7 +127,7 @@ class CampaignKeys(Spec):
 
 
 class Scheduler(Spec):
-    """Who gets chips next."""
+    """Decides which job in the queue starts next."""
 
     policy: Literal["fifo", "backfill", "priority", "fair_share"] = "fifo"
     shares: dict[str, Weight] = Field(default_factory=dict)
@@ -150,7 +150,7 @@ class Arrivals(Spec):
 
 
 class LoggedJobs(Spec):
-    """What was read from a job log, a column to a key."""
+    """The jobs that were read from a job log, as one list for each column."""
 
     read_from: tuple[str, str | None]
     """The `path` and `size_from` that gave these rows."""
@@ -166,7 +166,7 @@ class LoggedJobs(Spec):
     user: tuple[str | None, ...]
     priority: tuple[int, ...]
     skipped: dict[str, tuple[int, ...]] = Field(default_factory=dict)
-    """The lines that do not run, by cause."""
+    """The lines that were left out, by cause."""
     steps: int = 0
     """How many rows are only part of a job: steps, components or partial runs."""
 
@@ -197,13 +197,13 @@ class JobLog(Spec):
 
 
 class Campaign(Spec):
-    """Simulate weeks, in place of replaying steps."""
+    """Simulate weeks of jobs, failures and scheduling, in place of replaying single steps."""
 
     duration: PositiveSeconds | None = None
     """How long to simulate; by default, until the last job ends."""
     scheduler: Scheduler = Scheduler()
     start_date: datetime.date | None = None
-    """The day at whose start the clock reads 0. It gives jobs an `end_date`."""
+    """The date of time 0. With it, jobs get an `end_date`."""
     job_log: JobLog | None = None
     arrivals: Arrivals | None = None
     failures: Failures = ()

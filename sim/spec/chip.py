@@ -42,7 +42,7 @@ class Chip(Sourced):
     sparse_flops: dict[Sparsity, Flops] = Field(default_factory=dict)
     """The peak with each pattern of sparse weights that the chip has, in formats up to TF32."""
     sustained: dict[Precision, Efficiency] = Field(default_factory=dict)
-    """The share of the peak that the best large product reaches. BF16's stands for the rest."""
+    """The share of the peak that a large matmul reaches. Formats not listed use BF16's."""
     memory: Annotated[Bytes, Field(gt=0)]
     memory_bandwidth: Bandwidth
     cores: Count | None = None

@@ -68,7 +68,7 @@ class Tier(Spec):
     nodes: Count | Annotated[tuple[Count, ...], Field(min_length=1)]
     """The nodes in a group; a list gives uneven groups."""
     oversubscription: Annotated[Number, Field(gt=0)] = 1.0
-    """The group's total NIC bandwidth over its trunk's."""
+    """The group's total NIC bandwidth divided by its trunk's."""
     uplink: Bandwidth | None = None
     """The trunk's bandwidth each way, in place of `oversubscription`."""
     latency: Seconds = 0.0
@@ -96,19 +96,19 @@ class Cluster(Sourced):
     scale_up: tuple[Dimension, ...] = ()
     """Innermost first; their product is one domain."""
     sliced: bool = False
-    """Whether a cluster smaller than the domain is wired as the most nearly cubic one."""
+    """Whether a cluster smaller than one domain is wired as a near-cubic slice, as on TPUs."""
     nic: Nic | None = None
     tiers: tuple[Tier, ...] = ()
     """Innermost first; a non-blocking core joins the last."""
     library: Library = Library()
-    """How collectives are chosen, and what they cost beyond the wires."""
+    """How collectives are chosen, and their overheads beyond the links' own time."""
     software: Software = Software()
     """The training stack of jobs that name none."""
     price_per_node_hour: Number | None = None
     """In US dollars."""
     power_per_node: Watts | None = None
     pue: Annotated[Number, Field(ge=1)] = 1.0
-    """The facility's power over the nodes'."""
+    """Power usage effectiveness: the facility's power divided by the nodes'."""
     storage: Storage | None = None
 
     @property

@@ -7,8 +7,8 @@ Location = tuple[str | int, ...]
 class ScenarioError(ValueError):
     """Bad input. The message gives the cause, the numbers and a way out.
 
-    Code that knows nothing of files says where the fault lies with `at`; whoever read the
-    scenario turns that into a file and a line, and marks the error as `placed`.
+    `at` is the path of the key at fault. The loader turns it into a file and a line, puts those in
+    front of the message, and sets `placed` so that this is done only once.
     """
 
     def __init__(self, message: str, at: Location = (), placed: bool = False) -> None:

@@ -126,11 +126,11 @@ Value = Annotated[Any, PlainValidator(_plain, json_schema_input_type=JsonValue)]
 
 
 class Case(Spec):
-    """Values that move together."""
+    """A named variant of the scenario: some overrides, and what is expected with them."""
 
     name: Name
     """Names the case in a sweep's table and in a suite's tests."""
     set: dict[str, Value] = Field(default_factory=dict)
     """Overrides: dotted paths and their values."""
     expect: Expectations = Field(default_factory=dict)
-    """Laid over the scenario's own."""
+    """Added to the scenario's `expect`, replacing any bound on the same path."""

@@ -32,7 +32,7 @@ class Failure(Spec):
     weibull_shape: Annotated[Number, Field(ge=0.2, le=100)] = 1.0
     """The shape of the gaps between these failures: 1 is exponential, and less gives bursts."""
     flaps: Annotated[Count, Field(le=10_000)] | None = None
-    """Drop out this many times, `repair` down and `repair` up, with `takes_out: nothing`."""
+    """Go down and up this many times, for `repair` each, without crashing any job."""
     found_after: Seconds = 0.0
     """Silent corruption: how long the job runs on, saving bad checkpoints, before it is stopped."""
     source: str = ""
@@ -96,7 +96,7 @@ class LoggedFaults(Spec):
 
 
 class FaultLog(Spec):
-    """Faults as they really came, from an InfiniteHBD JSON file or a CSV file."""
+    """Recorded faults to replay, from an InfiniteHBD JSON file or a CSV file."""
 
     log: str
     nodes: Annotated[Count, Field(le=1 << 24)] | None = None

@@ -98,7 +98,7 @@ class InferenceJob(BaseJob):
     """Their `count`, `prompt_tokens` and `output_tokens`, and any `rate`."""
     parallel: Parallel = Parallel()
     weight_precision: Precision = "bf16"
-    """The format of the linear layers' weights. `int8` weights are widened before each product."""
+    """The format of the linear layers' weights. `int8` weights are widened before each matmul."""
     cache_precision: Literal["bf16", "fp16", "fp8", "int8", "fp32"] | None = None
     """The format of the KV cache; by default that of the activations."""
     max_batch: Count = 256

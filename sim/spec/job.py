@@ -44,6 +44,6 @@ class BaseJob(CampaignKeys):
         return self.chips or cluster_chips
 
     def chips_at_work(self, cluster_chips: int) -> int:
-        """The same in a campaign, where "all" leaves room for its spares."""
+        """How many chips it runs on in a campaign, where the default is all but its spares."""
         others = cluster_chips - self.spares
         return self.chips_held(others if others > 0 else cluster_chips)

@@ -1,4 +1,4 @@
-"""A system's collective library: how it picks algorithms, and what they cost beyond the wires."""
+"""A system's collective library: how it picks algorithms, and the overheads that it adds."""
 
 from typing import Annotated, Any, Literal, get_args
 
@@ -40,13 +40,13 @@ Algorithm = Annotated[str | tuple[str, ...] | dict[str, str], BeforeValidator(_a
 
 
 class Protocol(Spec):
-    """One way to move data. Each call takes the protocol that is fastest for it."""
+    """A wire protocol, such as NCCL's LL or Simple. Each call takes the fastest for its size."""
 
     step: dict[Hop, Seconds] = Field(default_factory=dict)
-    """What each step costs beyond the wires' latency, by the kind of hop."""
+    """The overhead of each phase (a ring step, say) beyond link latency, by the kind of hop."""
     gap: Seconds = 0.0
-    """What a rank spends on each message that it sends through a NIC. It adds to such a step, and
-    no ring or mesh sends its messages faster."""
+    """The time that a rank needs for each message through a NIC, as in LogP. It is added to each
+    phase that uses a NIC, and limits the message rate of rings and meshes."""
     efficiency: dict[Hop, Efficiency] = Field(default_factory=dict)
     """The share of a link's bandwidth that carries payload, by the kind of link."""
 
@@ -68,22 +68,22 @@ class Library(Spec):
     """The default is ideal: no overheads, and `auto` picks the fastest algorithm."""
 
     launch: Seconds = 0.0
-    """What every call costs before its first step."""
+    """The overhead of every call, before its first phase."""
     startup: dict[Name, Seconds] = Field(default_factory=dict)
-    """What a call costs on top of that if it uses some algorithm."""
+    """Further overhead of a call, by algorithm."""
     floor: dict[Name, Seconds] = Field(default_factory=dict)
-    """The least time that some algorithm takes to go round its rings, however little they carry."""
+    """By algorithm, the least time of a pass round its rings, however small the data."""
     pipelined: bool = False
-    """Whether the levels of a hierarchical collective run at once, as one activity."""
+    """Whether the levels of a hierarchical collective run at once, and not in turn."""
     streamed: bool = False
-    """Whether an algorithm cuts its data in chunks, so that all of its rounds run at once."""
+    """Whether an algorithm cuts its data in chunks, so that all of its phases run at once."""
     overlap: Factor = 0.0
     """The share of a ring's latency that hides behind its transfer."""
     protocols: dict[Name, Protocol] = Field(default_factory=dict)
-    """By name. With none, steps are free and links carry their full bandwidth."""
+    """By name. With none, phases have no overhead and links carry their full bandwidth."""
     efficiency: dict[Name, dict[Hop, Efficiency]] = Field(default_factory=dict)
     """A factor on the protocol's efficiency for an `op` or an algorithm, by kind of link."""
     cores_as_ranks: Count = 1
-    """How many ranks on each chip nccom-test's output stands for, unless it has more to a node."""
+    """The ranks on each chip in nccom-test's output, if the output does not show another number."""
     rules: tuple[Rule, ...] = ()
     """The first that matches decides. A call that matches none takes the fastest algorithm."""

@@ -10,7 +10,7 @@ NUMERAL = (
     r"[-+−]?(?:[0-9]{1,3}(?:[ '’][0-9]{3})+(?![0-9])[0-9.,]{0,40}"
     r"|[0-9][0-9_.,]{0,60}|[.,][0-9]{1,60})(?:[eE][-+]?[0-9]{1,3})?"
 )
-"""A pattern for whatever may be a number; `read_numeral` has the last word."""
+"""A loose pattern for a number. `read_numeral` decides whether a match really is one."""
 
 _NUMERAL = re.compile(NUMERAL)
 _EITHER = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
@@ -22,7 +22,7 @@ _NOISE = str.maketrans("−", "-", "_ '’")
 
 
 is_simple = re.compile(r"[0-9]{1,15}(?:\.[0-9]{1,20})?").fullmatch
-"""Matches what nearly all numbers look like, so that they can take a short cut."""
+"""Matches plain numbers such as 12 and 0.5, which need no further parsing."""
 
 
 def is_ambiguous(text: str) -> bool:
@@ -31,7 +31,7 @@ def is_ambiguous(text: str) -> bool:
 
 
 def decimal_mark(text: str) -> Mark | None:
-    """The decimal mark that the text's writer must have had in mind, if only one fits."""
+    """The text's decimal mark, if it is a number with only one of the two."""
     if not _NUMERAL.fullmatch(text):
         return None
     fits = [mark for mark, shape in _SHAPES.items() if shape.fullmatch(text.translate(_NOISE))]

@@ -17,13 +17,13 @@ from sim.spec.units import Count, Index, Name, Percentage
 Method = Literal["auto", "unfolded", "folded", "banded"]
 
 
-class _Aside:
-    """Holds something that takes no part in comparing scenarios."""
+class _NotCompared:
+    """Holds a value that `==` on scenarios ignores."""
 
     value: object = None
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Aside)
+        return isinstance(other, _NotCompared)
 
 
 class Scenario(Spec):
@@ -32,7 +32,7 @@ class Scenario(Spec):
     name: Name = "scenario"
     """By default, the name of its file."""
     description: str = ""
-    """What it asks, in a line."""
+    """The question that the scenario answers, in a line."""
     seed: Index = 0
     """Seeds everything that is drawn at random."""
     cluster: Cluster
@@ -40,7 +40,7 @@ class Scenario(Spec):
     jobs: tuple[Job, ...] = ()
     """What runs on it."""
     method: Method = "auto"
-    """How chips are gathered into cohorts."""
+    """Whether chips that move in lockstep are simulated as one: exactly, or in bands."""
     bands: Count = 8
     """How many bands each job gets when it is banded."""
     variation: Percentage = 0.0
@@ -62,7 +62,7 @@ class Scenario(Spec):
     resolved: Literal[True] = True
     """Marks a saved scenario: it holds all its system's figures, so `system` is only a label."""
 
-    _origin: _Aside = PrivateAttr(default_factory=_Aside)
+    _origin: _NotCompared = PrivateAttr(default_factory=_NotCompared)
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:

@@ -1,4 +1,4 @@
-"""A training stack's habits, and the few constants that describe its speed."""
+"""A software profile: how a training stack behaves, and the constants that set its speed."""
 
 from typing import Annotated, Literal
 
@@ -21,14 +21,14 @@ class Generation(Spec):
 
 
 class Serving(Spec):
-    """A profile's habits and constants in inference. Those left out are as in training."""
+    """A profile's behaviour and constants in inference. Those left out are as in training."""
 
     measured_on: tuple[str, ...] = ()
     """The chips whose serving times its constants were fitted to."""
     max_batch_tokens: Count = 8192
     """The most tokens that one iteration takes on, in jobs that do not say."""
     pads_cache: bool = False
-    """Whether shapes are compiled: a request holds and reads the KV cache of its final length."""
+    """Whether shapes are static, so that a request's KV cache is padded to its final length."""
 
     matmul_efficiency: Efficiency | None = None
     attention_efficiency: Efficiency | None = None
@@ -39,7 +39,7 @@ class Serving(Spec):
     layer_overhead: Seconds = 0.0
     """Added to every layer in every iteration."""
     iteration_overhead: Seconds = 0.0
-    """Added once to every iteration: scheduling, sampling, and the way to the host and back."""
+    """Added once to every iteration: scheduling, sampling, and the round trip to the host."""
 
 
 class Software(Sourced):
@@ -60,22 +60,22 @@ class Software(Sourced):
     prefetch: bool = False
     """Whether, under ZeRO 1 and 2, weights are gathered while the next forward pass goes on."""
     split: Split = "even"
-    """How layers are dealt to pipeline stages."""
+    """How layers are divided among pipeline stages."""
 
     real_kernels: bool = False
-    """Whether products run at the chip's `sustained` rate, and `flash_attention` skips masked
+    """Whether matmuls run at the chip's `sustained` rate, and `flash_attention` skips masked
     scores."""
     always_fuses_attention: bool = False
     """Whether the compiler keeps scores out of HBM even without `flash_attention`."""
     recomputes_output: bool = True
-    """Whether full recomputation also repeats a layer's last product, which nothing needs."""
+    """Whether full recomputation also repeats a layer's last matmul, whose output is unused."""
     fuses_accumulation: bool = True
-    """Whether a microbatch's gradients are added to the step's by the product that makes them."""
+    """Whether gradient accumulation is fused into the matmul that computes the gradients."""
 
     matmul_efficiency: Efficiency = 1.0
-    """The share of the chip's rate that a very large matrix product reaches."""
+    """The share of the chip's rate that a very large matmul reaches."""
     narrow_efficiency: Efficiency = 1.0
-    """The share of that which is left in 8-bit and 4-bit formats, after casting and scaling."""
+    """A further factor for 8-bit and 4-bit formats, for their casting and scaling."""
     attention_efficiency: Efficiency = 1.0
     """The share of the chip's rate that the fused attention kernel reaches."""
     attention_backward: Annotated[Number, Field(gt=0)] = 2.0
@@ -83,7 +83,7 @@ class Software(Sourced):
     generations: dict[str, Generation] = Field(default_factory=dict)
     """Other efficiencies for chips of a `generation`."""
     half_rate_side: Number = 0.0
-    """A product with one side this short, and the others long, runs at half the rate."""
+    """A matmul with one dimension this small, and the others large, runs at half the rate."""
     memory_efficiency: Efficiency = 1.0
     """The share of the HBM bandwidth that a kernel reaches."""
     elementwise_passes: Number = 0.0
@@ -91,18 +91,18 @@ class Software(Sourced):
     kernel_launch: Seconds = 0.0
     """Added to every kernel."""
     host_time_per_layer: Seconds = 0.0
-    """The host needs this long to issue a layer's two passes, so no layer is faster."""
+    """The host's time to launch a layer's forward and backward kernels. No layer is faster."""
     host_time_per_peer: Seconds = 0.0
-    """Added to that for each tensor-parallel peer on the same host, once a replica spans the
-    network."""
+    """Added to `host_time_per_layer` for each tensor-parallel peer on the same host, if a replica
+    spans the network."""
     step_overhead: Seconds = 0.0
     """Added once to each step: loading data, clipping gradients, logging."""
     tp_overlap: Factor = 0.0
-    """The share of a layer's products that can run beside its tensor-parallel collectives."""
+    """The share of a layer's matmuls that can run beside its tensor-parallel collectives."""
     interference: Annotated[Factor, Field(lt=1)] = 0.0
     """The share of a rank's compute speed that a collective in the background takes."""
     memory_overhead: Number = 0.0
-    """What the allocator holds beyond the need, as a share of all but the optimiser's state."""
+    """Fragmentation: extra memory, as a share of everything but the optimiser's state."""
     thrashing: Number = 0.0
     """The share by which compute slows when the allocator wants all of the memory. The slowdown
     sets in at 85%."""

@@ -28,7 +28,7 @@ class Node(NamedTuple):
     name: str
     kind: Literal["compute", "host", "send", "receive", "collective"]
     after: tuple[_NonNegative, ...]
-    """The nodes that must end first, by their places in the rank's list."""
+    """The nodes that must end first, by index in the rank's list."""
     seconds: _Amount = 0.0
     flops: _Amount = 0.0
     size_bytes: _Amount = 0.0
@@ -40,14 +40,16 @@ class Node(NamedTuple):
 
 
 class Recording(NamedTuple):
+    """All ranks' traces, as read from their files."""
+
     path: str
     """Where it was read from."""
     ranks: Annotated[tuple[tuple[Node, ...], ...], Field(min_length=1)]
     """The nodes of each rank, in the order of its file."""
     groups: dict[str, tuple[_NonNegative, ...]]
-    """The ranks of each named group; none for a group of all."""
+    """The ranks of each named process group; empty if it has all ranks."""
     least_ranks: int
-    """How many ranks the files speak of."""
+    """How many ranks the files refer to, as peers or as members of groups."""
     notes: tuple[str, ...]
 
     def pack(self) -> str:
@@ -76,7 +78,7 @@ def _adapter() -> TypeAdapter[Recording]:
 
 
 def absent_ranks(present: Iterable[int], count: int) -> str:
-    """The ranks below `count` that are not present, as the subject of a sentence, with its verb."""
+    """The missing ranks below `count`, for a message: "rank 3 is", "ranks 1, 2 are" or nothing."""
     bounds = pairwise([-1, *sorted(rank for rank in present if rank < count), count])
     gaps = [(low + 1, high - 1) for low, high in bounds if high - low > 1]
     if len(gaps) == 1 and gaps[0][0] == gaps[0][1]:

@@ -29,7 +29,7 @@ class Parallel(Spec):
     cp: Count = 1
     """Context parallelism."""
     ep: Count = 1
-    """Expert parallelism, carved out of a stage's ranks."""
+    """Expert parallelism. It regroups a stage's ranks, and needs no more of them."""
     dp: Count | None = None
     """Replicas; by default, what is left."""
     expert_tp: Count | None = None
@@ -42,7 +42,7 @@ class Parallel(Spec):
     virtual_stages: Count = 1
     """How many chunks of layers each stage holds, interleaved."""
     split: Split | tuple[Index, ...] | None = None
-    """How layers are dealt to stages, or the layers in each chunk; by default from `software`."""
+    """How to divide layers among stages, or each chunk's layers; by default from `software`."""
     order: tuple[GridAxis, ...] = ("tp", "cp", "dp", "pp")
     """How ranks are numbered, fastest axis first."""
 
@@ -74,7 +74,7 @@ class TrainingJob(BaseJob):
     tokens: Count | None = None
     """How many tokens to train on, in place of `steps`."""
     precision: TrainingPrecision = "bf16"
-    """The format of the matrix products. 8-bit and 4-bit formats apply to linear layers only."""
+    """The format of the matmuls. 8-bit and 4-bit formats apply to linear layers only."""
     gradient_precision: GradientPrecision | None = None
     """The format in which gradients are summed and sent; by default from `software`."""
     bucket_size: BucketSize | None = None
@@ -92,7 +92,7 @@ class TrainingJob(BaseJob):
     """What the backward pass computes again: nothing, attention scores, or whole layers."""
     flash_attention: bool = True
     routing_imbalance: Annotated[Number, Field(ge=1)] = 1.0
-    """The tokens that the busiest rank's experts get, over the mean. Every rank pads to that."""
+    """The busiest rank's expert tokens divided by the mean. Every rank pads to the busiest."""
     software: Software | None = None
     """By default, the system's."""
     algorithms: dict[Axis, Algorithm] = Field(default_factory=dict)
@@ -102,7 +102,7 @@ class TrainingJob(BaseJob):
 
     @property
     def value_bytes(self) -> float:
-        """The size of a weight or an activation. Narrower formats exist only inside products."""
+        """The size of a weight or an activation. Narrower formats exist only inside matmuls."""
         return max(VALUE_BYTES[self.precision], 2)
 
     @property

@@ -1,4 +1,4 @@
-"""YAML and JSON, read into trees that know their lines.
+"""YAML and JSON, read into mappings and lists that record the line of each item.
 
 Only the parser's events are used. Scalars follow YAML 1.2, so `1e9` is a number and `no` is text;
 tags are refused, so nothing in a file is ever run.
@@ -29,7 +29,7 @@ _TAGS = {None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "map", "se
 _PARSER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 
 
-class _Written(float):
+class _SpeltFloat(float):
     """A number that keeps its spelling, in case it is a name (`1.10`) or a count (`16.000`)."""
 
     text: str
@@ -44,6 +44,8 @@ class _Written(float):
 
 
 class _Anchored(NamedTuple):
+    """A YAML anchor's value, with the size and depth that each alias of it adds."""
+
     value: Any
     size: int
     height: int
@@ -52,7 +54,7 @@ class _Anchored(NamedTuple):
 def read_document(
     path: str | Path, place: Place | None = None, blank: Mapping[str, Any] | None = None
 ) -> Any:
-    """The data in a YAML or JSON file. `blank` gives top-level keys a meaning when left empty."""
+    """The data in a YAML or JSON file. `blank` has values for top-level keys left empty."""
     place = place or Place(str(path), folder=Path(path).absolute().parent)
     return parse_document(read_text(path, MAX_DOCUMENT_BYTES), place, blank)
 
@@ -64,7 +66,7 @@ def parse_document(text: str, place: Place, blank: Mapping[str, Any] | None = No
         text = _SURROGATES.sub(lambda pair: json.loads(f'"{pair[0]}"'), text.strip("\t"))
         text = _JSON_COMMENT.sub("", text)
     try:
-        return _Builder(iter(_PARSER(text).get_event, None), place, blank or {}).document()
+        return _TreeBuilder(iter(_PARSER(text).get_event, None), place, blank or {}).document()
     except yaml.MarkedYAMLError as error:
         raise ScenarioError(_syntax_error(error, text, place), placed=True) from None
     except (yaml.YAMLError, UnicodeError):
@@ -106,7 +108,7 @@ def _scalar(text: str) -> Any:
         return text
     if _WHOLE.fullmatch(text):
         return int(text)
-    return _Written(text) if len(text) < 100 and _REAL.fullmatch(text) else text
+    return _SpeltFloat(text) if len(text) < 100 and _REAL.fullmatch(text) else text
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, place: Place) -> str:
@@ -121,7 +123,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, place: Place) -> str:
     return f"{where}: not valid YAML or JSON: {error.problem}{context}. {advice}"
 
 
-class _Builder:
+class _TreeBuilder:
     """Turns a parser's events into a tree, within the limits on size and depth."""
 
     def __init__(self, events: Iterator[Any], place: Place, blank: Mapping[str, Any]) -> None:

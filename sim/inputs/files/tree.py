@@ -17,7 +17,7 @@ MAX_VALUES = 1_500_000
 
 
 class Place(NamedTuple):
-    """A line of a file, or an override."""
+    """Where a value was given: a line of a file, or an override."""
 
     label: str
     line: int | None = None
@@ -26,13 +26,15 @@ class Place(NamedTuple):
     shipped: bool = False
     """Whether it is in a catalog entry, which the user did not write."""
     given_ns: int = 0
-    """When a caller gave this override. A file that it names is read then, and not before."""
+    """When this override was given. It is in the cache key of files, so they are read afresh."""
 
     def __str__(self) -> str:
         return f"{self.label}:{self.line}" if self.line else self.label
 
 
 class Map(dict[Any, Any]):
+    """A dict with the `Place` of each key."""
+
     __slots__ = ("places",)
 
     def __init__(self, items: Mapping[Any, Any] | None = None) -> None:
@@ -44,6 +46,8 @@ class Map(dict[Any, Any]):
 
 
 class Seq(list[Any]):
+    """A list with the `Place` of each index."""
+
     __slots__ = ("places",)
 
     def __init__(self, items: Iterable[Any] = ()) -> None:
@@ -63,7 +67,7 @@ def has(parent: Any, key: str | int) -> bool:
 
 
 def locate(tree: Any, at: Location) -> Place | None:
-    """The innermost place along a path that the user wrote."""
+    """The place of the deepest key on a path that the user wrote, and not the catalog."""
     found = None
     for key in at:
         if not has(tree, key):
@@ -87,7 +91,7 @@ def dotted(tree: Any, at: Location) -> str:
 STARTS_FROM = {"cluster": "system", "job_log": "path"} | dict.fromkeys(
     ("chip", "model", "software"), "base"
 )
-"""The keys whose value may be a name, and the key under which a mapping gives that name."""
+"""Short forms: `cluster: NAME` means `cluster: {system: NAME}`, and so on."""
 
 
 def merge(under: Mapping[Any, Any], over: Mapping[Any, Any]) -> Map:

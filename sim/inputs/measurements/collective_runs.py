@@ -73,7 +73,7 @@ def read_collective_runs(
     ranks: int | None = None,
     nodes: int | None = None,
 ) -> list[CollectiveRun]:
-    """The runs in a file. The other arguments stand in for what the file does not say."""
+    """The runs in a file. The other arguments supply what the file does not say."""
     if op is not None and op_named(op) is None:
         raise ScenarioError(f"--op: unknown op {quote(op)}. {suggest(op, OPS)}")
     for flag, count in (("--ranks", ranks), ("--nodes", nodes)):
@@ -155,12 +155,12 @@ def _agrees(timing: Timing, op: str, ranks: int) -> bool:
 
 
 def _only_all_reduce_fits(timing: Timing, ranks: int) -> bool:
-    """Whether the bandwidths name the op: no other has a bus bandwidth above its algorithm's."""
+    """Whether busbw / algbw identifies an all-reduce: no other op has a ratio above 1."""
     return [op for op in OPS if _agrees(timing, op, ranks)] == ["all_reduce"]
 
 
 def _hint(best: Timing) -> str:
-    """What the ratio of the two bandwidths gives away, if it is much."""
+    """A sentence on the op and ranks that busbw / algbw implies, if only one choice fits."""
     others = "all_gather, reduce_scatter or all_to_all"
     fits = [
         f" Its bandwidths would fit {name} on {1 << k:,} ranks."

@@ -36,7 +36,7 @@ def entries(kind: str) -> dict[str, Path]:
 
 @cache
 def document(kind: str, name: str) -> Any:
-    """An entry as it is written. It is shared, so it must not be changed."""
+    """An entry's parsed file. It is cached, so callers must not change it."""
     path = entries(kind)[name]
     label = f"{_FOLDERS[kind][0]}/{path.name}"
     return read_document(path, Place(label, None, path.parent, shipped=kind != "scenario"))

@@ -1,4 +1,4 @@
-"""From a name, a file or a dict to a validated scenario that needs no file any more."""
+"""Loads a scenario from a name, a file or a dict: applies overrides, reads files, validates."""
 
 import json
 import os
@@ -26,7 +26,7 @@ Overrides = Mapping[str, Any]
 
 @dataclass(frozen=True, eq=False)
 class _Origin:
-    """What a scenario was made from. It places errors, and lets overrides swap a name."""
+    """A scenario's source, kept to give errors their lines and to let overrides change a name."""
 
     label: str
     written: Map
@@ -34,7 +34,7 @@ class _Origin:
     overrides: tuple[Override, ...] = ()
     resolved: Map | None = None
     fields: dict[str, Any] | None = None
-    """The scenario's own, to tell it from a copy that was changed."""
+    """The scenario's fields as loaded. A `model_copy` with other fields has no origin."""
 
 
 def load(source: ScenarioSource, overrides: Overrides | None = None) -> Scenario:
@@ -47,7 +47,7 @@ def load(source: ScenarioSource, overrides: Overrides | None = None) -> Scenario
 
 
 def load_layered(source: ScenarioSource, layers: Sequence[Overrides]) -> Scenario:
-    """`load` with several sets of overrides, of which only the sum must be valid."""
+    """`load` with several sets of overrides, applied in order. Only the result is validated."""
     changes = [change for layer in layers for change in read_overrides(layer)]
     if isinstance(source, Scenario) and not changes and _origin_of(source):
         return source
@@ -65,7 +65,7 @@ def load_layered(source: ScenarioSource, layers: Sequence[Overrides]) -> Scenari
 
 
 def load_saved(path: Path) -> Scenario:
-    """The scenario of a saved result: whole, so perhaps long, and in need of no other file."""
+    """The scenario of a saved result. It holds all its data, logs included, so it may be large."""
     try:
         return validate(Scenario, json.loads(read_text(path, MAX_SAVED_BYTES)), str(path))
     except (json.JSONDecodeError, RecursionError):

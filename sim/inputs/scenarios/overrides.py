@@ -1,4 +1,4 @@
-"""Dotted paths, and setting the value at one."""
+"""Overrides: setting the value at a dotted path such as `jobs.pretrain.parallel.tp`."""
 
 import re
 import time
@@ -23,7 +23,7 @@ from sim.spec.expect import Bound
 from sim.spec.names import quote, suggest
 
 Inherited = Callable[[Map, Location], Any]
-"""Gives what is at a path once a tree's names are resolved."""
+"""Looks up a path after catalog names are resolved, so that an override can reach into them."""
 
 
 class Override(NamedTuple):
@@ -49,7 +49,7 @@ def read_overrides(overrides: Any) -> list[Override]:
 
 
 def apply(tree: Map, overrides: Iterable[Override], inherited: Inherited) -> Map:
-    """A copy of a written scenario with the overrides in it.
+    """A copy of an unresolved scenario, with the overrides applied.
 
     A change of system comes first, since other paths may lead into its lists.
     """
@@ -65,6 +65,8 @@ def apply(tree: Map, overrides: Iterable[Override], inherited: Inherited) -> Map
 
 
 class _Setter(NamedTuple):
+    """Applies one override, copying each mapping and list along its path."""
+
     root: Map
     override: Override
     inherited: Inherited
@@ -90,7 +92,7 @@ class _Setter(NamedTuple):
         return node
 
     def opened(self, parent: Any, key: Any, at: Location) -> Any:
-        """The mapping or the list that a path goes on into."""
+        """`parent[key]` as a mapping or a list, from the catalog if the file leaves it out."""
         child = parent[key]
         if isinstance(child, dict | list):
             return child

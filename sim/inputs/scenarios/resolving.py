@@ -1,4 +1,4 @@
-"""Names and paths in a scenario become the data that they stand for."""
+"""Replaces the catalog names and file paths in a scenario with the data that they refer to."""
 
 import os
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -25,8 +25,8 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 _FOREIGN_MODEL_KEYS = {"model_type", "architectures", "_class_name", "hidden_size", "n_embd"}
 
 
-class _Reader(NamedTuple):
-    """A function that reads the file at one key of a mapping into another, unless it is there."""
+class _FileReader(NamedTuple):
+    """A lazily imported function that reads the file named at `path_key` into `data_key`."""
 
     module: str
     function: str
@@ -34,14 +34,14 @@ class _Reader(NamedTuple):
     data_key: str
 
 
-_JOB_LOG = _Reader("sim.inputs.logs.job_logs", "resolve_job_log", "path", "rows")
-_FAULT_LOG = _Reader("sim.inputs.logs.fault_logs", "resolve_fault_log", "log", "rows")
-_TRACE = _Reader("sim.inputs.traces.recording", "resolve_trace", "path", "recording")
+_JOB_LOG = _FileReader("sim.inputs.logs.job_logs", "resolve_job_log", "path", "rows")
+_FAULT_LOG = _FileReader("sim.inputs.logs.fault_logs", "resolve_fault_log", "log", "rows")
+_TRACE = _FileReader("sim.inputs.traces.recording", "resolve_trace", "path", "recording")
 
 
 @contextmanager
 def _blaming(place: Place | None, *at: str | int) -> Iterator[None]:
-    """Errors inside come from the key at `place`, or, if it has none, from the path `at`."""
+    """Prefixes errors raised inside with `place`, or without one, locates them under `at`."""
     try:
         yield
     except ScenarioError as error:
@@ -59,18 +59,18 @@ class Resolver:
         self._open: list[Hashable] = []
 
     def fork(self) -> "Resolver":
-        """A resolver that knows what this one has read, and adds nothing to it."""
+        """A resolver with a copy of this one's cache of files."""
         forked = Resolver()
         forked.folder, forked._read = self.folder, dict(self._read)
         return forked
 
     def written(self, reference: Any, place: Place | None = None) -> tuple[str, Map]:
-        """The name of a scenario's file, and the scenario as `extended` gives it."""
+        """A scenario's name and content, with its `extends` and `set` applied."""
         with self._opened("scenario", reference, place) as (name, document):
             return name, self.extended(document)
 
     def extended(self, tree: Map) -> Map:
-        """A scenario as it is written, laid over the one that it `extends`, after its `set`."""
+        """A scenario merged over the one that it `extends`, and then with its `set` applied."""
         own = _without(tree, "aliases", "$schema", "extends", "set")
         if tree.get("extends") is not None:
             with _blaming(place := place_of(tree, "extends"), "extends"):
@@ -195,7 +195,7 @@ class Resolver:
             kinds[index] = merge({"source": listed.description}, kind)
         return kinds
 
-    def _filled(self, value: Any, reader: _Reader) -> Any:
+    def _filled(self, value: Any, reader: _FileReader) -> Any:
         """A mapping that names another tool's file, with that file's data added."""
         if not (isinstance(value, dict) and reader.path_key in value):
             return value
@@ -221,7 +221,7 @@ class Resolver:
 
     @contextmanager
     def _opened(self, kind: str, reference: Any, place: Place | None) -> Iterator[tuple[str, Map]]:
-        """The name and the content of a catalog entry or a file, which must not lead to itself."""
+        """The name and content of a catalog entry or a file. Refuses a cycle of references."""
         reference = _reference(kind, reference)
         path = self._path(reference, place)
         key = (kind, path, reference, place.given_ns if place else 0)
@@ -273,7 +273,7 @@ class Resolver:
         return unix if "\\" in reference and not os.path.exists(path) else path
 
     def _label(self, reference: str, place: Place | None) -> str:
-        """A file as messages name it: the way there from where the user started."""
+        """A file's path for messages: relative to the working folder, if the user's paths were."""
         parent = os.path.dirname(place.label) if place and place.line else ""
         return os.path.normpath(os.path.join(parent, os.path.expanduser(reference)))
 

@@ -1,4 +1,4 @@
-"""The JSON Schema of scenarios as people write them: with names where the models hold data."""
+"""The JSON Schema of scenario files: the models' own schema, plus catalog names and `extends`."""
 
 from typing import Any
 

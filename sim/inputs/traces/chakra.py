@@ -58,7 +58,7 @@ _OPS: dict[int, tuple[CollectiveOp, str | None]] = {
     8: ("reduce_scatter", None),
     _BARRIER: ("all_reduce", "barrier"),
 }
-"""By `comm_type`: the op that is played, and the one that it stands in for."""
+"""By `comm_type`: the op that is simulated, and the recorded one if that is another."""
 _NAME_LENGTH = 80
 
 
@@ -99,7 +99,7 @@ def _pool() -> Any:
 
 
 def read_rank(path: Path) -> RankTrace:
-    """A file's nodes. Only data dependencies count: control ones give the call stack."""
+    """A file's nodes. Only data dependencies count; control dependencies are the call stack."""
     messages = list(_messages(path))
     place = {message.id: index for index, message in enumerate(messages)}
     trace = RankTrace((), {}, 0, set())
