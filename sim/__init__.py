@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from sim.api import Result as Result
     from sim.api import load_result as load_result
     from sim.api import run as run
-    from sim.campaign.queue import Queue as Queue
-    from sim.campaign.queue import Ticket as Ticket
+    from sim.campaign.scheduler.user_policy import Queue as Queue
+    from sim.campaign.scheduler.user_policy import Ticket as Ticket
     from sim.collectives.algorithms import add_algorithm as add_algorithm
     from sim.collectives.phase import Phase as Phase
     from sim.engine.scripting import Script as Script
@@ -32,13 +32,13 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Phase": "sim.collectives.phase",
-    "Queue": "sim.campaign.queue",
+    "Queue": "sim.campaign.scheduler.user_policy",
     "Result": "sim.api",
     "Scenario": "sim.spec.scenario",
     "ScenarioError": "sim.spec.errors",
     "Script": "sim.engine.scripting",
     "ScriptHandle": "sim.engine.scripting",
-    "Ticket": "sim.campaign.queue",
+    "Ticket": "sim.campaign.scheduler.user_policy",
     "add_algorithm": "sim.collectives.algorithms",
     "collective": "sim.studies.collective_sizes",
     "domain_from_graph": "sim.inputs.scenarios.graphs",

@@ -40,7 +40,7 @@ def rainier():
 
 
 def failures(chips):
-    """About 22,000 failures under one elastic job that needs no pricing, whatever the size."""
+    """About 22,000 failures under one elastic job with no steps to replay, whatever the size."""
     job = {"name": "a", "kind": "fixed", "runtime": "1e12 s", "recovery": ELASTIC}
     campaign = {"duration": f"{90 * 524_288 / chips} d", "failures": CHIP_FAILURES}
     return {"cluster": cluster(chips), "jobs": [job], "campaign": campaign}

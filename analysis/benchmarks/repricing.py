@@ -2,15 +2,15 @@
 
 python analysis/benchmarks/repricing.py
 
-`estimated` is `cached` with no budget for simulating situations as they stand, which is how
-large jobs and campaigns of many jobs are priced.
+`estimated` is `cached` with no budget for replaying jobs as they stand, which is how
+large jobs and campaigns of many jobs get their step times.
 """
 
 import time
 from unittest.mock import patch
 
 import sim
-from sim.campaign import pricing
+from sim.campaign.step_cost import model
 
 LAYOUTS = {
     "dp": {"zero": 1},
@@ -28,7 +28,7 @@ JOB = {"model": "llama-3.1-8b", "seq_len": 4096, "check_memory": False}
 
 
 def estimated(scenario):
-    with patch.object(pricing, "FEW_JOBS", 0):
+    with patch.object(model, "FEW_JOBS", 0):
         return sim.run(scenario)
 
 

@@ -1,1 +1,1 @@
-"""Weeks: the scheduler, failures, checkpoints and recovery."""
+"""Weeks of jobs, failures and scheduling. Start at `job.py`, then `simulation.py`."""

@@ -1,9 +1,8 @@
-"""When to save, and the storage that all saves share."""
+"""How often a job saves and what that costs, with each `auto` worked out."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
-
-from simpy import Environment, Event
 
 from sim.campaign.submissions import Submission
 from sim.spec.cluster import Storage
@@ -18,20 +17,22 @@ def daly_interval(cost_s: float, mtbf_s: float) -> float:
     return math.sqrt(2 * cost_s * mtbf_s) * (1 + math.sqrt(ratio) / 3 + ratio / 9) - cost_s
 
 
-class Routine(NamedTuple):
-    """A job's checkpoints with every `auto` settled."""
+class CheckpointPlan(NamedTuple):
+    """A job's checkpoint settings, as numbers. Times are for a job with the storage to itself."""
 
     interval_s: float
+    """Infinite if it makes no checkpoints."""
     save_s: float
-    """With the storage to itself."""
     stall_s: float
-    """How long each stops the job, likewise."""
+    """How long each save stops the job."""
     restart_s: float
     state_bytes: float
 
 
-def routine(submission: Submission, storage: Storage | None, stop_rate: float) -> Routine:
-    """Settle a job's checkpoints, given how often failures stop it."""
+def plan_checkpoints(
+    submission: Submission, storage: Storage | None, crash_rate: Callable[[int], float]
+) -> CheckpointPlan:
+    """`crash_rate` says how often failures crash a job of so many chips."""
     checkpoint, restart = submission.job.checkpoint, submission.job.recovery.restart
     save = checkpoint.save if checkpoint else 0.0
     size = 0.0
@@ -46,13 +47,14 @@ def routine(submission: Submission, storage: Storage | None, stop_rate: float) -
         if restart == "auto":
             restart = size / (storage.read_bandwidth or storage.write_bandwidth)
     if checkpoint is None:
-        return Routine(math.inf, 0.0, 0.0, float(restart), size)
+        return CheckpointPlan(math.inf, 0.0, 0.0, float(restart), size)
     stall = checkpoint.stall if checkpoint.background else float(save)
     interval = checkpoint.interval
     if interval == "auto":
-        interval = daly_interval(stall, 1 / stop_rate if stop_rate else math.inf)
+        rate = crash_rate(submission.chips)
+        interval = daly_interval(stall, 1 / rate if rate else math.inf)
         interval = max(interval, float(save) if checkpoint.background else 0.0)
-    return Routine(interval, float(save), stall, float(restart), size)
+    return CheckpointPlan(interval, float(save), stall, float(restart), size)
 
 
 def _state_bytes(submission: Submission, at: tuple[str, str]) -> float:
@@ -63,48 +65,3 @@ def _state_bytes(submission: Submission, at: tuple[str, str]) -> float:
         message = f"a fixed job has no model, so `{at[1]}: auto` needs `checkpoint.size`."
         raise ScenarioError(f"{message} Add that, or give a time.", (*submission.at, *at))
     return submission.template.state_bytes if submission.template else 0.0
-
-
-class Channel:
-    """Bandwidth that the transfers under way share equally."""
-
-    def __init__(self, env: Environment, bandwidth: float) -> None:
-        self._env, self._bandwidth = env, bandwidth
-        self._left: dict[Event, float] = {}
-        self._since = 0.0
-        self._timer: Event | None = None
-
-    def transfer(self, size_bytes: float) -> Event:
-        """An event for when the last byte has moved."""
-        self._advance()
-        done = self._env.event()
-        self._left[done] = size_bytes
-        self._plan()
-        return done
-
-    def cancel(self, done: Event) -> None:
-        if done in self._left:
-            self._advance()
-            del self._left[done]
-            self._plan()
-
-    def _advance(self) -> None:
-        moved = (self._env.now - self._since) * self._bandwidth / max(len(self._left), 1)
-        self._left = {done: left - moved for done, left in self._left.items()}
-        self._since = self._env.now
-
-    def _plan(self) -> None:
-        self._timer = None
-        if self._left:
-            first = max(min(self._left.values()), 0.0)
-            self._timer = self._env.timeout(first * len(self._left) / self._bandwidth)
-            self._timer.callbacks.append(self._ring)
-
-    def _ring(self, timer: Event) -> None:
-        if timer is self._timer:
-            self._advance()
-            least = max(min(self._left.values()), 0.0)
-            for done in [done for done, left in self._left.items() if left <= least]:
-                del self._left[done]
-                done.succeed()
-            self._plan()

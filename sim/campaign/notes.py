@@ -1,59 +1,65 @@
 """What the reader of a campaign's result should know, in sentences."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-from sim.campaign.job import Run
-from sim.campaign.world import World
+from sim.campaign.failures.sources import FailureSources
+from sim.campaign.job_state import CampaignJob
+from sim.spec.campaign import Campaign
+from sim.spec.failures import FaultLog
 from sim.spec.names import quote
+from sim.spec.scenario import Scenario
 
 _MOST_LINES = 8
 
 
-def skipped_notes(path: str, skipped: Mapping[str, Sequence[int]]) -> Iterator[str]:
-    """Name the rows of a log that were left out."""
-    for cause, lines in skipped.items():
+def notes(
+    scenario: Scenario, campaign: Campaign, jobs: Sequence[CampaignJob], sources: FailureSources
+) -> Iterator[str]:
+    started = [job for job in jobs if not math.isnan(job.start_s)]
+    yield from _advice(started, sources, scenario.cluster.chips)
+    for source in dict.fromkeys(x.failure.source for x in sources.hazards if x.failure.source):
+        yield f"Failure rates: {source}"
+    if scenario.timeline_ranks:
+        yield "A campaign has no timeline, so `timeline_ranks` does nothing here."
+    if campaign.job_log and campaign.job_log.rows and (steps := campaign.job_log.rows.steps):
+        yield f"Rows of the job log that are steps of its jobs: {steps:,}."
+    yield from sources.notes
+    for path, cause, lines in skipped_rows(campaign):
         rows = "1 row" if len(lines) == 1 else f"{len(lines):,} rows"
         listed = ", ".join(map(str, lines[:_MOST_LINES])) + (", ..." if lines[_MOST_LINES:] else "")
         yield f"{path}: left out {rows} (line{'s' * (len(lines) > 1)} {listed}): {cause}."
 
 
-def notes(world: World) -> Iterator[str]:
-    runs = [run for run in world.runs if not math.isnan(run.start_s)]
-    repairs = any(
-        x.failure.repair and x.stop_rate(1) and x.component != "software" for x in world.hazards
+def skipped_rows(campaign: Campaign) -> Iterator[tuple[str, str, Sequence[int]]]:
+    """The rows that were left out of the job log and the fault log: path, cause and lines."""
+    if (jobs := campaign.job_log) and jobs.rows:
+        yield from ((jobs.path, cause, lines) for cause, lines in jobs.rows.skipped.items())
+    if isinstance(faults := campaign.failures, FaultLog) and faults.rows:
+        yield from ((faults.log, cause, lines) for cause, lines in faults.rows.skipped.items())
+
+
+def _advice(jobs: Sequence[CampaignJob], sources: FailureSources, chips: int) -> Iterator[str]:
+    """About spares and checkpoints, for jobs that have run on a cluster of so many `chips`."""
+    needs_repairs = any(
+        x.failure.repair and x.crash_rate(1) and x.component != "software" for x in sources.hazards
     )
-    unspared = [
-        run
-        for run in runs
-        if not run.submission.job.spares
-        and (
-            run.repair_wait_s
-            or (repairs and not run.elastic and run.submission.chips == world.fabric.chips)
-        )
-    ]
-    if unspared:
+
+    def waits_for_repairs(job: CampaignJob) -> bool:
+        needs_every_chip = job.submission.chips == chips and not job.submission.elastic
+        return bool(job.repair_wait_s or (needs_repairs and needs_every_chip))
+
+    if bare := [job for job in jobs if not job.submission.job.spares and waits_for_repairs(job)]:
         yield (
-            f"{_names(unspared)} had neither spares nor free chips to take, so each failure waits "
+            f"{_names(bare)} had neither spares nor free chips to take, so each failure waits "
             "for a repair. Add `spares`, or use `recovery: {policy: elastic}`."
         )
-    if short := [run for run in runs if run.submission.job.spares and run.repair_wait_s]:
+    if short := [job for job in jobs if job.submission.job.spares and job.repair_wait_s]:
         yield f"{_names(short)} ran out of usable spares, and waited for repairs."
-    if never := [
-        run for run in runs if run.submission.job.checkpoint and run.routine.interval_s == math.inf
-    ]:
+    if never := [x for x in jobs if x.submission.job.checkpoint and x.plan.interval_s == math.inf]:
         yield f"{_names(never)} made no checkpoints: `auto` found no random failures to fear."
-    for source in dict.fromkeys(x.failure.source for x in world.hazards if x.failure.source):
-        yield f"Failure rates: {source}"
-    if world.pricer.estimated:
-        yield (
-            f"Some step times are estimates (steps simulated: {world.pricer.simulated:,}). "
-            "`reprice: always` simulates each change."
-        )
-    if world.scenario.timeline_ranks:
-        yield "A campaign has no timeline, so `timeline_ranks` does nothing here."
 
 
-def _names(runs: Sequence[Run]) -> str:
-    others = f" and {len(runs) - 1:,} more" if runs[1:] else ""
-    return f"Job {quote(runs[0].name)}{others}"
+def _names(jobs: Sequence[CampaignJob]) -> str:
+    others = f" and {len(jobs) - 1:,} more" if jobs[1:] else ""
+    return f"Job {quote(jobs[0].name)}{others}"

@@ -1,17 +1,18 @@
-"""Why a job did not finish, as its `reason` says it."""
+"""The sentences for the `reason` column, which says why a job did not finish."""
 
-from sim.campaign.job import Run
-from sim.campaign.pool import Pool
+from sim.campaign.job_state import CampaignJob
+from sim.campaign.pool import ChipPool
+from sim.campaign.submissions import Submission
 
 DEADLOCKED = "it waits for chips that are down for ever"
 PASSED_OVER = "the policy left it waiting on an idle cluster"
-_LITTLE = 0.1
-"""A job that has saved nothing, and has less goodput than this, is told so."""
+_POOR_GOODPUT = 0.1
+"""At the campaign's end, a job below this that has saved nothing is said to make no progress."""
 
 
-def misfit(run: Run, most: int) -> str:
+def never_fits(submission: Submission, most: int) -> str:
     """Why it would not fit even on an empty, healthy cluster of this many chips, if so."""
-    chips, job = run.submission.chips, run.submission.job
+    chips, job = submission.chips, submission.job
     if chips > most:
         return f"it needs {chips:,} chips, but the cluster has {most:,}"
     if chips + job.spares > most:
@@ -24,36 +25,35 @@ def misfit(run: Run, most: int) -> str:
     return ""
 
 
-def too_few(needed: int, pool: Pool) -> str:
+def too_few_chips(needed: int, pool: ChipPool) -> str:
     chips = pool.fabric.chips
     return (
-        f"the {needed:,} chips that it needs can never be found: {chips - pool.lasting.count:,} "
+        f"the {needed:,} chips that it needs can never be found: {chips - pool.surviving.count:,} "
         f"of the cluster's {chips:,} are down for ever"
     )
 
 
-def stalled(run: Run) -> str:
-    down = ", ".join(x.part.label for x in run.slowed if not x.factor)
+def stalled(job: CampaignJob) -> str:
+    slowdowns = job.allocation.slowdowns if job.allocation else {}
+    down = ", ".join(x.part.label for x in slowdowns if not x.factor)
     return f"it waits for {down or 'something'}, which is down for ever"
 
 
-def no_progress(run: Run) -> str:
-    if not run.interruptions or run.setbacks > 2 * run.interruptions:
+def no_progress(job: CampaignJob) -> str:
+    if not job.interruptions or job.setbacks > 2 * job.interruptions:
         return "there were never enough working chips for it. Leave room for `spares`"
-    advice = "Checkpoint more often" if run.submission.job.checkpoint else "Add a `checkpoint`"
+    advice = "Checkpoint more often" if job.submission.job.checkpoint else "Add a `checkpoint`"
     return (
         "it makes next to no progress, since failures stop it before it can keep its work. "
         f"{advice}, restart faster, or use `elastic`"
     )
 
 
-def unfinished(run: Run, now: float) -> str:
+def unfinished(job: CampaignJob, now: float) -> str:
     """What is worth saying of a job that the campaign's end has cut off."""
-    if run.submission.submit_s >= now:
+    if job.submission.submit_s >= now:
         return "it is submitted after the campaign's end"
-    if run.phase == "waiting":
+    if job.activity == "waiting":
         return "it waits for chips to be repaired"
-    if run.holding:
-        run.book()
-    behind = not run.position * run.healthy_pace > _LITTLE * (now - run.start_s)
-    return no_progress(run) if run.setbacks and not run.saved and behind else ""
+    behind = not job.progress * job.healthy_pace > _POOR_GOODPUT * (now - job.start_s)
+    return no_progress(job) if job.setbacks and not job.saved and behind else ""

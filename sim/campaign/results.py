@@ -1,14 +1,18 @@
 """A finished campaign, as tables."""
 
+import datetime
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from sim.campaign.job import Run
-from sim.campaign.world import Census, Entry, World
+from sim.campaign.history import EventRow, OccupancyRow
+from sim.campaign.job_state import CampaignJob
+from sim.fabric.arrays import Floats
+from sim.tables.approximations import Approximation
 from sim.tables.columns import frame
 
 BRIEF_S = 10.0
@@ -16,45 +20,60 @@ BRIEF_S = 10.0
 _LAST_DATE = np.datetime64("9999-12-31", "s")
 
 
-def tables(world: World) -> dict[str, pd.DataFrame]:
-    occupancy = frame("occupancy", _columns(Census._fields, world.occupancy))
-    names = np.array([*(run.name for run in world.runs), None], object)
-    compute_s = np.maximum(world.compute_s, 0.0)
+class CampaignRecord(NamedTuple):
+    """What a simulation leaves behind. Every job's ledger is closed."""
+
+    end_s: float
+    jobs: Sequence[CampaignJob]
+    events: list[EventRow]
+    occupancy: list[OccupancyRow]
+    compute_s: Floats
+    """For each chip."""
+    last_job: NDArray[np.int32]
+    """For each chip, the index of the last job that it worked for, or -1."""
+    approximations: list[Approximation]
+
+
+def tables(record: CampaignRecord, start_date: datetime.date | None) -> dict[str, pd.DataFrame]:
+    occupancy = frame("occupancy", _columns(OccupancyRow._fields, record.occupancy))
+    names = np.array([*(job.name for job in record.jobs), None], object)
+    compute_s = np.maximum(record.compute_s, 0.0)
     chips = {
         "chip": np.arange(len(compute_s)),
-        "job": names[world.last_job],
+        "job": names[record.last_job],
         "compute_s": compute_s,
-        "utilisation": np.minimum(compute_s / (world.env.now or 1.0), 1.0),
+        "utilisation": np.minimum(compute_s / (record.end_s or 1.0), 1.0),
     }
     memory = [
-        {"job": run.name, **row} for run in world.runs if run.healthy for row in run.healthy.memory
+        {"job": job.name, **row} for job in record.jobs if job.healthy for row in job.healthy.memory
     ]
     return {
-        "jobs": _jobs(world),
-        "steps": _steps(world.runs),
+        "jobs": _jobs(record, start_date),
+        "steps": _steps(record.jobs),
         "chips": frame("chips", chips),
-        "breakdown": _breakdown(world.runs, occupancy),
+        "breakdown": _breakdown(record.jobs, occupancy),
         "memory": frame("memory", memory),
-        "events": frame("events", _columns(Entry._fields, _events(world))),
+        "events": frame("events", _columns(EventRow._fields, _events(record))),
         "occupancy": occupancy,
     }
 
 
-def summary(world: World, found: dict[str, pd.DataFrame]) -> dict[str, Any]:
+def summary(record: CampaignRecord, found: dict[str, pd.DataFrame], method: str) -> dict[str, Any]:
     jobs, ledger = found["jobs"], found["breakdown"]
-    whole = world.fabric.chips * world.env.now or 1.0
-    span = (jobs["end_s"].fillna(world.env.now) - jobs["start_s"]) * jobs["chips"]
-    waits, pricer, asked = jobs["wait_s"].dropna(), world.pricer, world.scenario.method
+    whole = len(record.compute_s) * record.end_s or 1.0
+    span = (jobs["end_s"].fillna(record.end_s) - jobs["start_s"]) * jobs["chips"]
+    waits = jobs["wait_s"].dropna()
+    banded = any(x.name == "banding" for x in record.approximations)
     return {
-        "simulated_s": float(world.env.now),
-        "method": "banded" if pricer.banded else "folded" if asked == "auto" else asked,
+        "simulated_s": float(record.end_s),
+        "method": "banded" if banded else "folded" if method == "auto" else method,
         "agents": int(jobs["start_s"].count()),
         "utilisation": min(
             float(ledger["chip_s"][ledger["category"] == "compute"].sum() / whole), 1.0
         ),
         "allocation": min(float(ledger["chip_s"][ledger["job"].notna()].sum() / whole), 1.0),
         "goodput": float((jobs["goodput"] * span).sum() / span.sum()) if span.sum() else None,
-        "failures": world.hardware.failures,
+        "failures": sum(row.kind == "failure" for row in record.events),
         "interruptions": int(jobs["interruptions"].sum()),
         "wait_p95_s": float(waits.quantile(0.95)) if len(waits) else None,
         "rejected_jobs": int((jobs["status"] == "rejected").sum()),
@@ -65,22 +84,20 @@ def _columns(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> dict[str, A
     return {name: [row[index] for row in rows] for index, name in enumerate(names)}
 
 
-def _events(world: World) -> list[Entry]:
+def _events(record: CampaignRecord) -> list[EventRow]:
     """Rejections are known from the outset, but are dated by the submission."""
     rejections = [
-        Entry(
-            min(run.submission.submit_s, world.env.now), "reject", run.name, None, None, None, None
-        )
-        for run in world.runs
-        if run.status == "rejected"
+        EventRow(min(job.submission.submit_s, record.end_s), "reject", job.name)
+        for job in record.jobs
+        if job.status == "rejected"
     ]
-    return sorted(rejections + world.events, key=lambda entry: entry.time_s)
+    return sorted(rejections + record.events, key=lambda row: row.time_s)
 
 
-def _jobs(world: World) -> pd.DataFrame:
-    jobs = frame("jobs", [_job(run, world.env.now) for run in world.runs])
-    if day := world.campaign.start_date:
-        start = np.datetime64(day, "s")
+def _jobs(record: CampaignRecord, start_date: datetime.date | None) -> pd.DataFrame:
+    jobs = frame("jobs", [_job(job, record.end_s) for job in record.jobs])
+    if start_date:
+        start = np.datetime64(start_date, "s")
         seconds = jobs["end_s"].round().to_numpy()
         dated = seconds <= (_LAST_DATE - start).astype(np.int64)
         offsets = np.where(dated, seconds, 0).astype("timedelta64[s]")
@@ -88,81 +105,81 @@ def _jobs(world: World) -> pd.DataFrame:
     return jobs
 
 
-def _job(run: Run, now: float) -> dict[str, Any]:
-    submission, routine, stretches = run.submission, run.routine, run.account.stretches
+def _job(job: CampaignJob, now: float) -> dict[str, Any]:
+    submission, plan, stretches = job.submission, job.plan, job.ledger.stretches
     row: dict[str, Any] = {
-        "name": run.name,
+        "name": job.name,
         "kind": submission.job.kind,
         "user": submission.user,
         "chips": submission.chips,
-        "status": run.status,
-        "reason": run.reason or None,
+        "status": job.status,
+        "reason": job.reason or None,
         "submit_s": submission.submit_s,
-        "end_s": run.end_s,
-        "interruptions": run.interruptions,
-        "preemptions": run.preemptions,
-        "goodput": 0.0 if run.status == "failed" else None,
+        "end_s": job.end_s,
+        "interruptions": job.interruptions,
+        "preemptions": job.preemptions,
+        "goodput": 0.0 if job.status == "failed" else None,
     }
-    if routine.interval_s < math.inf:
-        row |= {"checkpoint_interval_s": routine.interval_s, "checkpoint_save_s": routine.save_s}
-    if math.isnan(run.start_s):
+    if plan.interval_s < math.inf:
+        row |= {"checkpoint_interval_s": plan.interval_s, "checkpoint_save_s": plan.save_s}
+    if math.isnan(job.start_s):
         return row
-    span_s = (now if math.isnan(run.end_s) else run.end_s) - run.start_s
-    useful_s, held = sum(x.useful_s for x in stretches), sum(run.account.lines.values())
+    span_s = (now if math.isnan(job.end_s) else job.end_s) - job.start_s
+    useful_s, held = sum(x.useful_s for x in stretches), sum(job.ledger.chip_s.values())
     row |= {
-        "start_s": run.start_s,
-        "wait_s": run.start_s - submission.submit_s,
-        "goodput": min(useful_s / span_s, 1.0) if span_s else float(run.status == "finished"),
-        "utilisation": run.account.lines["compute"] / held if held else None,
-        "repair_wait_s": run.repair_wait_s,
-        "domains": run.domains,
+        "start_s": job.start_s,
+        "wait_s": job.start_s - submission.submit_s,
+        "goodput": min(useful_s / span_s, 1.0) if span_s else float(job.status == "finished"),
+        "utilisation": job.ledger.chip_s["compute"] / held if held else None,
+        "repair_wait_s": job.repair_wait_s,
+        "domains": job.domains,
     }
-    if run.status == "finished":
-        length_s = max(submission.length * run.healthy_pace, BRIEF_S)
-        row["bounded_slowdown"] = max((run.end_s - submission.submit_s) / length_s, 1.0)
+    if job.status == "finished":
+        length_s = max(submission.length * job.healthy_pace, BRIEF_S)
+        row["bounded_slowdown"] = max((job.end_s - submission.submit_s) / length_s, 1.0)
     if done := sum(x.last - x.first for x in stretches):
         running_s = sum(
             (x.last - x.first) * x.pace if x.pace < math.inf else x.end_s - x.start_s
             for x in stretches
         )
-        row["slowdown"] = running_s / done / run.healthy_pace
-    if run.healthy:
+        row["slowdown"] = running_s / done / job.healthy_pace
+    if job.healthy:
         slowdown = row.get("slowdown", 1.0)
-        row = dict(run.healthy.columns) | row
-        row["step_time_s"] = run.healthy_pace * slowdown
-        row["steps_done"] = math.floor(run.position + 1e-9)
+        row = dict(job.healthy.columns) | row
+        row["step_time_s"] = job.healthy_pace * slowdown
+        row["steps_done"] = math.floor(job.progress + 1e-9)
         row |= {name: row[name] / slowdown for name in ("tokens_per_s", "mfu") if name in row}
     return row
 
 
-def _steps(runs: Sequence[Run]) -> pd.DataFrame:
+def _steps(jobs: Sequence[CampaignJob]) -> pd.DataFrame:
     rows = [
         (
-            run.name,
+            job.name,
             index,
             x.start_s,
             x.end_s,
-            x.last - x.first if run.template else None,
+            x.last - x.first if job.submission.template else None,
             x.chips,
             x.useful_s,
         )
-        for run in runs
-        for index, x in enumerate(run.account.stretches)
+        for job in jobs
+        for index, x in enumerate(job.ledger.stretches)
     ]
     return frame(
         "steps", _columns(("job", "step", "start_s", "end_s", "steps", "chips", "useful_s"), rows)
     )
 
 
-def _breakdown(runs: Sequence[Run], occupancy: pd.DataFrame) -> pd.DataFrame:
+def _breakdown(jobs: Sequence[CampaignJob], occupancy: pd.DataFrame) -> pd.DataFrame:
     rows: list[tuple[str | None, str, float]] = [
-        (run.name, line, chip_s)
-        for run in runs
-        for line, chip_s in run.account.lines.items()
+        (job.name, category, chip_s)
+        for job in jobs
+        for category, chip_s in job.ledger.chip_s.items()
         if chip_s > 0
     ]
     lasted = np.diff(occupancy["time_s"])
-    for line in ("idle", "down"):
-        if chip_s := float(lasted @ occupancy[f"{line}_chips"].to_numpy()[:-1]):
-            rows.append((None, line, chip_s))
+    for category in ("idle", "down"):
+        if chip_s := float(lasted @ occupancy[f"{category}_chips"].to_numpy()[:-1]):
+            rows.append((None, category, chip_s))
     return frame("breakdown", _columns(("job", "category", "chip_s"), rows))

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sim.campaign.template import Template
+from sim.campaign.template import JobTemplate
+from sim.fabric.arrays import Ints
+from sim.fabric.placement import FreeChips
 from sim.spec.campaign import MAX_JOBS, Arrivals, Campaign, CampaignKeys, JobLog
 from sim.spec.cluster import Cluster
 from sim.spec.errors import Location, ScenarioError
@@ -17,10 +19,13 @@ from sim.spec.streams import stream
 from sim.spec.training import TrainingJob
 
 _NOT_IN_A_STEP = {"name", "start", "steps", "tokens", "placement", *CampaignKeys.model_fields}
+"""Training jobs that differ only in these keys share a template."""
 
 
 @dataclass(slots=True)
 class Submission:
+    """What a job asks for. None of it changes as the campaign runs."""
+
     name: str
     user: str | None
     priority: int
@@ -31,14 +36,63 @@ class Submission:
     limit_s: float | None
     job: FixedJob | TrainingJob
     """Gives the placement, spares, checkpoints and recovery. Many submissions may share it."""
-    template: Template | None
+    template: JobTemplate | None
     """Missing for a fixed job, and for one that is larger than the cluster."""
     at: Location
+    """Where the scenario has it, for error messages."""
+    index: int = -1
+    """Its row in the `jobs` table. The chip pool and the cost model know it by this number."""
+
+    @property
+    def elastic(self) -> bool:
+        return self.job.recovery.policy == "elastic"
+
+    @property
+    def replica_sets(self) -> tuple[int, int]:
+        """How many sets it can lose one by one, and how many chips in a row belong to one set.
+
+        A job that is not elastic is one set. In an elastic fixed job, each chip is one.
+        """
+        if not self.elastic:
+            return 1, self.chips
+        if self.template is None:
+            return self.chips, 1
+        return self.template.replica_sets, self.template.consecutive_chips
+
+    @property
+    def fewest_sets(self) -> int:
+        """The fewest replica sets that it can run on."""
+        return self.template.fewest_sets if self.template and self.elastic else 1
+
+    @property
+    def bundle(self) -> int:
+        """How many chips it needs together in one domain. No bundle spans two replica sets."""
+        if self.template is None:
+            return 1
+        return math.gcd(self.template.bundle, self.replica_sets[1])
+
+    def fits(self, free: FreeChips, spares: int = 0) -> bool:
+        """Whether it can be placed on these chips, with so many spares."""
+        placement = self.job.placement
+        if self.chips + spares > free.count:
+            return False
+        if isinstance(placement, tuple):
+            return bool(free.mask[list(placement)].all())
+        return placement != "packed" or self.chips <= free.usable(self.bundle)
+
+    def choose(self, free: FreeChips, seed: int) -> Ints:
+        """The chips that it would get of these, on which it `fits`. A replay draws the same."""
+        placement = self.job.placement
+        if isinstance(placement, tuple):
+            return np.array(placement)
+        if placement == "packed":
+            return free.packed(self.chips, self.bundle)
+        return free.pick(placement, self.chips, stream(seed, f"placement {self.name}"))
 
 
 def submissions(scenario: Scenario, campaign: Campaign) -> list[Submission]:
     """Every job, in the order of the `jobs` table."""
-    templates: dict[str, Template] = {}
+    templates: dict[str, JobTemplate] = {}
     listed = []
     for index, job in enumerate(scenario.jobs):
         try:
@@ -58,10 +112,14 @@ def submissions(scenario: Scenario, campaign: Campaign) -> list[Submission]:
     if arrivals:
         found += _arriving(arrivals, listed, campaign.duration, scenario.seed)
     _rename_repeats(found)
+    for index, submission in enumerate(found):
+        submission.index = index
     return found
 
 
-def _listed(job: Job, cluster: Cluster, templates: dict[str, Template], at: Location) -> Submission:
+def _listed(
+    job: Job, cluster: Cluster, templates: dict[str, JobTemplate], at: Location
+) -> Submission:
     if not isinstance(job, FixedJob | TrainingJob):
         raise ScenarioError(
             f"a campaign runs `training` and `fixed` jobs, but {quote(job.name)} is of kind "
@@ -76,7 +134,7 @@ def _listed(job: Job, cluster: Cluster, templates: dict[str, Template], at: Loca
     else:
         key = f"{chips} {job.model_dump_json(exclude=_NOT_IN_A_STEP)}"
         if key not in templates:
-            templates[key] = Template(job, cluster, chips)
+            templates[key] = JobTemplate(job, cluster, chips)
         template = templates[key]
         length = -(-job.tokens // template.step.tokens) if job.tokens else job.steps or math.inf
     return Submission(

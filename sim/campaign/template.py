@@ -1,4 +1,4 @@
-"""What a campaign needs to know of a job, apart from its name, its length and its place."""
+"""A training job's parallel layout, and the smaller sizes that it can shrink to."""
 
 import math
 from bisect import bisect_left
@@ -13,11 +13,12 @@ from sim.workloads.training.sizing import checkpoint_bytes
 from sim.workloads.training.step import settle
 
 
-class Template:
-    """A training job's layout on its chips. Jobs that make the same step share one.
+class JobTemplate:
+    """What is common to all jobs that make the same step, whatever their name, length or place.
 
-    A unit is what an elastic job gains or loses at a time: a replica, or the few that share their
-    experts or their chips. In rank order, units take turns, `unit_run` chips at a time.
+    An elastic job gains or loses one replica set at a time: a data-parallel replica, or the few
+    that share their experts or their chips. In rank order the sets take turns, each with
+    `consecutive_chips` chips at a time.
     """
 
     def __init__(self, job: TrainingJob, cluster: Cluster, chips: int) -> None:
@@ -34,46 +35,46 @@ class Template:
             axis: math.prod(getattr(layout, inner) for inner in layout.order[:index])
             for index, axis in enumerate(layout.order)
         }
-        run = math.lcm(self._strides["dp"] * layout.replicas_per_set, per_chip)
-        units, uneven = divmod(self._strides["dp"] * layout.dp, run)
-        self.units: int = 1 if uneven else units
-        self.unit_run: int = chips if uneven else run // per_chip
-        reach = self._strides["tp"] * layout.tp if layout.tp > 1 else 1
-        self.grain = math.gcd(math.lcm(reach, per_chip) // per_chip, cluster.domain_chips, chips)
+        consecutive_ranks = math.lcm(self._strides["dp"] * layout.replicas_per_set, per_chip)
+        sets, uneven = divmod(self._strides["dp"] * layout.dp, consecutive_ranks)
+        self.replica_sets: int = 1 if uneven else sets
+        self.consecutive_chips: int = chips if uneven else consecutive_ranks // per_chip
+        tp_span = self._strides["tp"] * layout.tp if layout.tp > 1 else 1
+        self.bundle = math.gcd(math.lcm(tp_span, per_chip) // per_chip, cluster.domain_chips, chips)
         """The chips of a tensor-parallel group, or as many of them as one domain can keep."""
         if cluster.nic is None and chips <= cluster.domain_chips:
-            self.grain = chips  # nothing leaves a domain
+            self.bundle = chips  # nothing leaves a domain
 
-    def unit_of(self, places: Ints) -> Ints:
-        """The unit of the chips at these places in rank order."""
-        return places // self.unit_run % self.units
+    def replica_set_of(self, positions: Ints) -> Ints:
+        """The replica set of the chips at these positions in rank order."""
+        return positions // self.consecutive_chips % self.replica_sets
 
-    def stage_of(self, places: Ints) -> Ints:
-        """The pipeline stage of the chips at these places in rank order."""
-        ranks = places * self.cluster.ranks_per_chip
+    def stage_of(self, positions: Ints) -> Ints:
+        """The pipeline stage of the chips at these positions in rank order."""
+        ranks = positions * self.cluster.ranks_per_chip
         return ranks // self._strides["pp"] % self.step.layout.pp
 
-    def resized(self, units: int) -> TrainingJob:
-        """One step on this many units. The batch stays, and the fullest replica sets the pace."""
-        if units == self.units:
+    def resized(self, sets: int) -> TrainingJob:
+        """One step on this many replica sets. The global batch stays, so each does more of it."""
+        if sets == self.replica_sets:
             return self.job
         expert_tp = self.step.layout.expert_tp if self.job.model.routed else None
         changes = {
-            "chips": self.chips // self.units * units,
+            "chips": self.chips // self.replica_sets * sets,
             "parallel": self.job.parallel.model_copy(update={"dp": None, "expert_tp": expert_tp}),
             "global_batch": None,
-            "micro_batches": -(-self.step.micro_batches * self.units // units),
+            "micro_batches": -(-self.step.micro_batches * self.replica_sets // sets),
         }
         return self.job.model_copy(update=changes)
 
     @cached_property
-    def fewest_units(self) -> int:
-        """The fewest that the job can run on: sharded state grows as it shrinks."""
-        return 1 + bisect_left(range(1, self.units), True, key=self._runs_on)
+    def fewest_sets(self) -> int:
+        """The fewest replica sets that it fits on: each chip's shard grows as the job shrinks."""
+        return 1 + bisect_left(range(1, self.replica_sets), True, key=self._runs_on)
 
-    def _runs_on(self, units: int) -> bool:
+    def _runs_on(self, sets: int) -> bool:
         try:
-            step = settle(self.resized(units), self.cluster, self.chips // self.units * units)
+            step = settle(self.resized(sets), self.cluster, self.chips // self.replica_sets * sets)
             if self.job.check_memory:
                 check_fit(step, memory(step))
         except ScenarioError:

@@ -10,7 +10,7 @@ class FreeChips:
     """A set of chips, counted by cell so that choosing among them need not look at each.
 
     A cell is a scale-up domain; without one it is a node, and without any structure, everything.
-    A `grain` is a number of chips that are of use only together, inside one domain.
+    A `bundle` is a number of chips that a job needs together, inside one domain.
     """
 
     def __init__(self, fabric: Fabric, free: Bools) -> None:
@@ -28,7 +28,7 @@ class FreeChips:
         levels = [fabric.node_of(firsts)] if fabric.node_chips > self._cell else []
         levels += [fabric.group_of(tier, firsts) for tier in range(len(fabric.tier_starts))]
         self._levels = [np.flatnonzero(np.diff(x, prepend=-1, append=-1)) for x in levels]
-        """For each level above the cells, innermost first, the cells at which groups meet."""
+        """For each level above the cells, innermost first, the bounds of its groups, in cells."""
 
     def add(self, chips: Ints) -> None:
         self._mark(chips, 1)
@@ -44,9 +44,9 @@ class FreeChips:
             self._counts += change * len(chips)
         self.count += change * len(chips)
 
-    def usable(self, grain: int) -> int:
-        """How many of the chips come in whole grains."""
-        return self.count if grain == 1 else int((self._counts // grain).sum()) * grain
+    def usable(self, bundle: int) -> int:
+        """How many of the chips come in whole bundles."""
+        return self.count if bundle == 1 else int((self._counts // bundle).sum()) * bundle
 
     @property
     def fragmentation(self) -> float:
@@ -67,39 +67,44 @@ class FreeChips:
             return rng.choice(chips, count, replace=False)
         return chips[np.arange(count) * len(chips) // count]
 
-    def packed(self, count: int, grain: int = 1, near: Ints = NO_INTS) -> Ints:
+    def packed(self, count: int, bundle: int = 1, near: Ints = NO_INTS) -> Ints:
         """Chips in the fewest cells, then in the fewest groups of each level.
 
         Between equal choices it prefers groups that have one of the `near` chips, then those that
         are most in use, which keeps others whole for large jobs, then low numbers.
         """
-        if not count or (self.count == self._fabric.chips and self._cell % grain == 0):
+        if not count or (self.count == self._fabric.chips and self._cell % bundle == 0):
             return np.arange(count)
-        room = self._counts if grain == 1 else self._counts // grain * grain
-        if count <= self._cell and not len(near):
-            best = int((room - count).view(np.uint32).argmin())  # a shortfall wraps round
-            begun = self._counts[best] < self._sizes[best]
-            if room[best] >= count and (begun or (not self._levels and room[best] == self._cell)):
+        usable = self._counts if bundle == 1 else self._counts // bundle * bundle
+        if count <= self._cell and not len(near):  # the usual small job: the tightest cell
+            best = int((usable - count).view(np.uint32).argmin())  # unsigned: too few is huge
+            in_use = self._counts[best] < self._sizes[best]
+            if usable[best] >= count and (
+                in_use or (not self._levels and usable[best] == self._cell)
+            ):
                 return self._inside(best, count)
-        least, fuller = int(room.max()), NO_INTS
-        full = (room == least).nonzero()[0]
-        if len(full) * least < count:
-            ranked = -np.sort(-room[room > 0])
+        # The emptiest cells are taken first, and `least` is what the last one taken has usable.
+        # Every cell with more is certain; the choice is among those with exactly that many.
+        least, certain = int(usable.max()), NO_INTS
+        candidates = (usable == least).nonzero()[0]
+        if len(candidates) * least < count:
+            ranked = -np.sort(-usable[usable > 0])
             least = int(ranked[ranked.cumsum().searchsorted(count)])
-            full, fuller = (room == least).nonzero()[0], (room > least).nonzero()[0]
-        left = count - int(room[fuller].sum()) if len(fuller) else count
+            candidates, certain = (usable == least).nonzero()[0], (usable > least).nonzero()[0]
+        left = count - int(usable[certain].sum()) if len(certain) else count
         cells = -(-left // least)
         rest = left - (cells - 1) * least
+        # The last cell gives only the `rest`, so one that is partly in use can serve for it.
         used, partial = self._sizes - self._counts, NO_INTS
         if rest < least:
-            partial = ((room >= rest) & (room < least) & (used > 0)).nonzero()[0]
-        beside = np.concatenate([fuller, near // self._cell])
-        chosen = _gather(self._levels, full, partial, used, np.sort(beside), cells)
-        whole = np.sort(np.concatenate([fuller, chosen[:-1]]))
+            partial = ((usable >= rest) & (usable < least) & (used > 0)).nonzero()[0]
+        beside = np.concatenate([certain, near // self._cell])
+        chosen = _gather(self._levels, candidates, partial, used, np.sort(beside), cells)
+        whole = np.sort(np.concatenate([certain, chosen[:-1]]))
         chips = whole[:, None] * self._cell + np.arange(self._cell)
         if least < self._cell:
             taken = self.mask.reshape(-1, self._cell)[whole]
-            chips = chips[taken & (taken.cumsum(axis=1) <= room[whole, None])]
+            chips = chips[taken & (taken.cumsum(axis=1) <= usable[whole, None])]
         return np.concatenate([chips.ravel(), self._inside(int(chosen[-1]), rest)])
 
     def _inside(self, cell: int, count: int) -> Ints:
@@ -122,20 +127,20 @@ class FreeChips:
 
 
 def _gather(
-    levels: list[Ints], full: Ints, partial: Ints, used: Ints, near: Ints, need: int
+    levels: list[Ints], candidates: Ints, partial: Ints, used: Ints, near: Ints, need: int
 ) -> Ints:
-    """`need` cells in the fewest groups. All are of the `full`, but the last may be `partial`.
+    """`need` of the `candidates`, in the fewest groups. The last may be from `partial` instead.
 
-    `full`, `partial` and `near` list cells in order, and `used` counts each cell's chips in use.
+    `candidates`, `partial` and `near` list cells in order. `used` has each cell's chips in use.
     """
     if not levels:
         if not len(partial):
-            return full[:need]
-        return np.append(full[: need - 1], partial[used[partial].argmax()])
+            return candidates[:need]
+        return np.append(candidates[: need - 1], partial[used[partial].argmax()])
     for depth, bounds in enumerate(levels):
-        at_full, at_partial = full.searchsorted(bounds), partial.searchsorted(bounds)
-        fulls = at_full[1:] - at_full[:-1]
-        fits = (fulls + (at_partial[1:] > at_partial[:-1]) >= need).nonzero()[0]
+        at_candidate, at_partial = candidates.searchsorted(bounds), partial.searchsorted(bounds)
+        counts = at_candidate[1:] - at_candidate[:-1]
+        fits = (counts + (at_partial[1:] > at_partial[:-1]) >= need).nonzero()[0]
         if not len(fits):
             continue
         if len(near):
@@ -144,17 +149,17 @@ def _gather(
         best = fits[0]
         if len(fits) > 1:
             starts = bounds[best : fits[-1] + 1]
-            crowd = np.add.reduceat(used[: bounds[fits[-1] + 1]], starts, dtype=used.dtype)
-            best = fits[crowd[fits - best].argmax()]
-        full = full[at_full[best] : at_full[best + 1]]
+            in_use = np.add.reduceat(used[: bounds[fits[-1] + 1]], starts, dtype=used.dtype)
+            best = fits[in_use[fits - best].argmax()]
+        candidates = candidates[at_candidate[best] : at_candidate[best + 1]]
         partial = partial[at_partial[best] : at_partial[best + 1]]
-        return _gather(levels[:depth], full, partial, used, near, need)
+        return _gather(levels[:depth], candidates, partial, used, near, need)
     # No group is enough: use up the largest, and look again for what is left.
-    order = (-fulls).argsort(kind="stable")
+    order = (-counts).argsort(kind="stable")
     used_up = np.zeros(len(order), np.bool_)
-    used_up[order[: fulls[order].cumsum().searchsorted(need)]] = True
-    taken = used_up.repeat(fulls)
-    cells = full[taken]
+    used_up[order[: counts[order].cumsum().searchsorted(need)]] = True
+    taken = used_up.repeat(counts)
+    cells = candidates[taken]
     return np.concatenate(
-        [cells, _gather(levels, full[~taken], partial, used, cells, need - len(cells))]
+        [cells, _gather(levels, candidates[~taken], partial, used, cells, need - len(cells))]
     )

@@ -4,26 +4,27 @@ import numpy as np
 import pytest
 from campaign.toys import checkpoint, cluster, fault, fixed, play, recovery, training
 
-from sim.campaign.incidents import touched
-from sim.campaign.world import World
+from sim.campaign.failures.incidents import touched
+from sim.campaign.simulation import CampaignSimulation
 
 
-def audit(world):
-    pool, holders = world.pool, np.zeros(world.fabric.chips, int)
-    for run in world.line.running:
-        chips, layout = run.chips.chips(), run.chips.layout()
-        np.add.at(holders, chips, 1)
-        assert run.submission.submit_s <= world.env.now
-        assert (pool.owner[chips] == run.index).all()
-        assert (pool.owner == run.index).sum() <= run.submission.chips + run.submission.job.spares
-        assert len(layout) == run.chips.at_work
-        if run.at_work or run.phase == "restart":
-            assert len(layout) == run.submission.chips * run.chips.units // run.chips.full_units > 0
-        assert not np.ptp(world.fabric.domain_of(layout).reshape(-1, run.chips.grain), axis=1).any()
-        felt = {
-            x for x in world.hardware.slow if np.isin(touched(world.fabric, x.part), layout).any()
-        }
-        assert set(run.slowed) == felt
+def audit(simulation):
+    pool, fabric = simulation.pool, simulation.pool.fabric
+    holders = np.zeros(fabric.chips, int)
+    for job in simulation.queue.running:
+        asked, allocation = job.submission, job.allocation
+        held, at_work = allocation.chips_held(), allocation.chips_at_work()
+        np.add.at(holders, held, 1)
+        assert asked.submit_s <= simulation.clock.now
+        assert job.process.is_alive
+        assert (pool.owner[held] == asked.index).all()
+        assert (pool.owner == asked.index).sum() <= asked.chips + asked.job.spares
+        assert len(at_work) == allocation.at_work
+        if job.at_work or job.activity == "restart":
+            assert len(at_work) == asked.chips * allocation.replica_sets // allocation.full_sets > 0
+        assert not np.ptp(fabric.domain_of(at_work).reshape(-1, allocation.bundle), axis=1).any()
+        felt = {x for x in pool.slowdowns if np.isin(touched(fabric, x.part), at_work).any()}
+        assert set(allocation.slowdowns) == felt
     # Each chip is exactly one of: held by one job, free, or down.
     assert (holders + pool.free.mask[: len(holders)] + (pool.outages > 0) == 1).all()
     assert pool.free.count == pool.free.mask.sum()
@@ -98,16 +99,16 @@ def random_campaign(seed, *, trains):
 
 @pytest.fixture
 def audited(monkeypatch):
-    count_chips = World._count_chips
+    record = CampaignSimulation._record_occupancy
 
-    def count_and_audit(world, **keys):
-        count_chips(world, **keys)
+    def record_and_audit(simulation, **keys):
+        record(simulation, **keys)
         if not keys:
-            audit(world)
+            audit(simulation)
 
-    monkeypatch.setattr(World, "_count_chips", count_and_audit)
+    monkeypatch.setattr(CampaignSimulation, "_record_occupancy", record_and_audit)
     monkeypatch.setattr("sim.campaign.limits.MAX_SETBACKS", 40)
-    monkeypatch.setattr("sim.campaign.pricing.BUDGET_CHIPS", 512)
+    monkeypatch.setattr("sim.campaign.step_cost.model.BUDGET_CHIPS", 512)
 
 
 @pytest.mark.usefixtures("audited")

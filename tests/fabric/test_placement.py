@@ -69,13 +69,13 @@ def test_every_policy_gives_distinct_free_chips(policy, shape):
 def test_packed_uses_the_fewest_domains_and_keeps_grains_whole():
     rng, net = np.random.default_rng(2), fabric(32, tiers=(4,))
     for _ in range(150):
-        grain, mask = int(rng.choice([1, 2])), rng.random(32) < 0.7
-        room = mask.reshape(8, 4).sum(axis=1) // grain * grain
-        count = int(rng.integers(1, room.sum() // grain + 1)) * grain
+        bundle, mask = int(rng.choice([1, 2])), rng.random(32) < 0.7
+        room = mask.reshape(8, 4).sum(axis=1) // bundle * bundle
+        count = int(rng.integers(1, room.sum() // bundle + 1)) * bundle
         fewest = next(k for k in range(9) if max(map(sum, combinations(room, k))) >= count)
-        chips = FreeChips(net, mask).packed(count, grain)
+        chips = FreeChips(net, mask).packed(count, bundle)
         assert len(set(chips // 4)) == fewest
-        assert (np.ptp((chips // 4).reshape(-1, grain), axis=1) == 0).all()
+        assert (np.ptp((chips // 4).reshape(-1, bundle), axis=1) == 0).all()
 
 
 def test_packed_then_uses_the_fewest_groups():

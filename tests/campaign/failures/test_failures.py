@@ -257,7 +257,7 @@ def test_a_fault_on_something_that_does_not_exist_is_refused():
 
 
 def test_a_campaign_that_goes_on_and_on_is_stopped(monkeypatch):
-    monkeypatch.setattr("sim.campaign.world.MAX_EVENTS", 100)
+    monkeypatch.setattr("sim.campaign.limits.EventBudget.most", 100)
     with pytest.raises(sim.ScenarioError, match="was stopped after"):
         play(cluster(1), [fixed("a", 1, 1000)], failures=failing("chip", 10))
 

@@ -1,4 +1,4 @@
-"""The cost of a step in a campaign, against replays and against pricing every change anew."""
+"""The cost of a step in a campaign, against replays and against replaying every change."""
 
 import pytest
 from campaign.toys import (
@@ -27,9 +27,9 @@ ASTRIDE = [
 
 @pytest.fixture(params=["as they stand", "estimated"])
 def regime(request, monkeypatch):
-    """Small cases are simulated as they stand. Without that, they are priced as large ones are."""
+    """Small cases are replayed as they stand. Otherwise they are estimated, as large ones are."""
     if request.param == "estimated":
-        monkeypatch.setattr("sim.campaign.pricing.FEW_JOBS", 0)
+        monkeypatch.setattr("sim.campaign.step_cost.model.FEW_JOBS", 0)
     return request.param
 
 
@@ -131,7 +131,7 @@ def test_cached_is_within_one_percent_of_always(parallel):
 
 
 def test_sizes_between_the_simulated_ones_are_interpolated(monkeypatch):
-    monkeypatch.setattr("sim.campaign.pricing.SMALL_CHIPS", 0)
+    monkeypatch.setattr("sim.campaign.step_cost.model.SMALL_CHIPS", 0)
     job = training("a", 40, global_batch=2000, steps=10, **recovery(policy="elastic"))
     result = play(cluster(40), [job], [fault(1e-9, chip=3), fault(1e-9, chip=9)])
     expected = step_s(cluster(40), training("a", 38, global_batch=38 * 53))
@@ -150,3 +150,23 @@ def test_a_job_lands_where_a_replay_puts_it(placement):
 def test_without_nics_a_job_waits_for_one_domain():
     jobs = [fixed("x", 2, 9, placement=[0, 4]), training("a", 4, steps=1)]
     assert row(play(cluster(8, node=4, domain=4, nic=None), jobs), "a")["start_s"] == 9
+
+
+def shortcuts(result):
+    return result.tables["approximations"][["name", "job"]].fillna("").to_numpy().tolist()
+
+
+def test_a_shortcut_is_listed_only_if_it_was_taken(monkeypatch):
+    machines, jobs = cluster(8), [training("a", 4, steps=10**5), training("b", 4, steps=10**5)]
+    first, second = (fault(start, 1, chip=0, factor=0.5) for start in (1, 3))
+    assert shortcuts(play(machines, jobs)) == []
+    assert shortcuts(play(machines, jobs, [first])) == []
+    assert shortcuts(play(machines, jobs, [first, second])) == [["cached_step_cost", "a"]]
+    assert shortcuts(play(machines, jobs, [first, second], reprice="always")) == []
+    monkeypatch.setattr("sim.campaign.step_cost.model.SMALL_CHIPS", 0)
+    assert shortcuts(play(machines, jobs, [first])) == [["estimated_step_cost", "a"]]
+
+
+def test_neighbours_with_unlike_steps_are_listed_as_a_shortcut():
+    jobs = [ASTRIDE[0] | {"steps": 1}, ASTRIDE[1] | {"steps": 1, "global_batch": 64}]
+    assert shortcuts(play(THIN, jobs, reprice="always")) == [["neighbour_drift", ""]]

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from sim.campaign.job import Run
-from sim.campaign.line import Line
-from sim.campaign.policies import Policy, Serve
+from sim.campaign.job_state import CampaignJob
+from sim.campaign.pool import ChipPool
+from sim.campaign.scheduler.allocator import Allocator
+from sim.campaign.scheduler.policies import SchedulingPolicy, StartJobs
+from sim.campaign.scheduler.queue import JobQueue, limit_s
 from sim.spec.campaign import Scheduler
 from sim.spec.errors import ScenarioError
 from sim.spec.names import quote
@@ -28,65 +30,66 @@ class Ticket:
 class Queue:
     """What a policy is called with, whenever jobs wait and chips or jobs have come or gone."""
 
-    def __init__(self, line: Line) -> None:
-        self._line = line
-        self._tickets: dict[Run, Ticket] = {}
-        self._runs: dict[str, Run] = {}
+    def __init__(self, queue: JobQueue, pool: ChipPool, allocator: Allocator) -> None:
+        self._queue, self._pool, self._allocator = queue, pool, allocator
+        self._tickets: dict[CampaignJob, Ticket] = {}
+        self._jobs: dict[str, CampaignJob] = {}
 
     @property
     def now(self) -> float:
         """The simulated time, in seconds."""
-        return self._line.now
+        return self._queue.now
 
     @property
     def free_chips(self) -> int:
         """How many chips work and are held by no job."""
-        return self._line.pool.free.count
+        return self._pool.free.count
 
     @property
     def waiting(self) -> list[Ticket]:
         """The jobs that wait, in order of submission."""
         return [
-            self._ticket(run) for run in sorted(self._line.waiting, key=self._line.turn.__getitem__)
+            self._ticket(job)
+            for job in sorted(self._queue.waiting, key=self._queue.turn.__getitem__)
         ]
 
     @property
     def running(self) -> dict[Ticket, float]:
         """The jobs that hold chips, with the time at which each should end, the soonest first."""
-        return {self._ticket(run): end_s for end_s, run in self._line.ending()}
+        return {self._ticket(job): end_s for end_s, job in self._queue.by_expected_end()}
 
     def start(self, ticket: Ticket) -> bool:
         """Start a waiting job, placed as it asks. Returns False if it does not fit."""
-        run = self._runs.get(ticket.name)
-        if run is None or run not in self._line.waiting:
+        job = self._jobs.get(ticket.name)
+        if job is None or job not in self._queue.waiting:
             raise ScenarioError(f"the policy starts {quote(ticket.name)}, which is not waiting.")
-        return self._line.start(run)
+        return self._allocator.start(job)
 
     def preempt(self, ticket: Ticket) -> None:
         """Send a running job back to the queue, and to its last checkpoint."""
-        run = self._runs.get(ticket.name)
-        if run is None or run not in self._line.running:
+        job = self._jobs.get(ticket.name)
+        if job is None or job not in self._queue.running:
             raise ScenarioError(f"the policy preempts {quote(ticket.name)}, which is not running.")
-        self._line.preempt(run)
+        self._allocator.preempt(job)
 
-    def _ticket(self, run: Run) -> Ticket:
-        if run not in self._tickets:
-            x, limit_s = run.submission, self._line.limit_s(run)
+    def _ticket(self, job: CampaignJob) -> Ticket:
+        if job not in self._tickets:
+            x = job.submission
             chips = x.chips + x.job.spares
-            self._tickets[run] = Ticket(x.name, x.user, x.priority, chips, x.submit_s, limit_s)
-            self._runs[x.name] = run
-        return self._tickets[run]
+            self._tickets[job] = Ticket(x.name, x.user, x.priority, chips, x.submit_s, limit_s(job))
+            self._jobs[x.name] = job
+        return self._tickets[job]
 
 
-def own_policy(decide: Callable[[Queue], object]) -> Policy:
+def user_policy(decide: Callable[[Queue], object]) -> SchedulingPolicy:
     """A user's function, as a policy."""
 
-    def set_up(line: Line, scheduler: Scheduler) -> Serve:
-        queue = Queue(line)
+    def set_up(queue: JobQueue, pool: ChipPool, allocator: Allocator, spec: Scheduler) -> StartJobs:
+        view = Queue(queue, pool, allocator)
 
-        def serve() -> None:
-            decide(queue)
+        def start_jobs() -> None:
+            decide(view)
 
-        return serve
+        return start_jobs
 
-    return Policy(set_up)
+    return SchedulingPolicy(set_up)

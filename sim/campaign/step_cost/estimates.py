@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sim.campaign.situation import Slowdown, chip_factors, stage_speeds
-from sim.campaign.template import Template
+from sim.campaign.step_cost.cache_keys import FeltSlowdown, chip_factors, stage_speeds
+from sim.campaign.template import JobTemplate
 from sim.fabric.arrays import Floats, Ints
 from sim.fabric.topology import Fabric
 from sim.spec.faults import Fault
@@ -31,60 +31,62 @@ _SMALLER = 0.9
 
 
 @dataclass(eq=False)
-class Sample:
+class StepSample:
     """A job's healthy step in one place. It stands for all places of the same shape."""
 
-    template: Template
+    template: JobTemplate
     chips: Ints
     cost: "StepCost"
     points: dict[Hashable, float] = field(default_factory=dict)
     """Other steps that were simulated here, each over the healthy one."""
 
 
-class Estimator:
+class StepEstimator:
     """Each method gives a step's time over the healthy step's."""
 
     def __init__(self, fabric: Fabric, simulate: Simulate) -> None:
         self._fabric, self._simulate = fabric, simulate
 
-    def resized(self, sample: Sample, units: int) -> float:
-        """On fewer units. Time is linear in the fullest replica's microbatches."""
+    def resized(self, sample: StepSample, sets: int) -> float:
+        """On fewer replica sets. Time is linear in the fullest replica's microbatches."""
         template = sample.template
-        above = below = template.units
+        above = below = template.replica_sets
         # Failures take whole nodes, and a size that splits one would get slower collectives.
         node = self._fabric.node_chips
-        stride = node // math.gcd(node, template.unit_run)
-        while below > units:
+        stride = node // math.gcd(node, template.consecutive_chips)
+        while below > sets:
             smaller = min(int(below * _SMALLER), below - 1)
-            above, below = below, max(smaller // stride * stride or smaller, template.fewest_units)
-        if below == units:
-            return self._at_size(sample, units)
-        total = template.step.micro_batches * template.units
-        fewer, mine, more = (-(-total // n) for n in (above, units, below))
+            above, below = below, max(smaller // stride * stride or smaller, template.fewest_sets)
+        if below == sets:
+            return self._at_size(sample, sets)
+        total = template.step.micro_batches * template.replica_sets
+        fewer, mine, more = (-(-total // n) for n in (above, sets, below))
         along = (
-            (mine - fewer) / (more - fewer) if more > fewer else (above - units) / (above - below)
+            (mine - fewer) / (more - fewer) if more > fewer else (above - sets) / (above - below)
         )
         return _between(
             lambda: self._at_size(sample, above), lambda: self._at_size(sample, below), along
         )
 
-    def slowed(self, sample: Sample, felt: list[Slowdown], uneven: tuple[float, float]) -> float:
+    def slowed(
+        self, sample: StepSample, felt: list[FeltSlowdown], uneven: tuple[float, float]
+    ) -> float:
         """With slow chips, and a variation that `unevenness` has summed up."""
         usual, worst = uneven
-        _, places, factors = chip_factors(felt)
+        _, positions, factors = chip_factors(felt)
         if len(factors):
             if not factors.min():
                 return math.inf
-            others, slowest = unevenness(sample.template, places, factors, 1.0)
+            others, slowest = unevenness(sample.template, positions, factors, 1.0)
             usual, worst = usual * others, max(worst, usual * slowest)
         everywhere = self._curve(sample, "all chips", usual)
         return everywhere * self._curve(sample, "one stage", worst / usual)
 
-    def cut(self, sample: Sample, felt: list[Slowdown]) -> float:
+    def cut(self, sample: StepSample, felt: list[FeltSlowdown]) -> float:
         """With slow or dead NICs and scale-up links. A step goes at the pace of the worst."""
         left: dict[tuple[Hashable, str], float] = {}
-        for incident, _, _ in felt:
-            part = incident.part
+        for slowdown, _, _ in felt:
+            part = slowdown.part
             if part.link:
                 link = self._fabric.links.between(*part.link)[:1]
                 key: Hashable = ("link", int(self._fabric.links.locate(link)[0][0]))
@@ -94,25 +96,25 @@ class Estimator:
                 key = "node"
             else:
                 continue
-            left[key, part.label] = left.get((key, part.label), 1.0) * incident.factor
+            left[key, part.label] = left.get((key, part.label), 1.0) * slowdown.factor
         cases = dict.fromkeys((key, factor) for (key, _), factor in left.items())
         slowdowns = (self._curve(sample, key, 1 / x if x else math.inf) for key, x in cases)
         return max(slowdowns, default=1.0)
 
-    def crowded(self, sample: Sample, tier: int, times: float) -> float:
+    def crowded(self, sample: StepSample, tier: int, times: float) -> float:
         """With a tier's trunks so many times slower."""
         return self._curve(sample, ("trunks", tier), times) if times < math.inf else math.inf
 
-    def _at_size(self, sample: Sample, units: int) -> float:
-        if units == sample.template.units:
+    def _at_size(self, sample: StepSample, sets: int) -> float:
+        if sets == sample.template.replica_sets:
             return 1.0
-        if ("units", units) not in sample.points:
-            job = sample.template.resized(units)
+        if ("sets", sets) not in sample.points:
+            job = sample.template.resized(sets)
             (cost,) = self._simulate([(job, sample.chips[: job.chips])], (), None)
-            sample.points["units", units] = cost.step_s / sample.cost.step_s
-        return sample.points["units", units]
+            sample.points["sets", sets] = cost.step_s / sample.cost.step_s
+        return sample.points["sets", sets]
 
-    def _curve(self, sample: Sample, what: Hashable, times: float) -> float:
+    def _curve(self, sample: StepSample, what: Hashable, times: float) -> float:
         """With something so many times slower. The time is close to linear in that."""
         if times == math.inf:
             return self._point(sample, what, times)
@@ -123,7 +125,7 @@ class Estimator:
             lambda: self._point(sample, what, low), lambda: self._point(sample, what, high), along
         )
 
-    def _point(self, sample: Sample, what: Hashable, times: float) -> float:
+    def _point(self, sample: StepSample, what: Hashable, times: float) -> float:
         if times == 1:
             return 1.0
         if (what, times) not in sample.points:
@@ -133,7 +135,7 @@ class Estimator:
         return sample.points[what, times]
 
     def _damage(
-        self, sample: Sample, what: Hashable, factor: float
+        self, sample: StepSample, what: Hashable, factor: float
     ) -> tuple[list[Fault], Floats | None]:
         """Faults or speeds that stand for `what`. Where it can, it keeps the replicas alike."""
         fabric, template = self._fabric, sample.template
@@ -168,10 +170,10 @@ class Estimator:
 
 
 def unevenness(
-    template: Template, places: Ints, speeds: Floats, rest: float
+    template: JobTemplate, positions: Ints, speeds: Floats, rest: float
 ) -> tuple[float, float]:
-    """How many times slower the worst unit's stages are: most of them, and its slowest."""
-    times = 1 / stage_speeds(template, places, speeds, rest)
+    """How many times slower the worst replica set's stages are: most of them, and its slowest."""
+    times = 1 / stage_speeds(template, positions, speeds, rest)
     if template.job.parallel.zero >= 2:  # the replicas wait for each other in every layer
         times = times.max(axis=0, keepdims=True)
     slowest, total = times.max(axis=1), times.sum(axis=1)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from sim.campaign.incidents import Incident
+from sim.campaign.failures.incidents import Incident
 from sim.fabric.topology import Fabric
 from sim.spec.errors import ScenarioError
 from sim.spec.failures import FaultLog, LoggedFault, TakesOut
@@ -15,7 +15,9 @@ MAX_FAULTS = 2_000_000
 
 
 @dataclass
-class Replayed:
+class LoggedIncidents:
+    """A fault log's faults, on this cluster's components."""
+
     incidents: list[Incident]
     """In order of time."""
     span_s: float
@@ -23,7 +25,7 @@ class Replayed:
     notes: list[str]
 
 
-def replayed(log: FaultLog, fabric: Fabric, takes_out: TakesOut, seed: int) -> Replayed:
+def lay_out_log(log: FaultLog, fabric: Fabric, takes_out: TakesOut, seed: int) -> LoggedIncidents:
     """The log's faults. With `nodes` it is sampled or repeated to cover the cluster."""
     if log.rows is None:
         raise ScenarioError("the fault log has not been read. Pass the scenario to sim.load.")
@@ -44,7 +46,7 @@ def replayed(log: FaultLog, fabric: Fabric, takes_out: TakesOut, seed: int) -> R
             f"{MAX_FAULTS:,}. Use a part of the log, or give its rate in `failures`."
         )
     rng = stream(seed, "fault log")
-    # A log names only nodes that failed, so those of a known population are dealt out at random.
+    # A log names only nodes that failed, so where they lie among those it watched is drawn.
     deal = rng.permutation(copies * nodes).reshape(copies, -1) if nodes else None
     incidents = []
     for copy in range(copies):
@@ -60,11 +62,11 @@ def replayed(log: FaultLog, fabric: Fabric, takes_out: TakesOut, seed: int) -> R
                 out = log.takes_out or takes_out
                 incidents.append(Incident(part, start, end, fault.factor, out, fault.cause))
     incidents.sort(key=lambda incident: incident.start)
-    return Replayed(incidents, span, _notes(log, faults, nodes, fabric.nodes))
+    return LoggedIncidents(incidents, span, _notes(log, faults, nodes, fabric.nodes))
 
 
 def _numbers(faults: tuple[LoggedFault, ...]) -> list[int]:
-    """Targets that are all numbers stand for themselves. Names count up as they first appear."""
+    """Each fault's component number. If a log has names, they are numbered as they first appear."""
     named = {x.component for x in faults if not (x.target.isdecimal() and len(x.target) < 10)}
     seen: dict[str, dict[str, int]] = {component: {} for component in named}
     return [

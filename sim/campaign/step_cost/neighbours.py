@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.campaign.estimates import Sample
-from sim.campaign.job import Run
+from sim.campaign.step_cost.estimates import StepSample
 from sim.fabric.arrays import Floats, Ints
 from sim.fabric.topology import Fabric
 
 
-class Traffic(NamedTuple):
+class TrunkUse(NamedTuple):
     """What a job puts on the trunks of one tier."""
 
     groups: Ints
@@ -30,7 +29,7 @@ def thin_tiers(fabric: Fabric, faulty: Iterable[str]) -> list[int]:
     ]
 
 
-def traffic(fabric: Fabric, tier: int, sample: Sample, chips: Ints) -> Traffic:
+def traffic(fabric: Fabric, tier: int, sample: StepSample, chips: Ints) -> TrunkUse:
     """A group's traffic is that of the sample's groups that hold as many of the job's chips."""
     known, filled = np.unique(fabric.group_of(tier, sample.chips), return_counts=True)
     sent = [
@@ -40,10 +39,10 @@ def traffic(fabric: Fabric, tier: int, sample: Sample, chips: Ints) -> Traffic:
     means = np.bincount(which, sent) / np.bincount(which)
     groups, counts = np.unique(fabric.group_of(tier, chips), return_counts=True)
     step_bytes = np.interp(counts, [0, *sizes], [0.0, *means])
-    return Traffic(groups, step_bytes / np.asarray(fabric.trunks[tier].capacity)[groups])
+    return TrunkUse(groups, step_bytes / np.asarray(fabric.trunks[tier].capacity)[groups])
 
 
-def crowding(loads: Sequence[Traffic], step_s: Sequence[float]) -> list[Floats]:
+def crowding(loads: Sequence[TrunkUse], step_s: Sequence[float]) -> list[Floats]:
     """For each job and each of its trunks, how many times slower its neighbours make that trunk.
 
     Flows share a trunk equally. A neighbour with the same step time is in lockstep, as in a replay,
@@ -65,12 +64,12 @@ def crowding(loads: Sequence[Traffic], step_s: Sequence[float]) -> list[Floats]:
 
 
 class Neighbours:
-    """Jobs at work, joined by seams: the trunks, nodes and domains that they share."""
+    """Jobs at work, by index, joined by seams: the trunks, nodes and domains that they share."""
 
     def __init__(self, fabric: Fabric, tiers: Sequence[int], *, closely: bool) -> None:
         self._fabric, self._tiers, self._closely = fabric, tiers, closely
-        self._users: dict[Hashable, dict[Run, None]] = defaultdict(dict)
-        self._seams: dict[Run, list[Hashable]] = {}
+        self._users: dict[Hashable, dict[int, None]] = defaultdict(dict)
+        self._seams: dict[int, list[Hashable]] = {}
 
     def seams(self, chips: Ints) -> list[Hashable]:
         fabric, found = self._fabric, []
@@ -85,37 +84,37 @@ class Neighbours:
                 parts += _part_used("domain", chips, fabric.domain.chips)
         return [*found, *parts]
 
-    def move(self, run: Run, seams: list[Hashable]) -> list[Run]:
+    def move(self, job: int, seams: list[Hashable]) -> list[int]:
         """Give a job these seams in place of its old ones. Returns the neighbours that it had."""
-        old = self._seams.get(run, [])
+        old = self._seams.get(job, [])
         if seams is old:
             return []
         for seam in old:
-            del self._users[seam][run]
+            del self._users[seam][job]
         had = [other for seam in old for other in self._users[seam]]
         for seam in seams:
-            self._users[seam][run] = None
-        self._seams[run] = seams
+            self._users[seam][job] = None
+        self._seams[job] = seams
         if not seams:
-            del self._seams[run]
+            del self._seams[job]
         return had
 
-    def circles(self, runs: Iterable[Run]) -> Iterator[list[Run]]:
+    def circles(self, jobs: Iterable[int]) -> Iterator[list[int]]:
         """These jobs with their neighbours, and theirs, in sets that do not touch each other."""
         seen: set[Hashable] = set()
-        for first in runs:
+        for first in jobs:
             if first in seen:
                 continue
             seen.add(first)
             circle = [first]
-            for run in circle:
-                for seam in self._seams.get(run, ()):
+            for job in circle:
+                for seam in self._seams.get(job, ()):
                     if seam not in seen:
                         circle += [other for other in self._users[seam] if other not in seen]
                         seen.update(self._users[seam], [seam])
-            yield sorted(circle, key=lambda run: run.index)
+            yield sorted(circle)
 
 
 def _part_used(level: str, chips: Ints, size: int) -> list[Hashable]:
-    units, counts = np.unique(chips // size, return_counts=True)
-    return [(level, unit) for unit in units[counts < size].tolist()]
+    parts, counts = np.unique(chips // size, return_counts=True)
+    return [(level, part) for part in parts[counts < size].tolist()]

@@ -10,39 +10,40 @@ import numpy as np
 
 _LONGEST = sys.float_info.max
 """The limit of a job that never ends. An infinite one marks a turn at which no job waits."""
-_FIRST_LOOK = 2048
+_FIRST_SCAN = 2048
+"""How many turns `first` scans at once to begin with. It changes only the speed."""
 
 
-class Backlog:
+class BackfillIndex:
     """Jobs are known by their turn: their place in the order of submission."""
 
     def __init__(self, sizes: Sequence[int]) -> None:
         self._sizes = np.array(sizes, np.int64)
         self._limits = np.full(len(sizes), math.inf)
         self._end = 0
-        self._kinds = sorted(set(sizes))
-        self._heaps: list[list[tuple[float, int]]] = [[] for _ in self._kinds]
-        self._shortest = np.full(len(self._kinds), math.inf)
+        self._distinct_sizes = sorted(set(sizes))
+        self._heaps: list[list[tuple[float, int]]] = [[] for _ in self._distinct_sizes]
+        self._shortest = np.full(len(self._distinct_sizes), math.inf)
         """For each distinct size, the least limit among the jobs that wait."""
 
     def add(self, turn: int, limit_s: float) -> None:
         self._limits[turn] = limit_s = min(limit_s, _LONGEST)
         self._end = max(self._end, turn + 1)
-        kind = bisect_right(self._kinds, int(self._sizes[turn])) - 1
-        heappush(self._heaps[kind], (limit_s, turn))
-        self._shortest[kind] = self._heaps[kind][0][0]
+        size_class = bisect_right(self._distinct_sizes, int(self._sizes[turn])) - 1
+        heappush(self._heaps[size_class], (limit_s, turn))
+        self._shortest[size_class] = self._heaps[size_class][0][0]
 
     def remove(self, turn: int) -> None:
         self._limits[turn] = math.inf
-        kind = bisect_right(self._kinds, int(self._sizes[turn])) - 1
-        heap = self._heaps[kind]
+        size_class = bisect_right(self._distinct_sizes, int(self._sizes[turn])) - 1
+        heap = self._heaps[size_class]
         while heap and self._limits[heap[0][1]] != heap[0][0]:
             heappop(heap)
-        self._shortest[kind] = heap[0][0] if heap else math.inf
+        self._shortest[size_class] = heap[0][0] if heap else math.inf
 
     def has(self, chips: int, limit_s: float = _LONGEST) -> bool:
         """Whether a job waits that needs at most so many chips, for at most so long."""
-        shortest = self._shortest[: bisect_right(self._kinds, chips)]
+        shortest = self._shortest[: bisect_right(self._distinct_sizes, chips)]
         return bool(len(shortest) and shortest.min() <= limit_s)
 
     def first(self, after: int, chips: int, limit_s: float, extra: int) -> int | None:
@@ -50,7 +51,7 @@ class Backlog:
         limit_s, extra = min(limit_s, _LONGEST), min(extra, chips)
         if not (self.has(chips, limit_s) or self.has(extra)):
             return None
-        start, width = after + 1, _FIRST_LOOK
+        start, width = after + 1, _FIRST_SCAN
         while start < self._end:
             sizes, limits = self._sizes[start : start + width], self._limits[start : start + width]
             fit = (limits <= limit_s) & (sizes <= chips)
@@ -58,5 +59,5 @@ class Backlog:
                 fit |= (limits <= _LONGEST) & (sizes <= extra)
             if fit[index := int(fit.argmax())]:
                 return start + index
-            start, width = start + width, min(2 * width, 8 * _FIRST_LOOK)
+            start, width = start + width, min(2 * width, 8 * _FIRST_SCAN)
         return None

@@ -1,4 +1,4 @@
-"""What the cost of a step depends on, in terms that are the same wherever the job has landed."""
+"""Cache keys for step costs, which are the same wherever a job of one shape has landed."""
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.campaign.incidents import Incident
-from sim.campaign.job import Run
-from sim.campaign.template import Template
+from sim.campaign.allocation import Allocation
+from sim.campaign.pool import Slowdown
+from sim.campaign.template import JobTemplate
 from sim.fabric.arrays import NO_INTS, Floats, Ints, firsts
 from sim.fabric.topology import Fabric
 
@@ -16,34 +16,38 @@ _RESOLUTION = 0.002
 """Speeds that are this close count as one."""
 
 
-class Slowdown(NamedTuple):
+class PlacedJob(NamedTuple):
+    """A training job on its chips."""
+
+    template: JobTemplate
+    allocation: Allocation
+
+
+class FeltSlowdown(NamedTuple):
     """A fault as one job feels it."""
 
-    incident: Incident
+    slowdown: Slowdown
     chips: Ints
     """Those at work that it touches."""
-    places: Ints
+    positions: Ints
     """Theirs, in the job's full rank order."""
 
     @property
     def slows_chips(self) -> bool:
-        return self.incident.part.kind in ("chip", "node", "group")
+        return self.slowdown.part.kind in ("chip", "node", "group")
 
     @property
     def slows_network(self) -> bool:
-        return self.incident.part.kind != "chip"
+        return self.slowdown.part.kind != "chip"
 
 
-def slowdowns(run: Run) -> list[Slowdown]:
-    pool, found = run.world.pool, []
-    for incident in run.slowed:
-        chips = run.world.hardware.at_work(run, run.world.hardware.slow[incident])
-        found.append(Slowdown(incident, chips, pool.place[chips].astype(np.int64)))
-    return found
+def felt_slowdowns(allocation: Allocation) -> list[FeltSlowdown]:
+    touched = ((x, allocation.at_work_among(x.chips)) for x in allocation.slowdowns)
+    return [FeltSlowdown(x, chips, allocation.positions(chips)) for x, chips in touched]
 
 
-def chip_factors(felt: Iterable[Slowdown]) -> tuple[Ints, Ints, Floats]:
-    """Each slowed chip, its place, and the product of its faults."""
+def chip_factors(felt: Iterable[FeltSlowdown]) -> tuple[Ints, Ints, Floats]:
+    """Each slowed chip, its position, and the product of its faults."""
     some = [x for x in felt if x.slows_chips]
     if not some:
         return NO_INTS, NO_INTS, np.empty(0)
@@ -51,16 +55,16 @@ def chip_factors(felt: Iterable[Slowdown]) -> tuple[Ints, Ints, Floats]:
         np.concatenate([x.chips for x in some]), return_index=True, return_inverse=True
     )
     factors = np.ones(len(chips))
-    each = np.repeat([x.incident.factor for x in some], [len(x.chips) for x in some])
+    each = np.repeat([x.slowdown.factor for x in some], [len(x.chips) for x in some])
     np.multiply.at(factors, which, each)
-    return chips, np.concatenate([x.places for x in some])[first], factors
+    return chips, np.concatenate([x.positions for x in some])[first], factors
 
 
-def stage_speeds(template: Template, places: Ints, speeds: Floats, rest: float) -> Floats:
-    """The slowest chip of each stage, in a row for each unit that has one of these places."""
-    units, row = np.unique(template.unit_of(places), return_inverse=True)
-    slowest = np.full((len(units), template.step.layout.pp), rest)
-    np.minimum.at(slowest, (row, template.stage_of(places)), speeds)
+def stage_speeds(template: JobTemplate, positions: Ints, speeds: Floats, rest: float) -> Floats:
+    """The slowest chip of each stage, in a row for each replica set at these positions."""
+    sets, row = np.unique(template.replica_set_of(positions), return_inverse=True)
+    slowest = np.full((len(sets), template.step.layout.pp), rest)
+    np.minimum.at(slowest, (row, template.stage_of(positions)), speeds)
     return slowest
 
 
@@ -92,38 +96,45 @@ def tidied(fabric: Fabric, chips: Ints) -> Ints:
     return whole if whole[-1] < fabric.chips else chips
 
 
-def situation(fabric: Fabric, runs: Sequence[Run], speeds: Floats | None) -> Hashable:
-    """Tells apart all but those states of some neighbours whose steps cost much the same."""
-    layouts = [run.chips.layout() for run in runs]
-    jobs = [_health(fabric, run, chips, speeds) for run, chips in zip(runs, layouts, strict=True)]
-    return exact_shape(fabric, np.concatenate(layouts)), *jobs
+def cache_key(fabric: Fabric, jobs: Sequence[PlacedJob], speeds: Floats | None) -> Hashable:
+    """The jobs' placement shapes and rounded slowdowns."""
+    placements = [job.allocation.chips_at_work() for job in jobs]
+    healths = [
+        _health(fabric, job, chips, speeds) for job, chips in zip(jobs, placements, strict=True)
+    ]
+    return exact_shape(fabric, np.concatenate(placements)), *healths
 
 
-def _health(fabric: Fabric, run: Run, layout: Ints, speeds: Floats | None) -> Hashable:
-    template, felt = run.template, slowdowns(run)
-    assert template is not None
-    order = run.world.pool.place[layout].astype(np.int64)
-    left = np.ones(len(layout)) if speeds is None else speeds[layout]
-    _, places, factors = chip_factors(felt)
-    left[np.searchsorted(order, places)] *= factors
+def _health(fabric: Fabric, job: PlacedJob, chips: Ints, speeds: Floats | None) -> Hashable:
+    template, felt = job.template, felt_slowdowns(job.allocation)
+    order = job.allocation.positions(chips)
+    left = np.ones(len(chips)) if speeds is None else speeds[chips]
+    _, positions, factors = chip_factors(felt)
+    left[np.searchsorted(order, positions)] *= factors
     stages = _rounded(stage_speeds(template, order, left, math.inf))
-    # Units are alike, so it matters neither which are slow in some way, nor how many.
+    # Replica sets are alike, so it matters neither which are slow in some way, nor how many.
     compute = frozenset(map(bytes, stages))
     network = sorted(_on_network(fabric, template, x) for x in felt if x.slows_network)
     nodes = _in_order_met(np.array([fault[-1] for fault in network], np.int64))
-    return template, run.chips.units, compute, tuple(x[:-1] for x in network), nodes.tobytes()
+    return (
+        template,
+        job.allocation.replica_sets,
+        compute,
+        tuple(x[:-1] for x in network),
+        nodes.tobytes(),
+    )
 
 
-def _on_network(fabric: Fabric, template: Template, felt: Slowdown) -> tuple[str | int, ...]:
+def _on_network(fabric: Fabric, template: JobTemplate, felt: FeltSlowdown) -> tuple[str | int, ...]:
     """A network fault: what it is, which roles it touches, and last its node."""
-    part, span = felt.incident.part, math.lcm(fabric.node_chips, fabric.domain.chips)
+    part, span = felt.slowdown.part, math.lcm(fabric.node_chips, fabric.domain.chips)
     where = [chip % span for chip in part.link or felt.chips[:1].tolist()]
     if part.nic is not None:
         where.append(part.nic % fabric.node_nics)
     if trunk := part.uplink or part.group:
-        where += [int(felt.places.min()), [x.name for x in fabric.trunks].index(trunk[0])]
-    stages = template.stage_of(felt.places)
-    factor = int(_rounded(np.array(felt.incident.factor)))
+        where += [int(felt.positions.min()), [x.name for x in fabric.trunks].index(trunk[0])]
+    stages = template.stage_of(felt.positions)
+    factor = int(_rounded(np.array(felt.slowdown.factor)))
     node = int(felt.chips[0]) // fabric.node_chips
     return part.kind, factor, int(stages.min()), int(stages.max()), *where, node
 

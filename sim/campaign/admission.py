@@ -1,0 +1,44 @@
+"""Refuses, before it starts, a campaign that is sure to have too many events to simulate."""
+
+from collections.abc import Iterable, Sequence
+
+from sim.campaign.failures.hazards import Hazard
+from sim.campaign.job_state import CampaignJob
+from sim.campaign.limits import MAX_EVENTS
+from sim.spec.errors import ScenarioError
+from sim.spec.names import quote
+
+
+def ideal_end_s(jobs: Iterable[CampaignJob]) -> float:
+    """When the last of these jobs, which have not begun, would end if none waited or failed."""
+    return max((job.submission.submit_s + job.remaining_s() for job in jobs), default=0.0)
+
+
+def check_size(
+    jobs: Sequence[CampaignJob], hazards: Sequence[Hazard], duration: float | None
+) -> None:
+    """Raise if one job's checkpoints, or one kind of failure, would pass `MAX_EVENTS`."""
+    outage_s = max((x.failure.repair for x in hazards if x.crash_rate(1)), default=0.0)
+    outage_s += max((job.recovery.detect + job.plan.restart_s for job in jobs), default=0.0)
+    span_s = duration or ideal_end_s(jobs) + outage_s
+    longest_s = 0.0
+    for job in jobs:
+        length_s = min(job.remaining_s(), max(span_s - job.submission.submit_s, 0.0))
+        longest_s = max(longest_s, length_s)
+        step_s = job.best_pace if job.submission.template else 0.0
+        cycle_s = max(job.plan.interval_s, job.plan.save_s, step_s, 1e-12) + job.plan.stall_s
+        if length_s / cycle_s > MAX_EVENTS:
+            raise ScenarioError(
+                f"job {quote(job.name)} would make about {length_s / cycle_s:,.0f} checkpoints; "
+                f"the limit is {MAX_EVENTS:,}. Lengthen the interval, or shorten the campaign.",
+                (*job.submission.at, "checkpoint"),
+            )
+    for index, hazard in enumerate(hazards):
+        exposed_s = longest_s if hazard.component == "software" else span_s
+        if (count := hazard.rate * exposed_s * (hazard.failure.flaps or 1)) > MAX_EVENTS:
+            raise ScenarioError(
+                f"there would be about {count:,.0f} of these failures; the limit is "
+                f"{MAX_EVENTS:,}. `mtbf` is that of one component: raise it, or give a "
+                "shorter `duration`.",
+                ("campaign", "failures", index, "mtbf"),
+            )

@@ -1,0 +1,1 @@
+"""Where faults come from, and what they do to chips and jobs. Start at `injector.py`."""

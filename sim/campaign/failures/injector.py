@@ -1,0 +1,94 @@
+"""What a hardware fault does when it arrives: it crashes the jobs that it hits, or slows them."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from simpy.events import ProcessGenerator
+
+from sim.campaign.changes import PendingChanges
+from sim.campaign.clock import FAILURES, CampaignClock
+from sim.campaign.failures.crashes import corrupt, crash
+from sim.campaign.failures.incidents import Incident, taken_out, touched
+from sim.campaign.failures.outages import Outages
+from sim.campaign.history import EventLog
+from sim.campaign.job_state import CampaignJob
+from sim.campaign.limits import EventBudget
+from sim.campaign.pool import ChipPool, Slowdown
+from sim.fabric.arrays import Ints
+
+
+@dataclass
+class FaultInjector:
+    """Applies incidents to the cluster, whether they are scripted, logged or random."""
+
+    clock: CampaignClock
+    pool: ChipPool
+    jobs: Sequence[CampaignJob]
+    outages: Outages
+    changes: PendingChanges
+    log: EventLog
+    budget: EventBudget
+    on_fault: Callable[[], None]
+
+    def inject(self, incidents: Iterable[Incident]) -> ProcessGenerator:
+        """The process that applies each of these incidents, which are in order of time."""
+        for incident in incidents:
+            yield self.clock.at(incident.start, FAILURES)
+            self.budget.spend()
+            chips = touched(self.pool.fabric, incident.part)
+            if incident.random and not len(self.pool.in_service(chips)):
+                continue
+            if incident.found_after:
+                self.clock.process(self._fail_silently(incident, chips))
+            elif incident.crashes:
+                self._fail(incident, chips)
+            else:
+                self._slow_down(incident, chips)
+
+    def _fail(self, incident: Incident, chips: Ints) -> None:
+        """Crash the jobs on the part's chip, node or domain, and take that out of service."""
+        chips = taken_out(self.pool.fabric, chips, incident.takes_out)
+        jobs = self._jobs_on(chips)
+        self._record(incident, jobs)
+        for job in jobs:
+            crash(job, incident.cause, incident.part.label)
+        if incident.end > self.clock.now:
+            self.outages.take_out(chips, incident.end, incident.part.label, incident.cause)
+
+    def _fail_silently(self, incident: Incident, chips: Ints) -> ProcessGenerator:
+        jobs, label = self._jobs_on(chips), incident.part.label
+        yield from corrupt(self.clock, self.log, jobs, incident.found_after, incident.cause, label)
+        self._fail(incident, chips)
+
+    def _slow_down(self, incident: Incident, chips: Ints) -> None:
+        jobs = self._jobs_on(chips)
+        self._record(incident, jobs)
+        if incident.factor < 1 and incident.end > incident.start:
+            slowdown = Slowdown(incident.part, incident.factor, incident.end, incident.cause, chips)
+            self.pool.add_slowdown(slowdown)
+            for job in jobs:
+                job.chips.slowdowns[slowdown] = None
+                self.changes.update_pace(job)
+            if incident.end < math.inf:
+                self.clock.process(self._end_slowdown(incident, slowdown))
+
+    def _end_slowdown(self, incident: Incident, slowdown: Slowdown) -> ProcessGenerator:
+        yield self.clock.at(incident.end)
+        self.pool.remove_slowdown(slowdown)
+        for job in self._jobs_on(slowdown.chips):
+            del job.chips.slowdowns[slowdown]
+            self.changes.update_pace(job)
+        self.log.add("repair", None, incident.part.label, 1.0, incident.cause)
+        if incident.flaps > 1:  # it stays up for as long as it was down
+            start, length = 2 * incident.end - incident.start, incident.end - incident.start
+            again = replace(incident, start=start, end=start + length, flaps=incident.flaps - 1)
+            yield from self.inject([again])
+
+    def _record(self, incident: Incident, jobs: Sequence[CampaignJob]) -> None:
+        first = jobs[0] if jobs else None
+        self.log.add(incident.kind, first, incident.part.label, incident.factor, incident.cause)
+        self.on_fault()
+
+    def _jobs_on(self, chips: Ints) -> list[CampaignJob]:
+        return [self.jobs[index] for index in self.pool.jobs_at_work(chips)]

@@ -1,0 +1,50 @@
+"""Taking chips out of service, and putting them back when they are repaired."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from simpy.events import ProcessGenerator
+
+from sim.campaign.changes import PendingChanges
+from sim.campaign.clock import CampaignClock
+from sim.campaign.history import EventLog
+from sim.campaign.job_state import CampaignJob
+from sim.campaign.pool import NOBODY, ChipPool
+from sim.fabric.arrays import Ints, members
+
+
+@dataclass
+class Outages:
+    """Keeps the pool and the jobs' allocations in step as chips go down and come back."""
+
+    clock: CampaignClock
+    pool: ChipPool
+    jobs: Sequence[CampaignJob]
+    changes: PendingChanges
+    log: EventLog
+
+    def take_out(self, chips: Ints, until: float, component: str, cause: str) -> None:
+        for job, lost in self._by_owner(self.pool.take_out(chips, until)):
+            job.update_ledger()
+            job.chips.lose(lost)
+        self.changes.reschedule(check_fit=until == math.inf)
+        if until < math.inf:
+            self.clock.process(self._repair(chips, until, component, cause))
+
+    def _repair(self, chips: Ints, time: float, component: str, cause: str) -> ProcessGenerator:
+        yield self.clock.at(time)
+        for job, repaired in self._by_owner(self.pool.put_back(chips)):
+            job.update_ledger()
+            job.chips.regain(repaired)
+        self.log.add("repair", None, component, 1.0, cause)
+        self.changes.reschedule()
+
+    def _by_owner(self, chips: Ints) -> list[tuple[CampaignJob, Ints]]:
+        owners = self.pool.owner[chips]
+        if len(owners) and (owners == owners[0]).all():  # the usual case, and far quicker
+            groups: Iterable[tuple[int, Ints]] = [(int(owners[0]), np.arange(len(owners)))]
+        else:
+            groups = members(owners.astype(np.int64))
+        return [(self.jobs[owner], chips[rows]) for owner, rows in groups if owner != NOBODY]

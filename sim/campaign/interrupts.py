@@ -1,0 +1,37 @@
+"""The causes with which a job's process is interrupted. `job.py` says what it does about each."""
+
+from dataclasses import dataclass
+
+from sim.campaign.pool import Slowdown
+
+
+@dataclass(frozen=True)
+class Crashed:
+    """A failure has stopped the job."""
+
+    cause: str
+    component: str
+    detect_s: float
+    """How long it stands still before its recovery begins."""
+
+
+@dataclass(frozen=True)
+class StragglerFound:
+    """The job should stop and replace the nodes that this slowdown touches."""
+
+    slowdown: Slowdown
+
+
+class Preempted:
+    """The scheduler has taken the job's chips and put it back in the queue."""
+
+
+class Cancelled:
+    """The scheduler has ended the job, which could never have finished."""
+
+
+class Replan:
+    """The job runs on, but its next stop has moved: its pace changed, or a save completed."""
+
+
+InterruptCause = Crashed | StragglerFound | Preempted | Cancelled | Replan

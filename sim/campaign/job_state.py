@@ -1,0 +1,144 @@
+"""What is known of a job at any instant. Its process, the scheduler and the results share this."""
+
+import math
+from typing import TYPE_CHECKING, Literal
+
+from simpy import Environment, Event, Process
+
+from sim.campaign.allocation import Allocation
+from sim.campaign.checkpoints import CheckpointPlan
+from sim.campaign.interrupts import InterruptCause, Replan
+from sim.campaign.ledger import JobLedger, WorkStretch
+from sim.campaign.submissions import Submission
+from sim.fabric.arrays import Floats
+
+if TYPE_CHECKING:
+    from sim.engine.step_cost import StepCost
+
+JobActivity = Literal["queued", "running", "checkpoint", "detection", "waiting", "restart", "ended"]
+"""What a job is doing. Those from `checkpoint` to `restart` are also categories of the ledger."""
+
+
+class CampaignJob:
+    """A job's activity, chips, progress and ledger.
+
+    Progress counts steps, or the seconds of a fixed job's runtime. Nothing happens at each step:
+    `update_ledger` works the progress out from the time that has passed.
+    """
+
+    process: Process
+    """Runs `JobAgent.run`, from the job's submission on."""
+    granted: Event
+    """Succeeds when the scheduler gives the job the chips that it now waits for."""
+
+    def __init__(self, env: Environment, submission: Submission, plan: CheckpointPlan) -> None:
+        self._env, self.submission, self.plan = env, submission, plan
+        self.name, self.recovery = submission.name, submission.job.recovery
+        self.status, self.reason = "queued", ""
+        self.activity: JobActivity = "queued"
+        self.start_s = self.end_s = math.nan
+        self.allocation: Allocation | None = None
+        self.ledger = JobLedger()
+        self.progress = 0.0
+        self.saved = 0.0
+        """The progress in its last complete checkpoint."""
+        self.unsaved_s = 0.0
+        """Its running time since it last began a checkpoint or went back to one."""
+        self.pace = math.nan
+        """Seconds for a unit of progress: infinite while it is stalled, NaN until worked out."""
+        self.best_pace = 1.0
+        """Its pace on an empty, healthy cluster."""
+        self.healthy: StepCost | None = None
+        """A training job's step, alone and healthy on the chips where it first started."""
+        self.interruptions = self.preemptions = self.domains = 0
+        self.setbacks = 0
+        """The failures that it has met since it last made progress that lasts."""
+        self.repair_wait_s = 0.0
+        self._updated_s = 0.0
+
+    @property
+    def chips(self) -> Allocation:
+        """The allocation of a job that is known to have one."""
+        assert self.allocation is not None
+        return self.allocation
+
+    @property
+    def healthy_pace(self) -> float:
+        return self.healthy.step_s if self.healthy else self.best_pace
+
+    @property
+    def at_work(self) -> bool:
+        """Whether its ranks are up: stepping, or pausing for a checkpoint."""
+        return self.activity in ("running", "checkpoint")
+
+    @property
+    def is_down(self) -> bool:
+        """Whether a failure has stopped it and it has not yet begun to restart."""
+        return self.activity in ("detection", "waiting")
+
+    def remaining_s(self) -> float:
+        """How long it still needs if nothing goes wrong, with its saves and any restart."""
+        pace, plan = self.healthy_pace, self.plan
+        work_s = (self.submission.length - self.progress) * pace
+        if plan.stall_s and 0 < plan.interval_s < work_s < math.inf:
+            cycle_s = plan.interval_s
+            if self.submission.template:
+                cycle_s = math.ceil(cycle_s / pace - 1e-9) * pace
+            work_s += (math.ceil(min(work_s / cycle_s, 1e18) - 1e-9) - 1) * plan.stall_s
+        return work_s + (plan.restart_s if self.preemptions or self.interruptions else 0.0)
+
+    def interrupt(self, cause: InterruptCause) -> None:
+        """SimPy delivers it as soon as the caller yields, before any other event."""
+        self.process.interrupt(cause)
+
+    def update_ledger(self) -> None:
+        """Account for the time up to now. Call it before the activity, pace or chips change."""
+        start, now = self._updated_s, self._env.now
+        self._updated_s, allocation = now, self.allocation
+        if now == start or allocation is None:
+            return
+        if allocation.spares.count:
+            self.ledger.chip_s["spare"] += (now - start) * allocation.spares.count
+        if self.activity == "running":
+            first = self.progress
+            self.progress = min(first + (now - start) / self.pace, self.submission.length)
+            self.unsaved_s += now - start
+            self.ledger.add_stretch(
+                WorkStretch(start, now, allocation.at_work, first, self.progress, self.pace)
+            )
+        else:
+            self.ledger.chip_s[self.activity] += (now - start) * allocation.at_work
+            self.repair_wait_s += (now - start) * (self.activity == "waiting")
+
+    def enter(self, activity: JobActivity) -> None:
+        self.update_ledger()
+        self.activity = activity
+
+    def set_pace(self, pace: float) -> None:
+        if self.activity == "running" and pace != self.pace:
+            self.update_ledger()
+            self.interrupt(Replan())
+        self.pace = pace
+
+    def reach(self, goal: float) -> None:
+        """It has run for as long as `goal` takes. Record exactly that, with no rounding error."""
+        self.update_ledger()
+        if self.ledger.stretches and self.ledger.stretches[-1].last == self.progress:
+            self.ledger.stretches[-1].last = goal
+        self.progress = goal
+
+    def drop_partial_step(self) -> None:
+        if self.submission.template:
+            self.progress = float(math.floor(self.progress + 1e-9))
+
+    def roll_back(self, progress: float = math.inf) -> None:
+        """Go back to the last checkpoint, or to `progress` if that is earlier."""
+        self.progress = self.saved = min(progress, self.saved)
+        self.unsaved_s = 0.0
+
+    def close_ledger(self, compute_s: Floats) -> None:
+        """Split up its running time, and add each chip's compute to `compute_s`."""
+        if self.ledger.stretches:
+            shares = self.healthy.ledger if self.healthy else {"compute": 1.0}
+            chips = self.submission.chips
+            self.ledger.close(self.progress, chips, self.healthy_pace, shares, compute_s)

@@ -1,0 +1,97 @@
+"""A job's chip time by category, which becomes its rows of the `breakdown` table."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from sim.fabric.arrays import Floats, Ints
+
+
+@dataclass(slots=True)
+class WorkStretch:
+    """A time for which a job ran at one pace on the same chips: a row of the `steps` table."""
+
+    start_s: float
+    end_s: float
+    chips: int
+    first: float
+    """The job's progress at `start_s`: steps, or a fixed job's seconds."""
+    last: float
+    """Its progress at `end_s`."""
+    pace: float
+    useful_s: float = 0.0
+    """The work that was never rolled back, in healthy full-size seconds. Set on closing."""
+
+
+class JobLedger:
+    """Time spent standing still goes straight into its category.
+
+    Running time is kept as stretches. It is split into compute, slowdown and lost work only when
+    the job ends, because until then any of it may still be rolled back.
+    """
+
+    def __init__(self) -> None:
+        self.chip_s: dict[str, float] = defaultdict(float)
+        self.stretches: list[WorkStretch] = []
+        self._moves: list[tuple[int, Ints, int]] = []
+        """Chips that went to work (1) or left it (-1), after so many stretches."""
+
+    def add_stretch(self, stretch: WorkStretch) -> None:
+        """Record running time. It extends the last stretch if nothing has changed since."""
+        same_chips = self._moves[-1][0] < len(self.stretches)
+        last = self.stretches[-1] if same_chips else None
+        continuation = stretch.start_s, stretch.first, stretch.pace
+        if last and (last.end_s, last.last, last.pace) == continuation:
+            last.end_s, last.last = stretch.end_s, stretch.last
+        else:
+            self.stretches.append(stretch)
+
+    def add_move(self, chips: Ints, change: int) -> None:
+        """Record that these chips went to work (1) or left it (-1)."""
+        self._moves.append((len(self.stretches), chips, change))
+
+    def close(
+        self,
+        progress: float,
+        chips: int,
+        pace: float,
+        shares: Mapping[str, float],
+        compute_s: Floats,
+    ) -> None:
+        """Split up the running time of a job that ends with this much progress.
+
+        Healthy and on all of its `chips`, it runs at `pace` and spends its time in `shares`.
+        Each chip's compute time is added to `compute_s`, which covers the whole cluster.
+        """
+        compute_share, chip_s = shares.get("compute", 0.0), self.chip_s
+        overheads = 0.0
+        per_chip = []
+        # Backwards: a stretch's work was kept only up to where the later stretches began.
+        for stretch in reversed(self.stretches):
+            spent = (stretch.end_s - stretch.start_s) * stretch.chips
+            done = stretch.last - stretch.first
+            kept = min(max(progress - stretch.first, 0.0), done)
+            progress = min(progress, stretch.first)
+            lost = spent * (1 - kept / done) if done else 0.0
+            ideal = kept * pace * chips
+            compute = min(ideal * compute_share, spent - lost)
+            excess = spent - lost - ideal
+            excess *= excess > 1e-9 * spent
+            chip_s["lost_work"] += lost
+            chip_s["slowdown"] += excess
+            overheads += spent - lost - excess - compute
+            chip_s["compute"] += compute
+            stretch.useful_s = min(kept * pace, (spent - lost) / stretch.chips)
+            per_chip.append(compute / stretch.chips)
+        rest = {name: share for name, share in shares.items() if name != "compute" and share}
+        for name, share in (rest or {"compute": 1.0}).items():
+            chip_s[name] += overheads * share / (sum(rest.values()) or 1.0)
+        # A chip earns the running total when it leaves work, less that when it went to work.
+        earned = list(accumulate(reversed(per_chip), initial=0.0))
+        for index, moved, change in self._moves:
+            if earned[index]:
+                np.add.at(compute_s, moved, -change * earned[index])
+        self._moves = []

@@ -1,0 +1,102 @@
+"""Finds jobs that can never finish and ends them, so that every campaign comes to an end."""
+
+import math
+from collections.abc import Iterable
+
+from sim.campaign import reasons
+from sim.campaign.changes import PendingChanges
+from sim.campaign.job_state import CampaignJob
+from sim.campaign.limits import hopeless
+from sim.campaign.pool import ChipPool
+from sim.campaign.scheduler.allocator import Allocator
+from sim.campaign.scheduler.queue import JobQueue
+
+
+class Watchdog:
+    """Fails a job that needs what is down for ever, or that failures never let make progress."""
+
+    def __init__(
+        self,
+        pool: ChipPool,
+        queue: JobQueue,
+        allocator: Allocator,
+        changes: PendingChanges,
+        *,
+        open_ended: bool,
+    ) -> None:
+        """`open_ended` means that the campaign has no `duration` to stop a hopeless job."""
+        self._pool, self._queue, self._allocator = pool, queue, allocator
+        self._changes, self._open_ended = changes, open_ended
+        self._stalled: dict[CampaignJob, None] = {}
+        """Jobs that a permanent fault stalls, but that may yet evict the dead part."""
+
+    def fail_if_too_large(self, queued: Iterable[CampaignJob]) -> None:
+        """Fail those of these jobs that would not fit on all the chips that survive."""
+        pool = self._pool
+        if pool.surviving.count < pool.fabric.chips:
+            for job in queued:
+                if not job.submission.fits(pool.surviving):
+                    self._allocator.fail(job, reasons.too_few_chips(job.submission.chips, pool))
+
+    def fail_if_irreplaceable(self, job: CampaignJob) -> None:
+        """Fail a crashed job if too few chips survive for it ever to restart."""
+        pool = self._pool
+        if pool.surviving.count < pool.fabric.chips:
+            needed = job.submission.chips // job.chips.full_sets * job.submission.fewest_sets
+            if needed > pool.surviving.usable(job.chips.bundle):
+                self._allocator.fail(job, reasons.too_few_chips(needed, pool))
+
+    def fail_if_hopeless(self, job: CampaignJob) -> None:
+        if self._open_ended and hopeless(job):
+            reason = reasons.stalled if job in self._stalled else reasons.no_progress
+            self._allocator.fail(job, reason(job))
+
+    def check_pace(self, job: CampaignJob, pace: float) -> None:
+        """Fail a job whose new pace shows it stalled for ever, unless it evicts stragglers."""
+        self._stalled.pop(job, None)
+        if pace == math.inf and all(x.end == math.inf for x in job.chips.slowdowns if not x.factor):
+            if job.recovery.evict_below:
+                self._stalled[job] = None
+            else:
+                self._allocator.fail(job, reasons.stalled(job))
+
+    def count_fault(self) -> None:
+        """Count a fault anywhere as a setback for each job that cannot run.
+
+        Such a job is never interrupted, so nothing else would ever show that it is hopeless.
+        """
+        for job in (*self._queue.replacing, *self._stalled, *self._blocked_heads()):
+            job.setbacks += 1
+            if self._open_ended and hopeless(job):
+                self._changes.reschedule()
+
+    def break_deadlock(self) -> None:
+        """Preempt or fail a job that waits for what nothing will bring, so that others go on."""
+        queue = self._queue
+        if queue.running and not queue.replacing and not self._stalled:
+            return
+        self._stalled = {job: None for job in self._stalled if job.at_work}
+        for job in (*self._stalled, *self._blocked_heads()):
+            self.fail_if_hopeless(job)
+        if self._pool.repairs_due:
+            return
+        if not queue.running:
+            for job in () if self._allocator.unsubmitted else list(queue.waiting):
+                self._allocator.fail(job, reasons.PASSED_OVER)
+        elif queue.replacing and all(job.activity == "waiting" for job in queue.running):
+            newest = max(queue.running, key=queue.turn.__getitem__)
+            if len(queue.running) == 1:
+                self._allocator.fail(newest, reasons.DEADLOCKED)
+            else:
+                self._allocator.preempt(newest)
+                self._changes.reschedule(check_fit=True)
+
+    def fail_all(self, jobs: Iterable[CampaignJob]) -> None:
+        """No event is left, so the jobs that have not ended never will."""
+        for job in jobs:
+            if job.activity != "ended":
+                self._allocator.fail(job, reasons.stalled(job))
+
+    def _blocked_heads(self) -> list[CampaignJob]:
+        """The heads of the queue, if they wait though no job runs."""
+        return self._queue.heads() if self._queue.waiting and not self._queue.running else []

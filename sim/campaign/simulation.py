@@ -1,0 +1,186 @@
+"""Builds the parts of a campaign, hands each its collaborators, and runs the clock."""
+
+import math
+from collections.abc import Iterable
+
+from simpy import Event
+from simpy.events import ProcessGenerator
+
+from sim.campaign import reasons
+from sim.campaign.admission import check_size, ideal_end_s
+from sim.campaign.changes import PendingChanges
+from sim.campaign.checkpointer import Checkpointer
+from sim.campaign.checkpoints import plan_checkpoints
+from sim.campaign.clock import CAMPAIGN_END, CampaignClock
+from sim.campaign.failures.crashes import SoftwareFailures
+from sim.campaign.failures.injector import FaultInjector
+from sim.campaign.failures.outages import Outages
+from sim.campaign.failures.sources import FailureSources
+from sim.campaign.failures.stragglers import Stragglers
+from sim.campaign.history import EventLog, OccupancyLog
+from sim.campaign.job import JobAgent
+from sim.campaign.job_state import CampaignJob
+from sim.campaign.limits import EventBudget
+from sim.campaign.pool import ChipPool
+from sim.campaign.results import CampaignRecord
+from sim.campaign.scheduler.allocator import Allocator
+from sim.campaign.scheduler.dispatcher import Dispatcher
+from sim.campaign.scheduler.policies import SchedulingPolicy
+from sim.campaign.scheduler.queue import JobQueue
+from sim.campaign.scheduler.watchdog import Watchdog
+from sim.campaign.step_cost.model import StepCostModel
+from sim.campaign.storage import CheckpointStorage
+from sim.campaign.submissions import submissions
+from sim.fabric.topology import Fabric
+from sim.spec.base import Progress
+from sim.spec.campaign import Campaign
+from sim.spec.scenario import Scenario
+
+
+class CampaignSimulation:
+    """One campaign. No part holds a reference to it.
+
+    Within an instant, jobs and faults only note what they have changed. At its end the scheduler
+    hands out chips, and then the jobs that were affected get their new paces.
+    """
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        campaign: Campaign,
+        fabric: Fabric,
+        sources: FailureSources,
+        policy: SchedulingPolicy,
+    ) -> None:
+        self._sources, self._duration = sources, campaign.duration
+        self.clock = clock = CampaignClock()
+        self.pool = pool = ChipPool(fabric)
+        submitted, storage = submissions(scenario, campaign), scenario.cluster.storage
+        self.jobs = jobs = [
+            CampaignJob(clock, x, plan_checkpoints(x, storage, sources.crash_rate))
+            for x in submitted
+        ]
+        self._log = log = EventLog(clock)
+        self._occupancy = OccupancyLog(clock, pool)
+        self._budget = budget = EventBudget(clock)
+        self._changes = changes = PendingChanges(clock, self._end_instant)
+        self._storage = CheckpointStorage(clock, storage)
+        self._cost_model = StepCostModel(scenario, campaign, fabric, submitted)
+
+        software = SoftwareFailures(clock, sources.software, log, budget)
+        self.queue = queue = JobQueue(clock, jobs, policy.subqueue)
+        self._allocator = allocator = Allocator(
+            clock,
+            pool,
+            queue,
+            self._cost_model,
+            changes,
+            log,
+            seed=scenario.seed,
+            on_start=software.expose,
+        )
+        self._watchdog = watchdog = Watchdog(
+            pool, queue, allocator, changes, open_ended=not campaign.duration
+        )
+        start_jobs = policy.set_up(queue, pool, allocator, campaign.scheduler)
+        self._dispatcher = Dispatcher(queue, allocator, watchdog, changes, start_jobs)
+
+        outages = Outages(clock, pool, jobs, changes, log)
+        self._stragglers = Stragglers(clock, pool, outages)
+        self._injector = FaultInjector(
+            clock, pool, jobs, outages, changes, log, budget, on_fault=watchdog.count_fault
+        )
+
+    def run(self, progress: Progress | None) -> CampaignRecord:
+        """Simulate until the `duration`, or else until the last job has ended."""
+        clock, allocator = self.clock, self._allocator
+        admitted = self._admit()
+        clock.process(self._submit())
+        for incidents in self._sources.hardware:
+            clock.process(self._injector.inject(incidents))
+        self._record_occupancy()
+        if self._duration:
+            self._run_until(clock.at(self._duration, CAMPAIGN_END), self._duration, progress)
+        elif self.jobs:
+            self._run_until(allocator.all_ended, ideal_end_s(admitted), progress)
+        self._record_occupancy(last=True)
+        for job in self.jobs:
+            if job.activity != "ended":
+                job.update_ledger()
+                allocator.cut_off(job, reasons.unfinished(job, clock.now))
+        return CampaignRecord(
+            end_s=clock.now,
+            jobs=self.jobs,
+            events=self._log.rows,
+            occupancy=self._occupancy.rows,
+            compute_s=allocator.compute_s,
+            last_job=self.pool.last_job,
+            approximations=self._cost_model.approximations(),
+        )
+
+    def _admit(self) -> list[CampaignJob]:
+        """Reject the jobs that could never fit, and refuse a campaign that would take too long."""
+        admitted = []
+        for job in self.jobs:
+            if reason := reasons.never_fits(job.submission, self.pool.fabric.chips):
+                self._allocator.reject(job, reason)
+            else:
+                job.best_pace = self._cost_model.best_pace(job.submission)
+                admitted.append(job)
+        check_size(admitted, self._sources.hazards, self._duration)
+        return admitted
+
+    def _submit(self) -> ProcessGenerator:
+        """Start each job's process at its time of submission, and put the job in the queue."""
+        clock, log = self.clock, self._log
+        for job in self.queue.by_turn:
+            if job.status == "rejected":
+                continue
+            if job.submission.submit_s > clock.now:
+                yield clock.at(job.submission.submit_s)
+            checkpointer = Checkpointer(clock, job, self._storage, log, self._budget)
+            agent = JobAgent(
+                clock, job, checkpointer, self._allocator, self._stragglers, self._changes, log
+            )
+            job.process = clock.process(agent.run())
+            self._allocator.submit(job)
+            self._watchdog.fail_if_too_large([job])
+
+    def _run_until(self, end: Event, expected_s: float, progress: Progress | None) -> None:
+        clock, reported = self.clock, -1.0
+        while not end.processed:
+            if clock.peek() == math.inf:
+                self._watchdog.fail_all(self.jobs)
+            clock.step()
+            if progress and (share := self._share_done(expected_s)) > reported + 0.002:
+                progress("simulating the campaign", reported := share)
+
+    def _share_done(self, expected_s: float) -> float:
+        share = self.clock.now / (expected_s or math.inf)
+        if self._duration:
+            return share
+        # Waits and failures are not in `expected_s`, so the time alone counts for at most half.
+        return max(min(share, 1) / 2, 1 - self._allocator.unfinished / len(self.jobs))
+
+    def _end_instant(self) -> None:
+        while self._changes.needs_scheduling:
+            self._dispatcher.dispatch()
+            self._record_occupancy()
+        self._update_paces(self._changes.take_stale_paces())
+
+    def _update_paces(self, changed: Iterable[CampaignJob]) -> None:
+        at_work = {job.submission.index: job.at_work for job in changed}
+        paces = [(self.jobs[index], pace) for index, pace in self._cost_model.paces(at_work)]
+        for job, pace in paces:
+            self._watchdog.check_pace(job, pace)
+            self._stragglers.watch(job)
+
+        def tell_jobs(_: Event) -> None:
+            for job, pace in paces:
+                job.set_pace(pace)
+
+        if paces:  # after a timeout of 0, by when the jobs that were just granted chips have woken
+            self.clock.timeout(0).callbacks.append(tell_jobs)
+
+    def _record_occupancy(self, *, last: bool = False) -> None:
+        self._occupancy.record(len(self.queue.running), len(self.queue.waiting), last=last)
