@@ -144,7 +144,7 @@ class CostModel:
         used = sorted({name for raw in raw_flows for _, name in raw.algorithms})
         return self.library.launch + sum(self.library.startup.get(name, 0.0) for name in used)
 
-    def prices(self, flows: Sequence[BusyTimes]) -> list[LinearCost]:
+    def linear_costs(self, flows: Sequence[BusyTimes]) -> list[LinearCost]:
         """The cost of a call's launch, and then of each of its flows."""
         return [LinearCost(self.launch(flows), 0.0, 0.0), *map(self._linear_cost, flows)]
 

@@ -18,14 +18,6 @@ from sim.fabric.routing.sends import route
 from sim.fabric.topology import Fabric
 from sim.spec.library import HOPS
 
-LARGE_GROUP = 1 << 16
-"""From this many ranks up, phases are merged and `auto` skips clearly slower algorithms."""
-
-_MERGED = {
-    "merged_phases": f"In groups of {LARGE_GROUP:,} ranks or more, consecutive phases with the "
-    "same bottleneck run as one flow, which matters only on links that are shared or slowed."
-}
-
 
 @dataclass(frozen=True, eq=False)
 class RawFlow:
@@ -97,7 +89,6 @@ class PhaseRouter:
         """Empty the caches."""
         self._repeats = Repeats(self.fabric, self.down)
         self._routed: dict[Hashable, RawFlow] = {}
-        self._busy: dict[LoadBlock, dict[int, float]] = {}
         self._endpoints: dict[Hashable, _Endpoints] = {}
 
     def raw_flows(self, level_op: LevelOp, streamed: bool) -> list[RawFlow]:
@@ -116,37 +107,9 @@ class PhaseRouter:
             before = found[-1][-1] if found else None
             if before and (joins or before.largest_sends.keys() == raw.largest_sends.keys()):
                 found[-1].append(raw)
-            elif before and self._can_merge(before, raw):
-                found[-1].append(replace(raw, approximations={**raw.approximations, **_MERGED}))
             else:
                 found.append([raw])
         return [merged(parts) for parts in found]
-
-    def _can_merge(self, before: RawFlow, after: RawFlow) -> bool:
-        """Whether two phases with different sends may be one flow, to save memory in a large group.
-
-        Each flow costs the engine an array over all the group's links. With the same bottleneck,
-        the merged flow takes as long as both phases when it runs alone.
-        """
-        large = self.group.size >= LARGE_GROUP
-        return large and self._bottleneck(before) is self._bottleneck(after)
-
-    def _bottleneck(self, raw: RawFlow) -> object:
-        """The one block that loads the busiest link. If there is none, a unique object."""
-        busy = {block: self._busiest(block) for block in raw.blocks}
-        times = [(s * raw.blocks[x], x, family) for x in busy for family, s in busy[x].items()]
-        if not times:
-            return object()
-        longest, block, family = max(times, key=lambda time: time[0])
-        rest = totals({other: s} for s, x, other in times if (x, other) != (block, family))
-        return (
-            block if family not in rest and max(rest.values(), default=0) <= longest else object()
-        )
-
-    def _busiest(self, block: LoadBlock) -> dict[int, float]:
-        if block not in self._busy:
-            self._busy[block] = busiest(self.fabric, block.links, block.load)
-        return self._busy[block]
 
     def _phase(self, algorithm: str, subgroups: Subgroups, phase: Phase) -> RawFlow:
         key = (subgroups.fingerprint, phase.fingerprint)

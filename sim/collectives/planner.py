@@ -12,9 +12,10 @@ from sim.collectives.algorithms import ALGORITHMS
 from sim.collectives.costs import CostModel, Flow
 from sim.collectives.group import Group
 from sim.collectives.hierarchy import LevelOp, Subgroups
-from sim.collectives.loads import LARGE_GROUP, PhaseRouter, RawFlow, busiest, merged
+from sim.collectives.loads import PhaseRouter, RawFlow, busiest, merged
 from sim.collectives.phase import Phase
 from sim.collectives.selection import (
+    LARGE_GROUP,
     AlgorithmPlan,
     Selector,
     TrunkSharing,

@@ -16,7 +16,7 @@ from sim.collectives.algorithms import ALGORITHMS, BUILT_IN, COMPOSED
 from sim.collectives.costs import BusyTimes, CostModel, LinearCost, busy_times, pipelined
 from sim.collectives.group import Group
 from sim.collectives.hierarchy import Hierarchy, LevelChoice
-from sim.collectives.loads import LARGE_GROUP, PhaseRouter, merged
+from sim.collectives.loads import PhaseRouter, merged
 from sim.collectives.phase import Unsupported
 from sim.spec.errors import ScenarioError
 from sim.spec.library import Algorithm, Library, Rule
@@ -29,6 +29,8 @@ LevelRange = tuple[int, ...]
 TrunkSharing = tuple[int, ...]
 """For each tier, how many groups that make the same calls at once share one of its trunks."""
 
+LARGE_GROUP = 1 << 16
+"""From this many ranks up, `auto` skips clearly slower algorithms, and routes are not kept."""
 _TIE = 1 - 1e-9
 """An option must be faster by more than rounding error to displace an earlier one."""
 _SAMPLE_DOMAINS = 16
@@ -92,7 +94,7 @@ class Selector:
     def _time(self, option: AlgorithmPlan, protocol: str, size: float, low: int = 0) -> float:
         """An option's time alone on healthy links."""
         if (key := (option, protocol, low)) not in self._costs:
-            self._costs[key] = self.models[protocol].prices(self.demands(option, low))
+            self._costs[key] = self.models[protocol].linear_costs(self.flow_times(option, low))
         return sum(latency + max(hidden, size * rate) for latency, hidden, rate in self._costs[key])
 
     def _least_time(self, options: Iterable[AlgorithmPlan], size: float) -> float:
@@ -123,7 +125,7 @@ class Selector:
         except (Unsupported, ScenarioError):
             return False
         # A ring's steps grow with its length, and none is shorter than the shortest hop.
-        steps = sum(sum(times.ring_latency_terms[1:]) for times in sample.demands(options[0]))
+        steps = sum(sum(times.ring_latency_terms[1:]) for times in sample.flow_times(options[0]))
         hop_s = min(
             (x.latency for x in self.group.fabric.links.families if x.kind != "trunk"), default=0
         )
@@ -132,11 +134,11 @@ class Selector:
 
     def _mesh_is_optimal(self, mesh: AlgorithmPlan) -> bool:
         """Whether a mesh, which has the fewest steps, also meets the bandwidth bound."""
-        busy = sum(max(times.busy.values(), default=0.0) for times in self.demands(mesh))
+        busy = sum(max(times.busy.values(), default=0.0) for times in self.flow_times(mesh))
         ideal = self.library == Library()
         return ideal and busy * _TIE <= bounds.seconds_per_byte(self.op, self.group)
 
-    def demands(self, option: AlgorithmPlan, low: int = 0) -> list[BusyTimes]:
+    def flow_times(self, option: AlgorithmPlan, low: int = 0) -> list[BusyTimes]:
         """The busy times of an option's flows, level by level."""
         lows = (low, *(cut for cut, _ in option[:-1]))
         levels = [self._level(below, *level) for below, level in zip(lows, option, strict=True)]
@@ -329,9 +331,11 @@ class Selector:
         return names[span[0]] if len(span) == 1 else "scale_up"
 
 
-def _only_flow(demands: list[BusyTimes]) -> BusyTimes:
+def _only_flow(flow_times: list[BusyTimes]) -> BusyTimes:
     """The one flow of a pipelined level, or an empty one if it sends nothing."""
-    return demands[0] if demands else BusyTimes({}, (0.0,) * 4, (0.0,) * 4, 0, 0.0, frozenset())
+    return (
+        flow_times[0] if flow_times else BusyTimes({}, (0.0,) * 4, (0.0,) * 4, 0, 0.0, frozenset())
+    )
 
 
 def _as_written(algorithm: Algorithm) -> str:

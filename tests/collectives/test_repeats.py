@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from collectives.benches import CHIP, NIC, PORTED, dimension, everyone, plan, planner_of, torus
 
-from sim.collectives import loads, selection
+from sim.collectives import selection
 from sim.collectives.algorithms import channels
 from sim.fabric.routing import repeats
 
@@ -57,21 +57,19 @@ def test_repeated_sends_load_the_links_as_listed_ones_do(monkeypatch, seed, algo
 
 @pytest.mark.parametrize("algorithm", ["auto", "halving_doubling", ALGORITHMS[3]], ids=str)
 @pytest.mark.parametrize("seed", [1, 2, 4])
-def test_a_large_group_has_fewer_flows_and_the_same_time(monkeypatch, seed, algorithm):
+def test_a_large_group_has_the_same_choice_and_flows(monkeypatch, seed, algorithm):
     planner, choice, flows = planned(seed, algorithm)
     for module, name, value in (
         (repeats, "FEW_SENDS", 0),
-        (loads, "LARGE_GROUP", 0),
         (selection, "LARGE_GROUP", 0),
         (selection, "_SAMPLE_DOMAINS", 4),
     ):
         monkeypatch.setattr(module, name, value)
-    _, large_choice, fewer = planned(seed, algorithm)
+    _, large_choice, large = planned(seed, algorithm)
     assert large_choice == choice
-    assert len(fewer) <= len(flows)
-    assert not shortcuts(flows)
-    assert shortcuts(fewer) == ({"merged_phases"} if len(fewer) < len(flows) else set())
-    assert planner.terms(fewer, 1e8)[:3] == pytest.approx(planner.terms(flows, 1e8)[:3], rel=1e-9)
+    assert len(large) == len(flows)
+    assert not shortcuts(large)
+    assert planner.terms(large, 1e8)[:3] == pytest.approx(planner.terms(flows, 1e8)[:3], rel=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ class CollectiveTimer:
             raise ScenarioError(f"{run.series}: {error}", placed=True) from None
         return [
             _TimedOption(
-                planner.library, run.op, selector.name(x), selector.demands(x), np.array(some)
+                planner.library, run.op, selector.name(x), selector.flow_times(x), np.array(some)
             )
             for x, some in open_to.items()
         ]
@@ -119,7 +119,7 @@ class CollectiveTimer:
                 models[key] = [CostModel(library, x, option.op) for x in library.protocols or [""]]
             sizes = self.sizes[option.rows]
             for cost_model in models[key]:
-                prices = cost_model.prices(option.demands)
+                prices = cost_model.linear_costs(option.demands)
                 terms = (once + np.maximum(hidden, sizes * rate) for once, hidden, rate in prices)
                 yield option, sum(terms, np.zeros(1))
 
