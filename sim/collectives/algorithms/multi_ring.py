@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sim.collectives.algorithms.channels import DomainRings, RingHops, rings_in_domain
-from sim.collectives.algorithms.ring import Channel, Rings, ring_phases
+from sim.collectives.algorithms.ring import RingChannel, Rings, ring_phases
 from sim.collectives.group import Group
 from sim.collectives.phase import Move, Phase, slice_bounds
 from sim.fabric.arrays import Floats, Ints, kinds_of_run, members, summed
@@ -32,7 +32,7 @@ def kangaring(op: str, group: Group) -> list[Phase] | None:
     partner[first], partner[second] = second, first
     half = parallel_rings(Group(group.fabric, group.endpoints[first]))
 
-    def channels() -> Iterator[Channel]:
+    def channels() -> Iterator[RingChannel]:
         for start, stop, order in half.channels():
             yield start / 2, stop / 2, first[order]
             yield (1 + start) / 2, (1 + stop) / 2, second[order]
@@ -93,7 +93,7 @@ def parallel_rings(group: Group) -> Rings:
     inside = np.flatnonzero(group.chips[order[1:]] == group.chips[order[:-1]])
     hops.append((order[inside], order[inside + 1], np.ones(len(inside))))
 
-    def channels() -> Iterator[Channel]:
+    def channels() -> Iterator[RingChannel]:
         bounds = _channel_bounds(domain_rings)
         chips_at = [
             rings.chips_at((bounds[:-1] + bounds[1:]) / 2, slice(None)) for rings in domain_rings

@@ -10,7 +10,7 @@ from sim.collectives.group import Group
 from sim.collectives.phase import Move, Phase, slice_bounds
 from sim.fabric.arrays import Floats, Ints
 
-Channel = tuple[float, float, Ints]
+RingChannel = tuple[float, float, Ints]
 """One of several parallel rings: the start and end of its part of every slice, and its members."""
 
 
@@ -24,7 +24,7 @@ class Rings:
     """The share of the buffer whose rings make each hop."""
     length: int
     """How many members each ring has."""
-    channels: Callable[[], Iterable[Channel]]
+    channels: Callable[[], Iterable[RingChannel]]
     """Lists the rings one by one, which only `execute` needs."""
 
 
