@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from sim.engine.clock import Clock, Process, seconds, ticks
 from sim.engine.conditions import Dials
 from sim.fabric.health import Health
+from sim.spec.base import UnknownKey
 from sim.spec.errors import ScenarioError
 from sim.spec.faults import Component
 
@@ -87,6 +88,8 @@ def _component(keys: Mapping[str, Any]) -> Component:
         component = Component.model_validate(keys)
     except ValidationError as error:
         cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+        if isinstance(key := error.errors()[0]["input"], UnknownKey):
+            cause = key.message.rstrip(".")
         raise ScenarioError(f"{keys!r} is not a component such as {{'nic': 3}}: {cause}.") from None
     return (
         Component(link=(min(component.link), max(component.link))) if component.link else component

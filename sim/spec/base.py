@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from sim.spec.errors import ScenarioError
 from sim.spec.names import match, quote, suggest
 
 Progress = Callable[[str, float], None]
@@ -34,25 +33,48 @@ class Spec(BaseModel):
         if not isinstance(data, dict):
             return data
         rules = _key_rules(cls)
-        if not data.keys() <= rules.keys:
-            key = next(key for key in data if key not in rules.keys)
-            raise ScenarioError(f"unknown key {quote(key)}. {_advice(cls, str(key))}", (key,))
-        for key in rules.required:
-            if key not in data:
-                meaning = (cls.model_fields[key].description or "").split("\n")[0]
-                raise ValueError(f"`{key}` is missing: add it. {meaning}".strip())
-        return {
+        tidied = {
             key: _respelt(value, rules.words[key]) if key in rules.words else value
             for key, value in data.items()
             if value is not None or key not in rules.collections
         }
+        if rules.required <= data.keys() <= rules.keys:
+            return tidied
+        # pydantic goes on to find every bad key, but its errors do not say which model refused it.
+        known = {key: value for key, value in tidied.items() if key in rules.keys}
+        unknown = {str(key): UnknownKey(cls, str(key)) for key in data if key not in rules.keys}
+        return WrongKeys(cls, known | unknown)
+
+
+class UnknownKey(NamedTuple):
+    """Replaces the value of an unknown key, and so comes back as the input of pydantic's error."""
+
+    model: type[BaseModel]
+    key: str
+
+    @property
+    def message(self) -> str:
+        return f"unknown key {quote(self.key)}. {_advice(self.model, self.key)}"
+
+
+class WrongKeys(dict[Any, Any]):
+    """A mapping with keys that its model lacks, or without some that it needs."""
+
+    def __init__(self, model: type[BaseModel], data: dict[Any, Any]) -> None:
+        super().__init__(data)
+        self.model = model
+
+    def missing(self, key: str) -> str:
+        """The message for a required key."""
+        meaning = (self.model.model_fields[key].description or "").split("\n")[0]
+        return f"`{key}` is missing: add it. {meaning}".strip()
 
 
 class _KeyRules(NamedTuple):
     """What `Spec` checks and tidies before pydantic validates a mapping."""
 
     keys: frozenset[str]
-    required: tuple[str, ...]
+    required: frozenset[str]
     words: dict[str, tuple[str, ...]]
     """The enumerated values of each field that has some, and takes no free text."""
     collections: frozenset[str]
@@ -70,7 +92,7 @@ def _key_rules(model: type[BaseModel]) -> _KeyRules:
     }
     return _KeyRules(
         frozenset(fields),
-        tuple(name for name, field in fields.items() if field.is_required()),
+        frozenset(name for name, field in fields.items() if field.is_required()),
         {name: found for name, found in words.items() if found},
         frozenset(
             name for name, field in fields.items() if field.default == () or field.default_factory

@@ -11,7 +11,7 @@ from sim.spec.job import BaseJob
 from sim.spec.library import Algorithm
 from sim.spec.model import Model, Width
 from sim.spec.software import BucketSize, GradientPrecision, Software, Split
-from sim.spec.units import Count, Index, Number
+from sim.spec.units import Count, Index, Number, TokenCount
 
 Axis = Literal["tp", "cp", "ep", "dp", "pp"]
 GridAxis = Literal["tp", "cp", "dp", "pp"]
@@ -71,8 +71,8 @@ class TrainingJob(BaseJob):
     parallel: Parallel = Parallel()
     steps: Count | None = None
     """By default 1 in a replay, and in a campaign as many as there is time for."""
-    tokens: Count | None = None
-    """How many tokens to train on, in place of `steps`."""
+    tokens: TokenCount | None = None
+    """How many tokens to train on, such as `15T`, in place of `steps`."""
     precision: TrainingPrecision = "bf16"
     """The format of the matmuls. 8-bit and 4-bit formats apply to linear layers only."""
     gradient_precision: GradientPrecision | None = None

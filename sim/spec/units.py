@@ -58,6 +58,11 @@ _EXAMPLES = {
     "energy": "5 MJ or 20 MWh",
     "share": "5%",
 }
+_MULTIPLES = {"": 1} | {
+    word: 1000**power
+    for power, words in enumerate(("k thousand", "m million", "b billion", "t trillion"), start=1)
+    for word in words.split()
+}
 _MEANINGS = {"time": {"m": ["min", "ms"]}, "power": {"mw": ["MW", "W"]}}
 _QUANTITY = re.compile(rf"({NUMERAL}) ?(\D{{0,24}})")
 
@@ -98,6 +103,19 @@ def parse_count(value: object) -> int:
     if abs(number) > MAX_COUNT:
         raise ValueError(f"{quote(value)} is too large: a count is at most {MAX_COUNT:.0e}.")
     return int(number)
+
+
+def parse_tokens(value: object) -> int:
+    """Read a count of tokens, which may also be written 30T, 1.5B, 4M or 15 trillion."""
+    found = _QUANTITY.fullmatch(" ".join(value.split())) if isinstance(value, str) else None
+    if not (found and found[2]):
+        return parse_count(value)
+    advice = "a count of tokens. Write it like 30T, 15B, 4M or 15e12."
+    number, unit = _split(value, advice)
+    scale = _MULTIPLES.get(unit.lower().removesuffix("tokens"))
+    if scale is None or not 0 <= number * scale <= MAX_COUNT or number * scale % 1:
+        raise ValueError(f"{quote(value)} is not {advice}")
+    return int(number * scale)
 
 
 def parse_factor(value: object) -> float:
@@ -174,6 +192,7 @@ Name = Annotated[str, BeforeValidator(_text), AfterValidator(_printable)]
 """Free text, which YAML may have taken for a number."""
 Index = Annotated[int, Field(ge=0), BeforeValidator(parse_count), _NUMBER_OR_TEXT]
 Count = Annotated[int, Field(ge=1), BeforeValidator(parse_count), _NUMBER_OR_TEXT]
+TokenCount = Annotated[int, Field(ge=1), BeforeValidator(parse_tokens), _NUMBER_OR_TEXT]
 Number = Annotated[float, Field(ge=0), BeforeValidator(parse_number), _NUMBER_OR_TEXT]
 Factor = Annotated[float, Field(ge=0, le=1), BeforeValidator(parse_factor), _NUMBER_OR_TEXT]
 """From 0 to 1, written `0.5` or `50%`."""

@@ -10,7 +10,7 @@ import pandas as pd
 from sim.collectives.ops import bus_factor
 from sim.collectives.planner import Choice, Flow, Planner
 from sim.fabric.topology import Fabric
-from sim.inputs.measurements.collective_logs import op_named
+from sim.inputs.measurements.benchmark import op_named
 from sim.inputs.scenarios import loading
 from sim.spec.errors import ScenarioError
 from sim.spec.jobs import CollectiveJob

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from sim.inputs.files.other_forms import refuse_other_form
 from sim.inputs.files.table import TEXT, Table
 from sim.inputs.files.text import read_text
 from sim.spec.errors import ScenarioError
@@ -44,7 +45,10 @@ def read_table(path: str | Path, aliases: Aliases, required: Sequence[str] = ())
     text = read_text(path)
     header = find_header(text, aliases)
     found = match_header(path, header, aliases)
+    if header.cells[:1] == ["#"] and header.separator == " ":  # a comment, as benchmarks print
+        refuse_other_form(path, text)
     if not found or any(name not in found for name in required):
+        refuse_other_form(path, text, "Save its rows as CSV.")
         lacking = [name for name in required or aliases if name not in found]
         wanted = "; ".join(" or ".join((name, *aliases[name][:3])) for name in lacking)
         raise ScenarioError(

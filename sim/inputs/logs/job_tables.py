@@ -15,6 +15,7 @@ from sim.inputs.files.delimited import (
     read_rows,
     readings,
 )
+from sim.inputs.files.other_forms import refuse_other_form
 from sim.inputs.files.table import Table, TableRow
 from sim.inputs.logs import sacct
 from sim.inputs.logs.columns import LogColumns, LogValues
@@ -133,7 +134,7 @@ def _check_columns(
         else "the size: `chips` or `nodes` (NNodes), or the one that `size_from` names": size,
     }
     if lacking := [need for need, met in needs.items() if not met]:
-        sacct.refuse_other_forms(path, text)
+        refuse_other_form(path, text, "Save the log as CSV.")
         raise ScenarioError(
             f"{path}:{header.line}: the header has {listed(header.cells)}. It needs a column for "
             f"{'; for '.join(lacking)}. Name the file's own under `columns`, as in "

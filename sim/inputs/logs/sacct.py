@@ -15,16 +15,6 @@ _STEP = r"\d[\d_+]*\.[\w+]+"
 """The JobID of a step, which runs inside its job: 7.0, 7.batch, 7_3.extern, 7+1.0 or 7.0+1."""
 _COMPONENT = r"\d+\+\d+"
 _OWN_HEADERS = {plain(x) for x in ("Elapsed", "ElapsedRaw", "NNodes", "AllocNodes", "AllocTRES")}
-_COMMAND = "sacct -P -D --noconvert -o JobID,User,Submit,Start,End,Elapsed,NNodes,Timelimit"
-_OTHER_FORMS = {
-    r'\s*[{\[]\s*["{]': "is JSON, which is not read as a job log. If it is from `sacct --json`, "
-    "run `{}`; otherwise save it as CSV",
-    r"\s*JobId=\d": "is the output of `scontrol show job`, or Slurm's completion log. Run `{}`",
-    r"\s*\d[\d_+]*\|": "has no header. If it is from sacct, leave out --noheader: `{}`",
-    r"\s*JobID +\w.*\n-+ -": "has sacct's columns of fixed width. Run `{}`",
-    r"\s*JOBID +PARTITION": "is the output of squeue, which lists only unfinished jobs. Run `{}`",
-}
-"""How other files about jobs begin, and what to tell their user."""
 
 
 def wrote(header: delimited.Header, has_ids: bool) -> bool:
@@ -43,13 +33,6 @@ def steps(log: LogColumns) -> RowMask:
             "JobID steps cannot be told from jobs. Add JobID to sacct's -o, or run it with -X."
         )
     return found
-
-
-def refuse_other_forms(path: str, text: str) -> None:
-    """Say what a file is, if it is a form that is known but not read."""
-    for start, what in _OTHER_FORMS.items():
-        if re.match(start, text[:10_000]):
-            raise ScenarioError(f"{path} {what.format(_COMMAND)}.")
 
 
 def read_rows(

@@ -6,15 +6,12 @@ from pathlib import Path
 
 from sim.collectives.ops import bus_factor
 from sim.inputs.files.delimited import read_table
-from sim.inputs.files.table import Table, TableRow
+from sim.inputs.files.table import BadCell, Table, TableRow
 from sim.inputs.files.text import read_text
-from sim.inputs.measurements.collective_logs import (
-    BenchmarkLog,
-    Timing,
-    is_log,
-    op_named,
-    read_logs,
-)
+from sim.inputs.measurements.benchmark import BenchmarkLog, Timing, op_named
+from sim.inputs.measurements.benchmark_json import is_report, read_report
+from sim.inputs.measurements.benchmark_text import has_table, read_tables
+from sim.inputs.measurements.rows import left_out_note, read_each_row
 from sim.inputs.scenarios.loading import load_cluster, load_entry
 from sim.spec.cluster import Cluster
 from sim.spec.errors import ScenarioError
@@ -57,7 +54,7 @@ class CollectiveRun:
 
 def is_collective_file(path: str | Path) -> bool:
     """Whether a file holds timings of collectives, rather than of something else."""
-    if is_log(read_text(path)):
+    if is_report(text := read_text(path)) or has_table(text):
         return True
     try:
         return {"size", "time"} <= read_table(path, _COLUMNS).headers.keys()
@@ -72,8 +69,11 @@ def read_collective_runs(
     op: str | None = None,
     ranks: int | None = None,
     nodes: int | None = None,
-) -> list[CollectiveRun]:
-    """The runs in a file. The other arguments supply what the file does not say."""
+) -> tuple[list[CollectiveRun], list[str]]:
+    """The runs in a file, and notes on what was left out.
+
+    The other arguments supply what the file does not say.
+    """
     if op is not None and op_named(op) is None:
         raise ScenarioError(f"--op: unknown op {quote(op)}. {suggest(op, OPS)}")
     for flag, count in (("--ranks", ranks), ("--nodes", nodes)):
@@ -81,20 +81,23 @@ def read_collective_runs(
             raise ScenarioError(f"{flag} is {count}, but must be at least 1.")
     given = BenchmarkLog(op=op and op_named(op), ranks=ranks, nodes=nodes)
     text = read_text(path)
-    if not is_log(text):
-        table = read_table(path, _COLUMNS, required=("size", "time"))
-        if not table.rows:
-            raise ScenarioError(f"{path} has a header, but no timings.")
-        return [_from_row(table, row, system, given) for row in table.rows]
+    if not (is_report(text) or has_table(text)):
+        return _from_table(read_table(path, _COLUMNS, required=("size", "time")), system, given)
     if system is None:
         raise ScenarioError(f"{path} does not say what it ran on. Add --system NAME.")
-    logs = read_logs(text, str(path))
+    logs = [read_report(text, str(path))] if is_report(text) else read_tables(text, str(path))
+    unusable = [log.unusable for log in logs if log.unusable]
+    left_out = [row for log in logs for row in log.left_out]
+    if not (logs := [log for log in logs if log.timings and not log.unusable]):
+        why = left_out[0] if left_out else "Did the benchmark run to its end?"
+        raise ScenarioError(unusable[0] if unusable else f"{path} has no timings. {why}")
     names = [f"{Path(path).name} #{i + 1}" for i in range(len(logs))]
-    return [
+    runs = [
         run
         for log, name in zip(logs, names if len(logs) > 1 else [Path(path).name], strict=True)
         for run in _from_log(log, str(path), name, system, given)
     ]
+    return runs, [f"Left out a run: {why}" for why in unusable] + left_out_note(left_out)
 
 
 def cluster_of(system: str, **keys: object) -> Cluster:
@@ -124,9 +127,7 @@ def _from_log(
             f"but it is {best.bus_bandwidth:.2f}. Check --op and --ranks.{_hint(best)}"
         )
     cluster = cluster_of(system)
-    each = cluster.library.cores_as_ranks if log.counts_cores else 1
-    if log.counts_cores and nodes and ranks > nodes * cluster.node_chips * each:
-        each = cluster.chip.cores or each
+    each = _cores_as_ranks(cluster, log.lnc, ranks, nodes) if log.counts_cores else 1
     _check_counts(path, ranks, nodes, cluster.node_chips * each, system)
     return [
         CollectiveRun(
@@ -134,6 +135,15 @@ def _from_log(
         )
         for x in log.timings
     ]
+
+
+def _cores_as_ranks(cluster: Cluster, lnc: int | None, ranks: int, nodes: int | None) -> int:
+    """The ranks on each chip in a run of nccom-test. Only chips that pair their cores have LNC."""
+    usual = cluster.library.cores_as_ranks
+    cores = cluster.chip.cores or usual
+    if lnc and cores > usual:
+        return cores // lnc
+    return cores if nodes and ranks > nodes * cluster.node_chips * usual else usual
 
 
 def _check_counts(where: str, ranks: int, nodes: int | None, room: float, system: str) -> None:
@@ -171,6 +181,14 @@ def _hint(best: Timing) -> str:
     return fits[0] if len(fits) == 1 else ""
 
 
+def _from_table(
+    table: Table, system: str | None, given: BenchmarkLog
+) -> tuple[list[CollectiveRun], list[str]]:
+    if not table.rows:
+        raise ScenarioError(f"{table.path} has a header, but no timings.")
+    return read_each_row(table, lambda row: _from_row(table, row, system, given))
+
+
 def _from_row(
     table: Table, row: TableRow, system: str | None, given: BenchmarkLog
 ) -> CollectiveRun:
@@ -186,9 +204,9 @@ def _from_row(
     if not (system and name and ranks):
         column, flag = ("op", "op") if system and not name else ("chips", "ranks")
         column, flag = (column, flag) if system else ("system", "system")
-        raise ScenarioError(f"{where}: the row has no `{column}`. Fill it in, or add --{flag}.")
+        raise BadCell(f"{where}: the row has no `{column}`. Fill it in, or add --{flag}.")
     if (op := op_named(name)) is None:
-        raise ScenarioError(f"{where}: unknown op {quote(name)}. {suggest(name, OPS)}")
+        raise BadCell(f"{where}: unknown op {quote(name)}. {suggest(name, OPS)}")
     size, time = table.quantity(row, "size", "size", "B"), table.quantity(row, "time", "time")
     if size is None or size < 0:
         raise table.bad(row, "size", "a size")

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sim.inputs.files.delimited import read_table
-from sim.inputs.files.table import Table, TableRow
+from sim.inputs.files.table import BadCell, Table, TableRow
+from sim.inputs.measurements.rows import read_each_row
 from sim.inputs.measurements.step_runs import MAX_RUNS
 from sim.inputs.scenarios.loading import load
 from sim.spec.errors import ScenarioError
@@ -69,9 +70,9 @@ def read_inference_runs(
     table = read_table(path, _COLUMNS, required=_REQUIRED)
     if not 0 < len(table.rows) <= MAX_RUNS:
         raise ScenarioError(f"{path} has {len(table.rows):,} runs. Give from 1 to {MAX_RUNS:,}.")
-    runs = [_run(table, row, Path(path), system, software) for row in table.rows]
+    runs, notes = read_each_row(table, lambda row: _run(table, row, Path(path), system, software))
     others = ", ".join(map(quote, table.others))
-    return runs, [f"{path}: these columns were ignored: {others}."] if others else []
+    return runs, notes + [f"{path}: these columns were ignored: {others}."] * bool(others)
 
 
 def _run(
@@ -91,9 +92,9 @@ def _run(
 
     ttft_s, tpot_s = times = [table.quantity(row, name, "time", "s") for name in ("ttft", "tpot")]
     if not any(times) or any(time is not None and time <= 0 for time in times):
-        raise ScenarioError(f"{where}: the run needs a ttft or a tpot, and each above 0.")
+        raise BadCell(f"{where}: the run needs a ttft or a tpot, and each above 0.")
     if tpot_s and count("output_tokens") == 1:
-        raise ScenarioError(f"{where}: one output token has no tpot. Leave that cell empty.")
+        raise BadCell(f"{where}: one output token has no tpot. Leave that cell empty.")
     if not entry("model"):
         raise table.bad(row, "model", "a catalog name or a config.json")
     if not (system := system or entry("system")):

@@ -6,6 +6,7 @@ from typing import Any
 
 from sim.inputs.files.delimited import read_table
 from sim.inputs.files.table import Table, TableRow
+from sim.inputs.measurements.rows import read_each_row
 from sim.inputs.scenarios.loading import load
 from sim.spec.errors import ScenarioError
 from sim.spec.names import quote
@@ -90,9 +91,9 @@ def read_step_runs(
         )
     if table.units.get("peak_memory", "").endswith("b"):  # "Peak Memory Gb": never bits
         table.units["peak_memory"] = table.units["peak_memory"][:-1] + "B"
-    runs = [_run(table, row, Path(path), system, software) for row in table.rows]
+    runs, notes = read_each_row(table, lambda row: _run(table, row, Path(path), system, software))
     ignored = ", ".join(map(quote, table.others))
-    return runs, [f"{path}: these columns were ignored: {ignored}."] if ignored else []
+    return runs, notes + [f"{path}: these columns were ignored: {ignored}."] * bool(ignored)
 
 
 def _run(

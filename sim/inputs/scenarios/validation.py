@@ -1,4 +1,4 @@
-"""Pydantic's list of errors becomes one message, about the one that matters most."""
+"""Turns pydantic's errors into one message: every unknown key, or else the first other error."""
 
 from typing import Any, TypeVar
 
@@ -6,12 +6,14 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from sim.inputs.files.tree import dotted, has, locate
+from sim.spec.base import UnknownKey, WrongKeys
 from sim.spec.errors import Location, ScenarioError
 from sim.spec.names import quote, suggest
 
 SpecType = TypeVar("SpecType", bound=BaseModel)
 
 _MOST_ERRORS = 200
+_MOST_UNKNOWN_KEYS = 50
 _SHAPES = {
     "a mapping": ("model_type", "dict_type", "model_attributes_type", "union_tag_not_found"),
     "a list": ("tuple_type", "list_type"),
@@ -29,8 +31,11 @@ def validate(model: type[SpecType], tree: Any, label: str = "") -> SpecType:
     try:
         return model.model_validate(tree)
     except ValidationError as invalid:
-        errors = [(_path(tree, error), error) for error in invalid.errors()[:_MOST_ERRORS]]
-    # Each member of a union reports in. The one that got furthest is the one that was meant.
+        found = invalid.errors(include_url=False)
+    if unknown := [error for error in found if error["type"] == "extra_forbidden"]:
+        raise _unknown_keys(unknown, tree, label)
+    errors = [(_path(tree, error), error) for error in found[:_MOST_ERRORS]]
+    # Each member of a union gives an error. The one that got deepest is the one that was meant.
     first = min((at for at, _ in errors if at == errors[0][0][: len(at)]), key=len)
     rivals = [(at, error) for at, error in errors if at[: len(first)] == first]
     at, error = max(rivals, key=lambda rival: (len(rival[0]), rival[1]["type"] not in _WANTED))
@@ -48,6 +53,25 @@ def placed(error: ScenarioError, tree: Any, label: str, with_path: bool = False)
     if (with_path or not (place and place.line)) and not where.endswith(f" {path}"):
         where = ": ".join(filter(None, (where, path)))
     return ScenarioError(f"{where}: {error}" if where else str(error), error.at, placed=True)
+
+
+def _unknown_keys(errors: list[ErrorDetails], tree: Any, label: str) -> ScenarioError:
+    """One error with a line for each unknown key, in the order of the file."""
+    keys: dict[tuple[tuple[str, int], object], tuple[Location, UnknownKey]] = {}
+    for error in errors:  # a YAML anchor or a shared file brings the same key to several paths
+        at = _path(tree, error)
+        place = locate(tree, at)
+        order = (place.label, place.line or 0) if place else ("", 0)
+        key: UnknownKey = error["input"]
+        keys.setdefault((order, key.key if order[1] else at), (at, key))
+    listed = [keys[found] for found in sorted(keys, key=lambda found: found[0])]
+    lines = [
+        str(placed(ScenarioError(key.message, at), tree, label, with_path=True))
+        for at, key in listed[:_MOST_UNKNOWN_KEYS]
+    ]
+    if more := len(listed) - len(lines):
+        lines.append(f"There are {more:,} more unknown keys.")
+    return ScenarioError("\n".join(lines), listed[0][0], placed=True)
 
 
 def _path(tree: Any, error: ErrorDetails) -> Location:
@@ -79,6 +103,8 @@ def _message(error: ErrorDetails, shapes: str) -> str:
     if limit := next((key for key in _LIMITS if key in context), None):
         return f"must be {_LIMITS[limit]} {float(context[limit]):,.15g}, not {given}."
     if kind == "missing":
+        if isinstance(error["input"], WrongKeys):
+            return error["input"].missing(str(error["loc"][-1]))
         return "has too few items."
     if kind in ("too_short", "too_long") and "actual_length" in context:
         bound = "least" if kind == "too_short" else "most"

@@ -16,6 +16,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 from google.protobuf.proto import parse_length_prefixed
 
+from sim.inputs.files.other_forms import HEAD, refuse_other_form
 from sim.inputs.files.text import read_bytes
 from sim.spec.errors import ScenarioError
 from sim.spec.library import CollectiveOp
@@ -127,12 +128,9 @@ def _messages(path: Path) -> Iterator[Any]:
     data = _unpacked(path)
     if not data:
         raise ScenarioError(f"{path} is empty, so it was cut off. Copy or record it again.")
-    foreign = (
-        f"{path} is not a Chakra trace. If it is a PyTorch trace in JSON, convert it with "
-        "chakra_converter."
-    )
+    foreign = f"{path} is not a Chakra trace. Convert it with `chakra_converter`."
     if re.match(rb'\s*[{\[]\s*["{]', data[:64]) and data.rstrip().endswith((b"}", b"]")):
-        raise ScenarioError(foreign)
+        refuse_json(path, data)
     stream = io.BytesIO(data)
     for count in itertools.count():
         start = stream.tell()
@@ -152,6 +150,12 @@ def _messages(path: Path) -> Iterator[Any]:
             raise ScenarioError(f"{path} is blank from byte {start:,}, so it was cut off.")
         if count:
             yield message
+
+
+def refuse_json(path: Path, data: bytes) -> None:
+    """Say which kind of trace some JSON is, and how to convert it."""
+    advice = "A Chakra trace is protobuf: convert it with `chakra_converter`."
+    refuse_other_form(path, _text(data[:HEAD]), advice)
 
 
 def _unpacked(path: Path) -> bytes:
@@ -196,10 +200,16 @@ def _node(message: Any, node: Node, notes: set[str]) -> Node:
     if communicates and values.get("is_cpu_op") and "comm_size" not in values:
         return node._replace(seconds=seconds)  # the call that launches a communication
     if message.type in (_SEND, _RECEIVE):
+        if (peer := "comm_dst" if message.type == _SEND else "comm_src") not in values:
+            raise ValueError(
+                f"has no `{peer}`, so its peer is unknown. Chakra's PyTorch converter writes no "
+                f"peer for a send or a receive: add `{peer}` to each, or simulate the run as a "
+                "`training` job"
+            )
         return node._replace(
             kind="send" if message.type == _SEND else "receive",
             size_bytes=number("comm_size"),
-            peer=int(number("comm_dst" if message.type == _SEND else "comm_src")),
+            peer=int(number(peer)),
             channel=_label(values.get("comm_tag", 0)),
         )
     if message.type != _COLLECTIVE:

@@ -1,19 +1,23 @@
 """A folder of Chakra traces, one per rank, as the recording that a trace job carries."""
 
+import gzip
 import os
 import re
+import zlib
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from sim.inputs.files.documents import read_document
-from sim.inputs.traces.chakra import RankTrace, are_ranks, read_rank
+from sim.inputs.files.other_forms import HEAD
+from sim.inputs.traces.chakra import RankTrace, are_ranks, read_rank, refuse_json
 from sim.spec.errors import ScenarioError
 from sim.spec.trace import MAX_NODES, Recording, absent_ranks
 from sim.workloads.trace.order import check_acyclic
 
 _FILE = re.compile(r"(?:(.*?)[._-]?)(\d{1,9})\.et(?:\.gz)?", re.IGNORECASE)
+_PROFILES = {".nsys-rep": "Nsight Systems", ".ntff": "neuron-profile", ".xplane.pb": "XLA"}
 _EVERYONE = ("", "0", "default", "default_pg")
 
 
@@ -75,6 +79,7 @@ def _files(path: Path) -> tuple[Path, str, dict[int, Path]]:
                     f"{folder} has {other} and {found[0]} for rank {int(found[2])}. Remove one."
                 )
     if not traces:
+        _refuse_other_traces([path] if os.path.isfile(path) else [path / name for name in names])
         problem = "holds no Chakra traces" if os.path.exists(path) else "is not there"
         raise ScenarioError(
             f"{path} {problem}. Name a folder with a file NAME.RANK.et for each rank, from 0."
@@ -87,6 +92,21 @@ def _files(path: Path) -> tuple[Path, str, dict[int, Path]]:
         )
     ((prefix, files),) = traces.items()
     return folder, prefix, files
+
+
+def _refuse_other_traces(paths: list[Path]) -> None:
+    """Say what a profiler's own output is, if that is what the user has."""
+    for path in paths:
+        name = path.name.lower().removesuffix(".gz")
+        if profiler := next((x for end, x in _PROFILES.items() if name.endswith(end)), None):
+            raise ScenarioError(
+                f"{path} is a profile from {profiler}, which is not read. Record a Chakra trace, "
+                "or give the step's time to `ultrasim calibrate`."
+            )
+        if name.endswith(".json") and "group" not in name and os.path.isfile(path):
+            opener = gzip.open if path.suffix == ".gz" else open
+            with suppress(OSError, EOFError, zlib.error), opener(path, "rb") as file:
+                refuse_json(path, file.read(HEAD))
 
 
 def _groups(

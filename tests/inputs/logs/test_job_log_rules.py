@@ -174,7 +174,8 @@ def test_times_in_other_units_are_exact(read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"meta": {}, "jobs": []}', "is JSON.*sacct -P"),
+        ('{"jobs": [{"job_id": 7}]}', "jobs in JSON.*sacct -P"),
+        ('{"a": 1}', "is JSON.*as CSV"),
         ("JobId=7 JobName=a\n   UserId=ann(1) GroupId=x(1)\n", "scontrol show job"),
         (f"7|ann|{AT_8}|01:00:00|1\n", "--noheader"),
         ("JobID   JobName  AllocCPUS\n------- -------- ---------\n7  a  1\n", "fixed width"),

@@ -118,6 +118,39 @@ def test_an_error_has_its_line_its_cause_and_a_way_out(old, new, said):
     assert re.match(said, refusal("job.yaml"))
 
 
+def test_all_unknown_keys_are_reported_at_once_in_the_order_of_the_file():
+    text = JOB.replace("seq_len", "seq_length").replace("{tp: 8}", "&p {tq: 8, pq: 2}")
+    text = f"sed: 1\n{text}  - {{name: b, parallel: *p}}\n".replace("128", "-1\n  chps: 2")
+    Path("job.yaml").write_text(text)
+    found = [
+        re.match(r'job.yaml:(\d+): .*unknown key "(\w+)"', x)
+        for x in refusal("job.yaml").split("\n")
+    ]
+    assert [f"{x[1]} {x[2]}" for x in found] == [
+        "1 sed",
+        "5 chps",
+        "9 seq_length",
+        "11 tq",
+        "11 pq",
+    ]
+    many = refusal(paper.ring(**{f"key{i}": 1 for i in range(60)}))
+    assert many.endswith("There are 10 more unknown keys.")
+
+
+@pytest.mark.parametrize(
+    ("written", "tokens"),
+    [("30T", 30e12), ("15B", 15e9), ("4M", 4e6), ("1.4 trillion", 1.4e12), ("15e12", 15e12)],
+)
+def test_tokens_may_have_a_suffix(written, tokens):
+    Path("job.yaml").write_text(f"{JOB}    tokens: {written}\n")
+    assert sim.load("job.yaml").jobs[0].tokens == tokens
+
+
+@pytest.mark.parametrize("written", ["30TB", "1,500B", "0.0001k", "-1T", "1e9T", "T"])
+def test_tokens_that_are_unclear_are_refused(written):
+    assert "jobs.pretrain.tokens" in refusal("job.yaml", {"jobs.pretrain.tokens": written})
+
+
 def test_errors_in_json_have_lines_and_errors_in_dicts_have_paths():
     data = paper.ring(seed="x", name="🚀")
     Path("job.json").write_text(json.dumps({"seed": 0} | data, indent=1))

@@ -60,7 +60,7 @@ class _ShippedFit:
 
 
 def shipped_runs() -> list[CollectiveRun]:
-    return read_collective_runs(catalog.shipped("analysis/measurements/collectives.csv"))
+    return read_collective_runs(catalog.shipped("analysis/measurements/collectives.csv"))[0]
 
 
 def predict(runs: Sequence[CollectiveRun], cross_validated: bool = False) -> pd.DataFrame:
@@ -209,10 +209,9 @@ def _system_of(runs: Sequence[CollectiveRun], flags: MeasurementFlags) -> str:
 
 
 def _read(path: Path, flags: MeasurementFlags) -> tuple[list[CollectiveRun], list[str]]:
-    runs = read_collective_runs(
+    return read_collective_runs(
         path, system=flags.system, op=flags.op, ranks=flags.ranks, nodes=flags.nodes
     )
-    return runs, []
 
 
 KIND = MeasurementKind(

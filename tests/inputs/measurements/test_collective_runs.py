@@ -1,12 +1,14 @@
 """Reading what nccl-tests and nccom-test print, and tables of the same."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from sim.inputs.measurements.collective_runs import is_collective_file, read_collective_runs
 from sim.spec.errors import ScenarioError
 
+DATA = Path(__file__).parent / "data"
 RANKS = "".join(
     f"#  Rank {r:2} Group  0 Pid  7{r} on box{r // 8} device {r % 8} [0x10] GPU\n"
     for r in range(16)
@@ -36,7 +38,8 @@ def read(tmp_path):
         path = tmp_path / "run.txt"
         path.write_bytes(text.encode(encoding))
         assert is_collective_file(path)
-        return read_collective_runs(path, system=system, **flags)
+        runs, read.notes = read_collective_runs(path, system=system, **flags)
+        return runs
 
     return read
 
@@ -62,6 +65,17 @@ def prefixed(prefix):
         .replace("N/A", "2e-07"),
         NCCL.replace("  sum", ""),
         RANKS + HEADER + ROWS,
+        prefixed("[prterun-box0-7@1,0]<stdout>: ").replace(
+            "ox1 device 3", "[a@1,0]<stdout>: ox1 d"
+        ),
+        prefixed("[1,mpirank:0,algo-1]<stdout>:").replace("50.5", "5[1,0]<stdout>:0.5"),
+        prefixed("1800000000 0 "),
+        "Linking gather.o > build/gather_perf\n" + RANKS + HEADER + ROWS,
+        "all_gather_perf  gather_perf  scatter_perf\n" + RANKS + HEADER + ROWS,
+        "$ ./all_reduce_perf -b 8\nSaving to /runs/all_gather_perf/1\n" + RANKS + HEADER + ROWS,
+        NCCL.replace(HEADER, f"next: ./alltoall_perf\n{HEADER}"),
+        NCCL.replace("  1000000000", "queued: gather_perf\n  1000000000"),
+        "# nThread 1\n#  Rank 31 Group 0 Pid 1 on other device 0\nSegmentation fault\n" + NCCL,
         f"{RANKS}{HEADER.replace('# ', '')}{ROWS}  Collective test concluded: all_reduce_perf\n",
     ],
 )
@@ -123,8 +137,7 @@ def test_tables(read, text):
         (NCCL, {"system": None}, "Add --system"),
         (NCCL.replace("all_reduce", "gather"), {}, 'run.txt:1: "gather" is not simulated'),
         (NCCL.replace("Rank  9 Group  0", "Rank  9 Group  1"), {}, "split in groups"),
-        (NCCL.replace("50.5", "fast"), {}, 'run.txt:20: the mean or median time is "fast"'),
-        (NCCL[:-60], {}, "run.txt:21: the row has"),
+        (HEADER + "8 2 float sum -1 fast 1 1 0 1 1 1 0", {}, "run.txt:2: the mean or median time"),
         (HEADER, {}, "has no timings"),
         ('{"results": [{"size(B)": 1', {}, "run.txt:1: this is not JSON"),
         ("size,time_s\n1024,0.1\n", {}, "run.txt:2: the row has no `op`. Fill it in, or add --op"),
@@ -136,3 +149,69 @@ def test_what_is_missing_or_wrong_is_named(read, text, flags, message):
     with pytest.raises(ScenarioError) as refusal:
         read(text, **flags)
     assert message in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "system", "chips", "nodes", "time_us"),
+    [
+        ("nccl-cputime.log", "p5", 8, 1, 4100),
+        ("nccl-path.log", "p5", 8, 1, 4100),
+        ("nccl.json", "p5", 8, 1, 4100),
+        ("nccl-mpirun-tag.log", "p5", 16, 2, 10000),
+        ("nccom-lnc1.log", "trn2", 16, None, 900),
+    ],
+)
+def test_the_tools_own_rules(name, system, chips, nodes, time_us):
+    assert is_collective_file(DATA / name)
+    (*_, run), notes = read_collective_runs(DATA / name, system=system)
+    assert (run.op, run.chips, run.nodes, notes) == ("all_reduce", chips, nodes, [])
+    assert run.time_s == pytest.approx(time_us * 1e-6, rel=1e-4)
+
+
+def test_cpu_time_is_never_taken_for_a_collectives_time(read):
+    runs = read(NCCL.replace(" time", " cputime").replace("10000 ", "9.5 "))
+    assert [(run.size_bytes, run.time_s) for run in runs] == TIMINGS[1:]
+    assert "run.txt:20: the time is CPU time" in read.notes[0]
+    report = (DATA / "nccl.json").read_text().replace('"time": 4100.0', '"cpu_time": 9.5')
+    assert read(report)[0].time_s == pytest.approx(4100e-6, rel=1e-4)
+
+
+def test_lnc_comes_from_the_command_or_else_from_the_environment(read):
+    command = f"nccom-test \\\n  -r16 allr\n{NCCOM}"
+    text = f"# export NEURON_LOGICAL_NC_CONFIG=1\n{command}NEURON_LOGICAL_NC_CONFIG=1 {command}"
+    text += f'{command}export NEURON_LOGICAL_NC_CONFIG="1"\n{command}{command}'
+    assert [run.chips for run in read(text, "trn2")[::2]] == [4, 2, 4, 2, 2]
+    assert read(f"NEURON_LOGICAL_NC_CONFIG=2 {command}", "trn1")[0].chips == 8
+
+
+@pytest.mark.parametrize(
+    ("text", "sizes", "note"),
+    [
+        (NCCL.replace("50.5", "fast"), [1e9], 'run.txt:20: the mean or median time is "fast"'),
+        (NCCL[:-60], [1024], "run.txt:21: the row has"),
+        (NCCL + "12 34 packets dropped\n", [1024, 1e9], "run.txt:23: the row has"),
+        (NCCL.replace("all_reduce", "gather") + NCCL, [1024, 1e9], '"gather" is not simulated'),
+        ("op,chips,size,time_s\nallr,8,64,OOM\nallr,8,32,1\n", [32], 'run.txt:2: time_s is "OOM"'),
+    ],
+)
+def test_an_odd_row_or_run_is_named_and_the_rest_is_read(read, text, sizes, note):
+    assert [run.size_bytes for run in read(text)] == sizes
+    assert note in read.notes[0]
+
+
+def test_a_garbled_rank_line_does_not_change_the_ranks(read):
+    assert read(NCCL.replace("Rank  3 Group", "Rank  3 Grwarning"))[0].ranks == 16
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"schemaVersion": 1, "traceEvents": []}', "Kineto.*chakra_trace_link"),
+        ("# OSU MPI Allreduce Latency Test v7\n# Size  Avg Latency(us)\n4  1.5\n", "OSU.*CSV"),
+        ("# nThread 1 nGpus 1\nSegmentation fault\n", "no table of times"),
+    ],
+)
+def test_a_form_that_is_not_read_is_named(tmp_path, text, message):
+    (tmp_path / "run").write_text(text)
+    with pytest.raises(ScenarioError, match=message):
+        read_collective_runs(tmp_path / "run")
