@@ -31,4 +31,4 @@ class CampaignClock(Environment):
     def schedule(self, event: Event, priority: EventPriority = NORMAL, delay: SimTime = 0) -> None:
         if isinstance(event, _PriorityTimeout):
             priority = event.priority
-        super().schedule(event, priority, delay)
+        Environment.schedule(self, event, priority, delay)  # for every event; `super()` is slow

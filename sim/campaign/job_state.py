@@ -29,7 +29,7 @@ class CampaignJob:
     process: Process
     """Runs `JobAgent.run`, from the job's submission on."""
     granted: Event
-    """Succeeds when the scheduler gives the job the chips that it now waits for."""
+    """Succeeds when it has the chips that it waits for; at its first start, its pace as well."""
 
     def __init__(self, env: Environment, submission: Submission, plan: CheckpointPlan) -> None:
         self._env, self.submission, self.plan = env, submission, plan
@@ -115,6 +115,14 @@ class CampaignJob:
         self.activity = activity
 
     def set_pace(self, pace: float) -> None:
+        """Tell a job at work its pace. Jobs wake in the order in which they are told."""
+        if self.granted.triggered:  # an interrupt now would overtake the grants made before it
+            self._env.timeout(0).callbacks.append(lambda _: self._change_pace(pace))
+        else:
+            self.pace = pace
+            self.granted.succeed()
+
+    def _change_pace(self, pace: float) -> None:
         if self.activity == "running" and pace != self.pace:
             self.update_ledger()
             self.interrupt(Replan())

@@ -166,21 +166,16 @@ class CampaignSimulation:
         while self._changes.needs_scheduling:
             self._dispatcher.dispatch()
             self._record_occupancy()
-        self._update_paces(self._changes.take_stale_paces())
+        if changed := self._changes.take_stale_paces():
+            self._update_paces(changed)
 
     def _update_paces(self, changed: Iterable[CampaignJob]) -> None:
         at_work = {job.submission.index: job.at_work for job in changed}
-        paces = [(self.jobs[index], pace) for index, pace in self._cost_model.paces(at_work)]
-        for job, pace in paces:
+        for index, pace in list(self._cost_model.paces(at_work)):
+            job = self.jobs[index]
+            job.set_pace(pace)
             self._watchdog.check_pace(job, pace)
             self._stragglers.watch(job)
-
-        def tell_jobs(_: Event) -> None:
-            for job, pace in paces:
-                job.set_pace(pace)
-
-        if paces:  # after a timeout of 0, by when the jobs that were just granted chips have woken
-            self.clock.timeout(0).callbacks.append(tell_jobs)
 
     def _record_occupancy(self, *, last: bool = False) -> None:
         self._occupancy.record(len(self.queue.running), len(self.queue.waiting), last=last)

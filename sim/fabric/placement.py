@@ -38,10 +38,15 @@ class FreeChips:
 
     def _mark(self, chips: Ints, change: int) -> None:
         self.mask[chips] = change > 0
-        if len(self._counts) > 1:
-            np.add.at(self._counts, chips // self._cell, np.int32(change))
-        else:
+        if len(self._counts) == 1:
             self._counts += change * len(chips)
+        elif len(chips) < 4096:
+            np.add.at(self._counts, chips // self._cell, np.int32(change))
+        else:  # the same, but quicker for a large job: one addition for each run in one cell
+            cells = chips // self._cell
+            ends = np.concatenate([[-1], (cells[1:] != cells[:-1]).nonzero()[0], [len(cells) - 1]])
+            changes = (change * (ends[1:] - ends[:-1])).astype(np.int32)
+            np.add.at(self._counts, cells[ends[1:]], changes)
         self.count += change * len(chips)
 
     def usable(self, bundle: int) -> int:

@@ -102,3 +102,12 @@ def test_spread_reaches_every_group():
 
 def test_fragmentation_is_the_share_outside_whole_domains():
     assert FreeChips(fabric(10), only(10, 0, 1, 2, 3, 4, 7, 8, 9)).fragmentation == 0.25
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_thousands_of_chips_are_counted_by_domain(shuffled):
+    free = FreeChips(fabric(8000), np.ones(8000, bool))
+    chips = np.arange(1, 6001)
+    free.remove(np.random.default_rng(0).permutation(chips) if shuffled else chips)
+    # In domains of 4, that leaves chip 0, chips 6001 to 6003, and 499 whole domains.
+    assert (free.count, free.usable(4), free.usable(3)) == (2000, 499 * 4, 500 * 3)

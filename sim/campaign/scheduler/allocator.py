@@ -72,14 +72,15 @@ class Allocator:
         job.status = "running"
         job.allocation = Allocation(pool, submission, chips, spares, job.ledger.add_move)
         healthy = self._cost_model.place(submission, job.allocation)
-        if not job.preemptions:
+        if job.preemptions:
+            job.granted.succeed()
+        else:
             job.start_s, job.healthy = self._env.now, healthy
             job.domains = pool.count_domains(chips)
-            self._changes.update_pace(job)
+            self._changes.update_pace(job)  # which wakes it
         self._log.add("start", job, chips=len(chips))
         self._queue.add_running(job)
         self._on_start(job)
-        job.granted.succeed()
         return True
 
     def request_replacements(self, job: CampaignJob) -> Event:
@@ -127,6 +128,7 @@ class Allocator:
         job.end_s = self._env.now
         self._log.add("finish", job)
         self._end(job, "finished")
+        del job.process, job.granted  # among 100,000 jobs, they would slow the garbage collector
 
     def fail(self, job: CampaignJob, reason: str) -> None:
         """End a job that could never finish. Only what it has saved counts as done."""
@@ -160,7 +162,8 @@ class Allocator:
         job.chips.release()
         job.allocation = None
         self._cost_model.remove(job.submission)
-        self._changes.update_pace(job)
+        if job.submission.template:  # its neighbours may speed up
+            self._changes.update_pace(job)
 
     def _choose_spares(self, chips: Ints, count: int, bundle: int) -> Ints:
         """Free chips close to the job's `chips`, in whole bundles if possible."""
