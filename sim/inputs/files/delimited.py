@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from sim.inputs.files.other_forms import refuse_other_form
 from sim.inputs.files.table import TEXT, Table
@@ -27,7 +28,7 @@ _SEPARATORS = ",;\t| "
 _TITLE_ROWS = 50
 _MOST_SURPLUS_CELLS = 16
 _CHUNK_CELLS = 500_000
-_RULE = "-=:+"
+_RULE = "-=:+`"
 _WITH_UNIT = re.compile(r"(.+?)(?: ?[(\[]([^()\[\]]+)[)\]]|[ _]([^\W_]+))")
 _ODD_QUOTES = r'[^"\n]*+(?:"[^"\n]*+"[^"\n]*+)*+"[^"\n]*+$'
 
@@ -85,9 +86,13 @@ def readings(header: str) -> list[tuple[str, str]]:
     """What a header may mean, as (name, unit): itself, and `runtime_h` also ("runtime", "h")."""
     found = _WITH_UNIT.fullmatch(header) if len(header) < 100 else None
     unit = (found[2] or found[3]).strip() if found else ""
-    if found and any(unit in units or unit.lower() in units for units in UNITS.values()):
+    if found and _is_unit(unit):
         return [(header[:100], ""), (found[1], unit)]
     return [(header[:100], "")]
+
+
+def _is_unit(text: str) -> bool:
+    return any(text in units or text.lower() in units for units in UNITS.values())
 
 
 def match_header(path: str | Path, header: Header, aliases: Aliases) -> dict[str, tuple[int, str]]:
@@ -125,12 +130,10 @@ def read_rows(
     unclosed: list[int] = []
     if has_quotes := quoted and '"' in text:
         text, unclosed = _without_unclosed_quotes(text, header)
-    data, separator, width = text.encode(), header.separator.encode(), len(header.cells)
-    widths = np.array([0, *(line.count(separator) + 1 for line in io.BytesIO(data))])  # by line
-    widest = min(widths[header.line :].max(initial=width), width + _MOST_SURPLUS_CELLS)
-    kept, surplus = [], list[int]()
+    data, widths = _below(header, text)
+    kept, surplus, width = [], list[int](), len(header.cells)
     try:
-        for chunk in _chunks(data, header, max(widest, 1), has_quotes):
+        for chunk in _chunks(data, header, has_quotes):
             chunk = chunk[~_is_filler(chunk, header)]
             surplus += chunk.index[(chunk.iloc[:, width:] != "").any(axis=1)].tolist()
             kept.append(pd.DataFrame({name: chunk[at] for name, (at, _) in found.items()}))
@@ -138,6 +141,7 @@ def read_rows(
         raise ScenarioError(
             f"{path} cannot be read as a table. Look for a quote that is never closed."
         ) from None
+    del data
     cells = pd.concat(kept)
     too_many = "the row has more cells than the header"
     if quoted:
@@ -146,16 +150,31 @@ def read_rows(
         too_many += f", since a value has {quote(header.separator)} in it. Leave that column out"
         if not (wide := widths[cells.index] > width).all():  # one that ends every row is harmless
             surplus = cells.index[wide].tolist()
+    units = {name: unit for name, (_, unit) in found.items() if unit}
+    if below := _units_row(cells):
+        units, cells = below | units, cells.iloc[1:]
     taken = {at for at, _ in found.values()}
     return Table(
         str(path),
         header.separator,
         {name: header.cells[at] for name, (at, _) in found.items()},
-        {name: unit for name, (_, unit) in found.items() if unit},
+        units,
         [cell for at, cell in enumerate(header.cells) if cell and at not in taken],
         cells,
         dict.fromkeys(surplus, too_many) | dict.fromkeys(unclosed, "a quote is never closed"),
     )
+
+
+def _units_row(cells: pd.DataFrame) -> dict[str, str]:
+    """The units in the first row, if it is a second line of the header and has no numbers."""
+    first = (
+        {str(name): cell.strip("()[]") for name, cell in cells.iloc[0].items()}
+        if len(cells)
+        else {}
+    )
+    if re.search(r"\d", "".join(first.values())):
+        return {}
+    return {name: cell for name, cell in first.items() if _is_unit(cell)}
 
 
 def _without_unclosed_quotes(text: str, header: Header) -> tuple[str, list[int]]:
@@ -178,15 +197,24 @@ def _without_unclosed_quotes(text: str, header: Header) -> tuple[str, list[int]]
     return re.sub(run_on, mended, text), lines
 
 
-def _chunks(data: bytes, header: Header, width: int, quoted: bool) -> Iterator[pd.DataFrame]:
-    """The stripped cells below the header, indexed by line, in chunks so as to bound memory."""
+def _below(header: Header, text: str) -> tuple[bytes, NDArray[np.int64]]:
+    """What pandas is to read, and by line number, how many cells the separators would make.
+
+    pandas pads short rows to the width of the first, so a rule of full width replaces the header.
+    """
+    data, separator, width = text.encode(), header.separator.encode(), len(header.cells)
+    widths = np.array([0, *(line.count(separator) + 1 for line in io.BytesIO(data))])
+    widest = min(widths[header.line :].max(initial=width), width + _MOST_SURPLUS_CELLS)
     start = sum(map(len, islice(io.BytesIO(data), header.line)))
-    # pandas pads short rows to the width of the first, so a rule of full width replaces the header.
-    rule = header.separator.join("-" * width) + "\n"
-    rows = rule.encode() + memoryview(data)[start:]
+    return separator.join([b"-"] * max(widest, 1)) + b"\n" + memoryview(data)[start:], widths
+
+
+def _chunks(data: bytes, header: Header, quoted: bool) -> Iterator[pd.DataFrame]:
+    """The stripped cells of `_below`, indexed by line, in chunks so as to bound memory."""
+    width = data[: data.index(b"\n")].count(b"-")
     line = header.line
     for chunk in pd.read_csv(
-        io.BytesIO(rows),
+        io.BytesIO(data),
         sep=header.separator,
         header=None,
         names=range(width),

@@ -19,6 +19,7 @@ MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
 """Cells that have no value, in lower case."""
 
 _QUANTITY = re.compile(rf"({NUMERAL}) ?(\D*)")
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．", "0123456789.")
 _ONES = str.maketrans("23456789", "1" * 8)
 
 
@@ -137,7 +138,7 @@ class Table:
 
     def _split(self, row: TableRow, column: str, cell: str, wanted: str) -> tuple[str, str]:
         """A cell's number, with a decimal point and no grouping, and the unit after it."""
-        found = _QUANTITY.fullmatch(cell)
+        found = _QUANTITY.fullmatch(cell.translate(_FULL_WIDTH))
         mark = self.mark_for(found[1]) if found and is_ambiguous(found[1]) else "."
         if mark is None:
             raise ScenarioError(

@@ -51,8 +51,10 @@ def read_text(path: str | Path, limit: int = MAX_FILE_BYTES) -> str:
     matches = from_bytes(read_bytes(path, limit), cp_isolation=_ENCODINGS, threshold=math.inf)
     text = min(map(str, matches), key=_strangeness, default=None)
     if text is None or "\0" in text:
+        line = 1 + (text or "").partition("\0")[0].count("\n")
+        where = f" (line {line} has a NUL character)" if text else ""
         raise ScenarioError(
-            f"{path} is not a text file, or is cut off. If it is compressed, unpack it; "
+            f"{path} is not a text file, or is cut off{where}. If it is compressed, unpack it; "
             "if it is a spreadsheet, save it as CSV in UTF-8."
         )
     for odd, usual in _TIDY.items():

@@ -46,6 +46,7 @@ class LogColumns:
         self.table, self.skipped = table, skipped
         self.lines: NDArray[np.int64] = table.cells.index.to_numpy(dtype=np.int64)
         self.kept: RowMask = np.ones(len(self.lines), dtype=bool)
+        self._columns = set(table.cells.columns)
         self._matches: dict[tuple[str, str], RowMask] = {}
         for at in np.flatnonzero(np.isin(self.lines, list(table.malformed))):
             line = int(self.lines[at])
@@ -56,9 +57,13 @@ class LogColumns:
             self.kept[-1] = False
             skipped.add([int(self.lines[-1])], "a row of totals")
 
+    def ignore(self, *columns: str) -> None:
+        """Treat these columns as absent. They still show whether dates put the day first."""
+        self._columns -= set(columns)
+
     def cells(self, column: str) -> "pd.Series[str]":
         """A column as it is written; empty if the log has no such column."""
-        if column in self.table.cells:
+        if column in self._columns:
             return self.table.cells[column]
         return pd.Series("", index=self.table.cells.index, dtype=TEXT)
 
@@ -69,7 +74,7 @@ class LogColumns:
 
     def matches(self, column: str, pattern: str) -> RowMask:
         """Which of the kept rows have a cell that matches the whole pattern."""
-        if column not in self.table.cells:
+        if column not in self._columns:
             return np.zeros_like(self.kept)
         if (column, pattern) not in self._matches:
             found = self.cells(column).str.fullmatch(f"(?:{pattern})")
@@ -86,7 +91,7 @@ class LogColumns:
         """Apply an accessor to the rows `where`, but for those whose value is `known` already."""
         values = np.full(len(self.lines), math.nan) if known is None else known
         rows = np.flatnonzero(self.kept & where & np.isnan(values))
-        if column not in self.table.cells or not len(rows):
+        if column not in self._columns or not len(rows):
             return values
         codes, distinct = self.cells(column).iloc[rows].factorize()
         firsts = self.lines[rows[np.unique(codes, return_index=True)[1]]]
@@ -121,10 +126,11 @@ class LogColumns:
         """Seconds. A bare number is in the header's unit, or else in `unit`."""
         known = self._bare_seconds(column, unit, where)
         if (clocks := self.matches(column, _CLOCK) & where).any():
-            text = ("00" + self.cells(column)[clocks]).str
+            codes, distinct = self.cells(column)[clocks].factorize()
+            text = ("00" + pd.Series(distinct, dtype=TEXT)).str
             parts = text[:-9], text[-8:-6], text[-5:-3], text[-2:]
             days, hours, minutes, seconds = map(_floats, parts)
-            known[clocks] = ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+            known[clocks] = (((days * 24 + hours) * 60 + minutes) * 60 + seconds)[codes]
         return self.read(
             column, lambda row, _: self.table.quantity(row, column, "time", unit), where, known
         )

@@ -69,6 +69,8 @@ def read_job_table(
     log = LogColumns(table, skipped)
     steps = sacct.steps(log) if from_sacct else np.zeros_like(log.kept)
     log.kept &= ~steps
+    if all((log.texts(column) != "")[log.kept].all() for column in ("submit", "runtime")):
+        log.ignore("start", "end")
     log.check_times(("submit", "start", "end"), () if from_sacct else ("runtime", "limit"))
     jobs = pd.DataFrame(
         _times(log)

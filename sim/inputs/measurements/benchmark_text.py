@@ -14,6 +14,7 @@ _MPI_TAG = r"\[[^\[\]\s]*,[^\[\]\s]*\]<std(?:out|err)>:"
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _DEBUG = re.compile(r"(?:[A-Za-z][\w.-]*:\d+:\d+ \[\d+\] \S*? ?)?NCCL (?:INFO|WARN).*")
 _HEADER = re.compile(r"\bsize(?:\(B\))?\s+count\b.*\b(?:cpu)?time\b.*", re.IGNORECASE)
+_AFTER_COLUMNS = re.compile(r"(.*(?:#wrong|error)).*")
 _REST_OF_ROW = re.compile(r"\s*(?:\S+:)?((?:\s+(?:[-+.\deE]+|N/A))+)\s*")
 _RANK = re.compile(r"\bRank\s+(\d{1,9})\s+(?:Group\s+(\d+)\s+)?Pid\s+\d+\s+on\s+(\S+)")
 _BANNER = re.compile(r"nThread \d|test starting")
@@ -48,7 +49,8 @@ def read_tables(text: str, path: str) -> list[BenchmarkLog]:
             if preamble.starts_a_run or not logs:
                 logs.append(preamble.finished())
                 preamble = _Preamble(exported_lnc=preamble.exported_lnc)
-            table = _TimesTable(logs[-1], header[0].lower().split())
+            columns = _AFTER_COLUMNS.sub(r"\1", header[0].lower())
+            table = _TimesTable(logs[-1], columns.split())
         elif not (table and table.take(line, where)):
             if logs and "test concluded" in line and (test := NCCL_TEST.search(line)):
                 logs[-1].name_op(test[1], where)

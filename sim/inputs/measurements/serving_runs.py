@@ -98,7 +98,7 @@ def _run(
     if not entry("model"):
         raise table.bad(row, "model", "a catalog name or a config.json")
     if not (system := system or entry("system")):
-        raise ScenarioError(f"{where}: the run has no system. Give --system, or a system column.")
+        raise BadCell(f"{where}: the run has no system. Give --system, or a system column.")
     cluster = {
         "system": system,
         "chips": count("chips"),
@@ -124,5 +124,5 @@ def _run(
     try:
         scenario = load({"cluster": cluster, "jobs": [job], "timeline_ranks": []})
     except ScenarioError as error:
-        raise ScenarioError(f"{where}: {error}") from None
+        raise BadCell(f"{where}: {error}") from None
     return InferenceRun(table.text(row, "source") or path.stem, where, scenario, ttft_s, tpot_s)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sim.inputs.files.delimited import read_table
-from sim.inputs.files.table import Table, TableRow
+from sim.inputs.files.table import BadCell, Table, TableRow
 from sim.inputs.measurements.rows import read_each_row
 from sim.inputs.scenarios.loading import load
 from sim.spec.errors import ScenarioError
@@ -112,13 +112,13 @@ def _run(
         raise table.bad(row, "step_time", "a time above 0")
     system, software = system or named("system"), software or named("software")
     if system is None:
-        raise ScenarioError(f"{where}: the run has no system. Give --system, or a system column.")
+        raise BadCell(f"{where}: the run has no system. Give --system, or a system column.")
     keys = {section: _section(table, row, columns) for section, columns in _KEYS.items()}
     if "chips" not in keys["cluster"]:
         raise table.bad(row, "chips", "a whole number")
     base = named("model")
     if not (base or keys["model"]):
-        raise ScenarioError(
+        raise BadCell(
             f"{where}: the run has no model. Give a catalog name or a config.json in a model "
             "column, or the columns layers, hidden, heads, ffn and vocab."
         )
@@ -137,7 +137,7 @@ def _run(
     try:
         scenario = load(written)
     except ScenarioError as error:
-        raise ScenarioError(f"{where}: {error}") from None
+        raise BadCell(f"{where}: {error}") from None
     source = table.text(row, "source") or path.stem
     memory = table.quantity(row, "peak_memory", "size", "GB")
     return StepRun(name, source, where, scenario, software, step_s, memory or None)

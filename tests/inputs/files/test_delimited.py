@@ -51,6 +51,9 @@ def read(tmp_path, content):
         CLEAN.replace("2027-03-14", "14/03/27").replace("2027-04-01", "01/04/27"),
         CLEAN.replace("2027-03-14", "14-Mar-2027").replace("2027-04-01", '"April 1, 2027"'),
         CLEAN + CLEAN.splitlines()[0],
+        f"```csv\n{CLEAN}```\n",
+        CLEAN.replace("1024", "１０２４"),
+        CLEAN.replace("alpha,1.5", ",(ms),,\nalpha,1500").replace("7200", "7.2e6"),
     ],
 )
 def test_a_table_as_people_save_it(tmp_path, content):

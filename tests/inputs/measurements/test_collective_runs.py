@@ -70,6 +70,7 @@ def prefixed(prefix):
         ),
         prefixed("[1,mpirank:0,algo-1]<stdout>:").replace("50.5", "5[1,0]<stdout>:0.5"),
         prefixed("1800000000 0 "),
+        NCCL.replace("#wrong\n", "#wrongWarning: no such device\n"),
         "Linking gather.o > build/gather_perf\n" + RANKS + HEADER + ROWS,
         "all_gather_perf  gather_perf  scatter_perf\n" + RANKS + HEADER + ROWS,
         "$ ./all_reduce_perf -b 8\nSaving to /runs/all_gather_perf/1\n" + RANKS + HEADER + ROWS,
