@@ -82,8 +82,9 @@ class Checkpointer:
     def _end_background_save(self, done: Event, progress: float) -> None:
         if done is self._transfer:  # otherwise it was aborted
             self._complete(progress)
-            self._job.update_ledger()
-            self._job.interrupt(Replan())
+            if self._job.granted.processed:  # otherwise it has yet to plan its next stop
+                self._job.update_ledger()
+                self._job.interrupt(Replan())
 
     def _complete(self, progress: float) -> None:
         self._transfer = None

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from simpy import Environment, Interrupt
+from simpy import Environment, Event, Interrupt
 from simpy.events import ProcessGenerator
 
 from sim.campaign.changes import PendingChanges
@@ -81,8 +81,6 @@ class JobAgent:
     def _next_stop(self) -> float:
         """The progress at which it next stops by itself. Infinite if there is none in sight."""
         job = self.job
-        if math.isnan(job.pace):
-            return math.inf
         if job.progress == job.submission.length:
             return job.progress
         return self.checkpointer.next_due() if job.pace < math.inf else math.inf
@@ -94,7 +92,7 @@ class JobAgent:
         yield from self.checkpointer.checkpoint()
         job.enter("running")
         if self.allocator.grow(job):
-            self._resume()
+            yield self._resume()
         else:
             self.stragglers.watch(job)
 
@@ -121,7 +119,7 @@ class JobAgent:
     def _restart(self) -> ProcessGenerator:
         yield from self.checkpointer.load()
         self.log.add("resume", self.job, chips=self.job.chips.at_work)
-        self._resume()
+        yield self._resume()
 
     def _evict(self, slowdown: Slowdown) -> ProcessGenerator:
         """Save what would be lost, send a straggler's nodes for repair, and replace them."""
@@ -132,15 +130,16 @@ class JobAgent:
         if not job.submission.elastic:
             yield from self.checkpointer.save()
         if slowdown not in job.chips.slowdowns:  # it ended during the save
-            self._resume()
+            yield self._resume()
             return
         self.log.add("evict", job, slowdown.part.label, slowdown.factor, slowdown.cause)
         self._go_down(slowdown.cause, slowdown.part.label)
         self.stragglers.send_for_repair(job, slowdown)
         yield from self._wait_for_replacements()
 
-    def _resume(self) -> None:
-        """Run again. Its pace on the chips that it now has comes at the end of this instant."""
+    def _resume(self) -> Event:
+        """Run again. The event comes at the end of this instant, with its pace on these chips."""
         self.job.enter("running")
-        self.job.pace = math.nan
+        self.job.granted = self.env.event()
         self.changes.update_pace(self.job)
+        return self.job.granted

@@ -29,7 +29,7 @@ class CampaignJob:
     process: Process
     """Runs `JobAgent.run`, from the job's submission on."""
     granted: Event
-    """Succeeds when it has the chips that it waits for; at its first start, its pace as well."""
+    """Succeeds when it gets what it waits for: chips to restart on, or the pace to run at."""
 
     def __init__(self, env: Environment, submission: Submission, plan: CheckpointPlan) -> None:
         self._env, self.submission, self.plan = env, submission, plan
@@ -45,7 +45,7 @@ class CampaignJob:
         self.unsaved_s = 0.0
         """Its running time since it last began a checkpoint or went back to one."""
         self.pace = math.nan
-        """Seconds for a unit of progress: infinite while it is stalled, NaN until worked out."""
+        """Seconds for a unit of progress. Infinite while it is stalled."""
         self.best_pace = 1.0
         """Its pace on an empty, healthy cluster."""
         self.healthy: StepCost | None = None
