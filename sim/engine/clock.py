@@ -1,22 +1,21 @@
 """Time and work as whole numbers.
 
-Sums of integers do not depend on their order. So chips that should move in lockstep do, and a
-stretch of operations ends at the same tick whether it is played at once or one by one.
+Sums of integers do not depend on their order. So chips that should move in lockstep do, and a run
+of ops ends at the same tick whether it is fused or played one op at a time.
 """
 
-from collections.abc import Generator
-from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import simpy
+from simpy.core import BoundClass
+from simpy.events import ProcessGenerator
 
 TICKS = 10**24
 """In a second."""
 NEVER = 10**400
 ONE = 1 << 64
-"""Speeds and rates are fixed-point numbers with this unit; work is a speed times ticks."""
-
-Process = Generator[simpy.Event, Any, None]
+"""Speeds and rates are fixed-point numbers with this unit. Work is a speed times ticks."""
 
 
 def ticks(duration: float) -> int:
@@ -29,7 +28,7 @@ def seconds(count: int) -> float:
 
 
 def fixed(rate: float) -> int:
-    """A speed or a rate in fixed point. Only 0 stands still."""
+    """A speed or a rate in fixed point. Nothing above 0 is rounded down to a standstill."""
     return max(1, int(rate * ONE)) if rate else 0
 
 
@@ -38,32 +37,43 @@ def ticks_for(work: int, rate: int) -> int:
     return -(-work // rate) if rate else NEVER if work else 0
 
 
-class Clock(simpy.Environment):
-    """A SimPy environment that counts ticks."""
+class TickEnvironment(simpy.Environment):
+    """A SimPy environment whose time is a whole number of ticks."""
 
     if TYPE_CHECKING:
 
         @property
         def now(self) -> int: ...
 
-    else:  # it is read more often than anything else, and this makes no Python call
-        now = property(attrgetter("_now"))
+    else:  # SimPy binds these once, instead of at each call, only if the class itself has them
+        timeout, event = BoundClass(simpy.Timeout), BoundClass(simpy.Event)
+
+    def at_end_of_instant(self, action: Callable[[], None]) -> None:
+        """Call `action` once nothing else is due now. Only one action may wait at a time."""
+
+        def check(_: simpy.Event) -> None:
+            if self.peek() > self.now:
+                action()
+            else:
+                self.timeout(0).callbacks.append(check)
+
+        self.timeout(0).callbacks.append(check)
 
 
 class Alarm:
-    """Lets a process sleep until a time or an event, or until someone rings."""
+    """Lets one process sleep until a time or an event, and lets anyone wake it early."""
 
     __slots__ = ("_env", "_sleeper")
 
-    def __init__(self, env: Clock) -> None:
+    def __init__(self, env: TickEnvironment) -> None:
         self._env = env
         self._sleeper: simpy.Process | None = None
 
-    def until(self, time: int) -> Process:
+    def until(self, time: int) -> ProcessGenerator:
         env = self._env
         return self.on(env.event() if time >= NEVER else env.timeout(time - env.now))
 
-    def on(self, event: simpy.Event) -> Process:
+    def on(self, event: simpy.Event) -> ProcessGenerator:
         self._sleeper = self._env.active_process
         try:
             yield event
@@ -72,7 +82,7 @@ class Alarm:
         self._sleeper = None
 
     def ring(self) -> None:
-        """Wake the sleeper, if there is one, before anything else happens."""
+        """Interrupt the sleeper, if there is one."""
         if sleeper := self._sleeper:
             self._sleeper = None
             sleeper.interrupt()

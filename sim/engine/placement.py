@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from sim.engine import effort
-from sim.engine.routing import Router, sample_shapes
-from sim.engine.traffic import Tenant
+from sim.engine.folding import budget
+from sim.engine.routing.placed_job import PlacedJob
+from sim.engine.routing.router import GroupRouter, sample_shapes
 from sim.fabric.arrays import NO_INTS, Ints
 from sim.fabric.health import Health
 from sim.fabric.placement import FreeChips
@@ -23,8 +23,8 @@ from sim.workloads.program import Collective, ProcessGroups, Workload
 
 
 @contextmanager
-def _blaming(index: int) -> Iterator[None]:
-    """Locate errors under a job, unless they lie with the cluster."""
+def _errors_under_job(index: int) -> Iterator[None]:
+    """Point errors at this job in the scenario, unless they lie with the cluster."""
     try:
         yield
     except ScenarioError as error:
@@ -37,7 +37,7 @@ def place(fabric: Fabric, jobs: Sequence[Job], seed: int) -> list[Ints]:
     held = [NO_INTS] * len(jobs)
     for index, job in enumerate(jobs):
         if isinstance(job.placement, tuple) and job.chips_held(fabric.chips):
-            with _blaming(index):
+            with _errors_under_job(index):
                 held[index] = _listed(job.placement, job, jobs, holder)
             holder[held[index]] = index
     free = FreeChips(fabric, holder < 0)
@@ -77,22 +77,22 @@ def _check_chip(chip: int, chips: int, key: str) -> None:
         raise ScenarioError(f"there is no chip {chip}: they are numbered 0 to {chips - 1}.", (key,))
 
 
-def settle(
-    router: Router,
+def route_jobs(
+    router: GroupRouter,
     health: Health,
     placed: Sequence[tuple[Job, Ints]],
     method: Method,
     seed: int = 0,
-) -> list[Tenant]:
+) -> list[PlacedJob]:
     """Build and route each job. A run that would take far too long is refused before routing."""
     fabric, workloads, endpoints = router.fabric, [], []
     for index, (job, chips) in enumerate(placed):
-        with _blaming(index):
+        with _errors_under_job(index):
             workloads.append(workload(job, fabric.cluster, len(chips), seed))
-            effort.check_steps(workloads[-1], job)
+            budget.check_steps(workloads[-1], job)
             endpoints.append(_endpoints(fabric, job, chips))
     if method == "unfolded":
-        effort.check_unfolded(workloads)
+        budget.check_unfolded(workloads)
     calls = [_calls(x) for x in workloads]
     rows = {
         groups: ends[groups.ranks]
@@ -103,13 +103,13 @@ def settle(
     hashes = (
         exact if method in ("folded", "unfolded") else sample_shapes(fabric, health, rows, exact)
     )
-    drafts = []
+    planned = []
     for index, made in enumerate(calls):
-        with _blaming(index):
-            drafts += [router.plan(x, rows[x], made[x], hashes[x]) for x in made]
-    routed = router.route(drafts, health)
+        with _errors_under_job(index):
+            planned += [router.plan(x, rows[x], made[x], hashes[x]) for x in made]
+    routed = router.route_all(planned, health)
     return [
-        Tenant(
+        PlacedJob(
             job,
             chips,
             ends,

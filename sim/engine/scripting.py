@@ -7,9 +7,10 @@ from typing import Any
 
 import simpy
 from pydantic import ValidationError
+from simpy.events import ProcessGenerator
 
-from sim.engine.clock import Clock, Process, seconds, ticks
-from sim.engine.conditions import Dials
+from sim.engine.clock import TickEnvironment, seconds, ticks
+from sim.engine.health import HealthOverrides
 from sim.fabric.health import Health
 from sim.spec.base import UnknownKey
 from sim.spec.errors import ScenarioError
@@ -37,8 +38,8 @@ class Script:
 class ScriptHandle:
     """All that a script can see and do."""
 
-    def __init__(self, env: Clock, health: Health, dials: Dials) -> None:
-        self._env, self._health, self._dials = env, health, dials
+    def __init__(self, env: TickEnvironment, health: Health, overrides: HealthOverrides) -> None:
+        self._env, self._health, self._overrides = env, health, overrides
 
     @property
     def now(self) -> float:
@@ -55,9 +56,9 @@ class ScriptHandle:
 
     def health(self, **component: Any) -> float:
         """The share of its speed that a component has left, with any `faults` on it."""
-        dial, now = self._dial(component), self._env.now
-        label = self._health.declared[dial].label
-        return self._dials.factors[dial] * math.prod(
+        index, now = self._index(component), self._env.now
+        label = self._health.declared[index].label
+        return self._overrides.factors[index] * math.prod(
             fault.factor
             for fault in self._health.faults
             if fault.label == label
@@ -71,9 +72,9 @@ class ScriptHandle:
             raise ScenarioError(
                 f"a script set a health of {factor!r}: it must be from 0 (down) to 1."
             )
-        self._dials.turn(self._dial(component), float(factor), self._env.now)
+        self._overrides.set(self._index(component), float(factor), self._env.now)
 
-    def _dial(self, keys: Mapping[str, Any]) -> int:
+    def _index(self, keys: Mapping[str, Any]) -> int:
         component = _component(keys)
         if component not in self._health.declared:
             raise ScenarioError(
@@ -96,7 +97,7 @@ def _component(keys: Mapping[str, Any]) -> Component:
     )
 
 
-def follow(script: Script, handle: ScriptHandle) -> Process:
+def follow(script: Script, handle: ScriptHandle) -> ProcessGenerator:
     """The script as a process that cannot keep a run alive for ever."""
     process, value = script.process(handle), None
     if not isinstance(process, Generator):

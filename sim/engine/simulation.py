@@ -1,23 +1,24 @@
-"""Builds the agents of a run from a partition, and runs them to the end."""
+"""Builds the agents of a replay, and runs them to the end."""
 
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-import numpy as np
 from simpy.core import EmptySchedule, StopSimulation
 
-from sim.engine import agents, stalls
-from sim.engine.agents import Chip, JobState, Meeting
-from sim.engine.clock import Clock
-from sim.engine.cohorts import Cohort
-from sim.engine.conditions import Condition, Dials
-from sim.engine.partition import partition
-from sim.engine.routing import Router
+from sim.engine import stalls
+from sim.engine.byte_counter import ByteCounter
+from sim.engine.clock import TickEnvironment
+from sim.engine.folding.partition import partition
+from sim.engine.hardware.link import LinkAgent
+from sim.engine.health import HealthOverrides, PartHealth
+from sim.engine.job import ReplayedJob
+from sim.engine.routing.link_table import LinkTable
+from sim.engine.routing.placed_job import PlacedJob
+from sim.engine.routing.router import GroupRouter
 from sim.engine.scripting import Script, ScriptHandle, follow
-from sim.engine.teams import Network, Team
-from sim.engine.traffic import Tenant
-from sim.engine.wires import Wires
-from sim.fabric.arrays import Bools, Ints, distinct, firsts
+from sim.engine.sharing.arbiter import Arbiter
+from sim.engine.sharing.network import Network
+from sim.fabric.arrays import Ints, members
 from sim.fabric.health import Health
 from sim.spec.base import Progress
 from sim.spec.scenario import Method
@@ -25,57 +26,51 @@ from sim.spec.scenario import Method
 _EVENTS_BETWEEN_REPORTS = 20_000
 
 
-def sweep_up(chips: int) -> None:
-    """Before a large run, free the last one's arrays: its agents' cycles keep them alive."""
+def collect_garbage(chips: int) -> None:
+    """Before a large run, free the last one's arrays, which its agents' cycles keep alive."""
     if chips >= 1 << 16:
         gc.collect()
 
 
 class Simulation:
-    """Some jobs side by side on one fabric. With `fuse` off there is no fast lane."""
+    """Some jobs side by side on one fabric. With `fuse` off, every op is played by itself."""
 
     def __init__(
         self,
-        router: Router,
+        router: GroupRouter,
         health: Health,
-        tenants: Sequence[Tenant],
+        placed: Sequence[PlacedJob],
         method: Method,
         bands: int,
         fuse: bool = True,
     ) -> None:
-        self.router, self.health, self.env = router, health, Clock()
-        self.wires = Wires(router.fabric, health, tenants)
-        self.partition = partition(tenants, self.wires, router, method, bands)
-        quotient = self.partition.quotient
-        self.network = Network(self.env, quotient, router, Dials())
-        self.jobs = [JobState(tenant, self.network.arbiter, fuse) for tenant in tenants]
-        for job, (cohort, pacing, _), teams in zip(
-            self.jobs, self.partition.cohorts, quotient.teams, strict=True
-        ):
-            job.chips = [Chip(job, x) for x in self._cohorts(job.tenant, cohort, pacing)]
-            for rows in teams:
-                callers, targets = (
-                    [job.chips[x] for x in side] for side in (rows.callers, rows.targets)
-                )
-                job.meetings.append(Meeting(Team(rows, self.network), callers, targets))
-                for chip in callers:
-                    chip.meetings[rows.traffic.groups] = job.meetings[-1]
-
-    def _cohorts(self, tenant: Tenant, cohort: Ints, pacing: Bools) -> Iterator[Cohort]:
-        chips = self.router.fabric.chip_of(tenant.endpoints[pacing])
-        conditions = self.network.chips
-        kinds, kind = distinct(cohort[pacing] * len(conditions) + self.health.chips.of(chips))
-        slowest = np.full(len(kinds), np.inf)
-        np.minimum.at(slowest, kind, self.health.speeds(chips))
-        ranks, sizes = firsts(cohort).tolist(), np.bincount(cohort).tolist()
-        pacers: list[list[tuple[float, Condition]]] = [[] for _ in ranks]
-        for key, speed in zip(kinds.tolist(), slowest.tolist(), strict=True):
-            pacers[key // len(conditions)].append((speed, conditions[key % len(conditions)]))
-        workload = tenant.workload
-        for rank, size, paces in zip(ranks, sizes, pacers, strict=True):
-            yield Cohort(
-                self.env, rank, size, int(workload.role[rank]), paces, workload.interference
+        self.router, self.health = router, health
+        self.env, self.overrides = TickEnvironment(), HealthOverrides()
+        self.link_table = LinkTable(router.fabric, health, placed)
+        self.partition = partition(placed, self.link_table, router, method, bands)
+        classes = self.partition.classes
+        self.chip_health = [PartHealth(self.env, x, self.overrides) for x in health.chips.histories]
+        """By the label of the chips' history of faults."""
+        self.arbiter, agent_of = Arbiter(self.env, len(classes.first)), classes.agents()
+        self.links = [self._link_agent(some) for _, some in members(agent_of)]
+        self.network = Network(classes, self.arbiter, self.links, agent_of)
+        self.jobs = [
+            ReplayedJob(job, cohorts, communicators, self.network, router, self.chip_health, fuse)
+            for job, cohorts, communicators in zip(
+                placed, self.partition.cohorts, classes.communicators, strict=True
             )
+        ]
+
+    def _link_agent(self, some: Ints) -> LinkAgent:
+        classes = self.partition.classes
+        faults = self.health.links.histories[classes.label[some[0]]]
+        return LinkAgent(
+            self.arbiter,
+            some,
+            self.link_table.capacity[classes.first[some]],
+            PartHealth(self.env, faults, self.overrides),
+            ByteCounter(some, classes.non_blocking[some]),
+        )
 
     @property
     def end(self) -> int:
@@ -84,10 +79,9 @@ class Simulation:
     def run(self, script: Script | None = None, progress: Progress | None = None) -> "Simulation":
         env = self.env
         if script:
-            env.process(follow(script, ScriptHandle(env, self.health, self.network.dials)))
-        for job in self.jobs:
-            agents.start(env, job, self.partition.grain)
-        env.all_of([job.finished for job in self.jobs]).callbacks.append(StopSimulation.callback)
+            env.process(follow(script, ScriptHandle(env, self.health, self.overrides)))
+        finished = [job.launch(self.partition.coalescing) for job in self.jobs]
+        env.all_of(finished).callbacks.append(StopSimulation.callback)
         try:
             while True:
                 for _ in range(_EVENTS_BETWEEN_REPORTS):
@@ -97,20 +91,24 @@ class Simulation:
         except StopSimulation:
             pass
         except EmptySchedule:
-            for job in self.jobs:
-                if not job.finished.triggered:
-                    job.reason, job.end = stalls.diagnose(job, self.network)
+            for job, ended in zip(self.jobs, finished, strict=True):
+                if not ended.triggered:
+                    job.failure, job.end = stalls.diagnose(
+                        job, self.network, self.chip_health, self.overrides
+                    )
+        for link in self.links:
+            link.count()
         for job in self.jobs:
-            for meeting in job.meetings:
-                for run in meeting.runs.values():
-                    run.settle()
+            for place in job.rendezvous:
+                for executor in place.executors.values():
+                    executor.count_fused()
         return self
 
     def _share_done(self) -> float:
         """Judged by the first cohort of each job."""
         done = total = 0.0
         for job in self.jobs:
-            workload, chip = job.tenant.workload, job.chips[0]
+            workload, chip = job.placed.workload, job.chips[0]
             breaks = workload.programs[chip.cohort.role].step.breaks * workload.steps
             total += breaks * len(job.chips)
             done += min(chip.breaks, breaks) * len(job.chips)

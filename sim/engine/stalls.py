@@ -1,12 +1,17 @@
 """Why a job has stopped for good: something is down, or its ranks wait for each other."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sim.engine.agents import Chip, JobState, Request, describe
 from sim.engine.clock import ticks
-from sim.engine.teams import Network
+from sim.engine.fusion.segments import Work
+from sim.engine.hardware.chip import ChipAgent
+from sim.engine.hardware.rendezvous import describe
+from sim.engine.health import HealthOverrides, PartHealth
+from sim.engine.job import ReplayedJob
+from sim.engine.routing.link_table import LinkTable
+from sim.engine.sharing.network import Network
 from sim.fabric.arrays import Bools, Ints
 from sim.spec.errors import ScenarioError
 from sim.workloads.program import EndStep, Receive
@@ -14,82 +19,92 @@ from sim.workloads.program import EndStep, Receive
 _MAX_LISTED = 5
 
 
-def diagnose(job: JobState, network: Network) -> tuple[str, int]:
+def diagnose(
+    job: ReplayedJob,
+    network: Network,
+    chip_health: Sequence[PartHealth],
+    overrides: HealthOverrides,
+) -> tuple[str, int]:
     """The reason that a job failed, and since when it has stood still. A deadlock is raised."""
-    wires, health = network.wires, network.wires.health
-    chips = np.unique(wires.fabric.chip_of(job.tenant.endpoints))
-    dead_chips = chips[np.array([not x.factor for x in network.chips])[health.chips.of(chips)]]
-    blocking: Bools = np.zeros(len(network.links), np.bool_)
+    table, capacity = network.table, network.arbiter.capacity
+    chips = np.unique(table.fabric.chip_of(job.placed.endpoints))
+    dead_chips = chips[np.array([not x.factor for x in chip_health])[table.health.chips.of(chips)]]
+    blocking: Bools = np.zeros(len(capacity), np.bool_)
     calls = []
-    for run in (meeting.playing for meeting in job.meetings):
-        if run and run.stuck:
-            leg, _ = run.stuck
-            calls.append(run.piece.first)
-            if leg.load:
-                blocking[leg.load.path] |= network.arbiter.capacity[leg.load.path] == 0
+    for executor in (place.playing for place in job.rendezvous):
+        if executor and executor.blocked:
+            calls.append(executor.segment.first)
+            if load := executor.blocked[0].load:
+                blocking[load.path] |= capacity[load.path] == 0
     if not calls and not dead_chips.size:
         raise _deadlock(job)
-    causes = _causes(network, dead_chips, wires.ids[blocking[network.quotient.of]])
+    causes = _causes(table, overrides, dead_chips, table.ids[blocking[network.classes.of]])
     names = list(causes)
     more = f" and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""
     waiter = f"its {calls[0].op}" if calls and not dead_chips.size else "it"
     down = "is down and never comes" if len(names) == 1 else "are down and never come"
     reason = f"{waiter} waits for {', '.join(names[:_MAX_LISTED])}{more}, which {down} back"
-    return reason, max(job.end, min(causes.values(), default=0), *_halts(job))
+    return reason, max(job.start, min(causes.values(), default=0), *_last_progress(job))
 
 
-def _halts(job: JobState) -> Iterator[int]:
-    """When each piece of work under way came to a halt. What went down later changed nothing."""
+def _last_progress(job: ReplayedJob) -> Iterator[int]:
+    """When each chip and call last got anywhere. What went down after that changed nothing."""
     for chip in job.chips:
-        if chip.awaits is None:
-            yield chip.cohort.stopped or 0
-    for run in (meeting.playing for meeting in job.meetings):
-        if run and run.stuck:
-            yield run.stuck[1]
-        elif run:
-            yield min((x.stopped for x in run.members if x.stopped is not None), default=0)
+        yield chip.began
+        if isinstance(chip.instruction, Work):
+            yield chip.cohort.speed.down_since or 0
+    for place in job.rendezvous:
+        yield place.last_end
+        if (executor := place.playing) and executor.blocked:
+            yield executor.blocked[1]
+        elif executor:
+            times = (member.speed.down_since for member in executor.members)
+            yield min((time for time in times if time is not None), default=0)
 
 
-def _causes(network: Network, chips: Ints, links: Ints) -> dict[str, int]:
+def _causes(
+    table: LinkTable, overrides: HealthOverrides, chips: Ints, links: Ints
+) -> dict[str, int]:
     """The components that keep these chips or links down for ever, and since when."""
-    health, fabric = network.wires.health, network.wires.fabric
+    health, around = table.health, table.fabric.links.around
     since = [ticks(x.start) if not x.factor and x.duration is None else None for x in health.faults]
-    turned = {dial: None if factor else time for time, dial, factor in network.dials.turns}
-    since += [turned.get(dial) for dial in range(len(health.declared))]
+    latest = {part: None if factor else time for time, part, factor in overrides.changes}
+    since += [latest.get(part) for part in range(len(health.declared))]
     causes: dict[str, int] = {}
     for part, time, (its_chips, its_links) in zip(
         (*health.faults, *health.declared), since, health.covered, strict=True
     ):
         if time is not None and (
             np.isin(its_chips, chips).any()
-            or np.isin(np.concatenate([its_links, fabric.links.around(its_chips)]), links).any()
+            or np.isin(np.concatenate([its_links, around(its_chips)]), links).any()
         ):
             causes[part.label] = min(time, causes.get(part.label, time))
     return causes
 
 
-def _deadlock(job: JobState) -> ScenarioError:
-    waits = [text for chip in job.chips if (text := _wait(chip))]
+def _deadlock(job: ReplayedJob) -> ScenarioError:
+    waits = [text for chip in job.chips if (text := _waits_for(chip))]
     listed = "; ".join(waits[: 2 * _MAX_LISTED]) + ("; ..." if len(waits) > 2 * _MAX_LISTED else "")
     return ScenarioError(
-        f'job "{job.tenant.job.name}" is in a deadlock: {listed}. Every rank of a group must join '
+        f'job "{job.placed.job.name}" is in a deadlock: {listed}. Every rank of a group must join '
         "its collectives in the same order, and every receive needs a send."
     )
 
 
-def _wait(chip: Chip) -> str:
-    rank = f"rank {chip.cohort.rank}"
-    match chip.awaits:
-        case Request(engine=engine):
-            call = engine.queue[0].piece.first
-            meeting = chip.meetings[call.groups]
-            present = {request.engine.chip for request in meeting.arrived}
-            absent = [str(x.cohort.rank) for x in meeting.callers if x not in present]
-            return f"{rank} waits in {describe(call)} for rank {', '.join(absent[:_MAX_LISTED])}"
+def _waits_for(chip: ChipAgent) -> str:
+    cohort, rank = chip.cohort, f"rank {chip.cohort.rank}"
+    match chip.instruction:
         case Receive(collective=call):
             pairs = call.groups.ranks
-            source = ", ".join(map(str, pairs[pairs[:, 1] == chip.cohort.rank, 0]))
+            source = ", ".join(map(str, pairs[pairs[:, 1] == cohort.rank, 0]))
             return f"{rank} waits for a {describe(call)} from rank {source}"
         case EndStep():
             return f"{rank} has ended its step"
+    for groups, place in chip.rendezvous.items():
+        present = {request.cohort: request for request in place.waiting}
+        request = present.get(cohort)
+        if request and (cohort.awaited_stream == groups.stream or not request.background):
+            absent = [str(x.rank) for x in place.callers if x not in present]
+            call = request.segment.first
+            return f"{rank} waits in {describe(call)} for rank {', '.join(absent[:_MAX_LISTED])}"
     return ""

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from sim.engine.accounts import Accounts
-from sim.engine.placement import settle
-from sim.engine.routing import Router
-from sim.engine.simulation import Simulation, sweep_up
-from sim.engine.traffic import Tenant
+from sim.engine.metrics.jobs import JobMetrics
+from sim.engine.placement import route_jobs
+from sim.engine.routing.placed_job import PlacedJob
+from sim.engine.routing.router import GroupRouter
+from sim.engine.simulation import Simulation, collect_garbage
 from sim.fabric.arrays import NO_LOADS, Floats, Ints, summed
 from sim.fabric.health import Health
 from sim.fabric.topology import Fabric
@@ -47,7 +47,7 @@ def step_costs(
     bands: int = 8,
 ) -> list[StepCost]:
     """Replay one step of each job on its chips, side by side. `speeds` covers the whole cluster."""
-    router = Router(Fabric(cluster))
+    router = GroupRouter(Fabric(cluster))
     placed = [
         (
             job.model_copy(update={k: v for k, v in _ONE_STEP.items() if hasattr(job, k)}),
@@ -56,12 +56,12 @@ def step_costs(
         for job, chips in jobs
     ]
     health = Health(router.fabric, faults, speeds)
-    sweep_up(sum(len(chips) for _, chips in placed))
-    tenants = settle(router, health, placed, method)
-    simulation = Simulation(router, health, tenants, method, bands)
+    collect_garbage(sum(len(chips) for _, chips in placed))
+    routed = route_jobs(router, health, placed, method)
+    simulation = Simulation(router, health, routed, method, bands)
     costs = []
     for index, job in enumerate(simulation.run().jobs):
-        accounts = Accounts(simulation, index)
+        accounts = JobMetrics(simulation, index)
         total = sum(accounts.ledger.values())
         costs.append(
             StepCost(
@@ -69,16 +69,16 @@ def step_costs(
                 {category: time / total for category, time in accounts.ledger.items()},
                 accounts.row(),
                 accounts.findings.rows.get("memory", ()),
-                _trunks(simulation.router.fabric, job.tenant),
+                _trunks(simulation.router.fabric, job.placed),
                 simulation.partition.method != "banded",
             )
         )
     return costs
 
 
-def _trunks(fabric: Fabric, tenant: Tenant) -> dict[tuple[str, int], float]:
+def _trunks(fabric: Fabric, placed: PlacedJob) -> dict[tuple[str, int], float]:
     links, total = (
-        summed((x.links, x.bytes_a_step()) for x in tenant.traffic) if fabric.trunks else NO_LOADS
+        summed((x.links, x.bytes_a_step()) for x in placed.routed) if fabric.trunks else NO_LOADS
     )
     found: dict[tuple[str, int], float] = {}
     for trunks in fabric.trunks:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
@@ -58,6 +59,11 @@ def union(parts: Sequence[Ints]) -> tuple[Ints, list[Ints]]:
     place[found] = np.arange(len(found), dtype=np.int32)
     found += low
     return found, [place[part - low].astype(np.int64) for part in parts]
+
+
+def factorize(values: NDArray[np.generic]) -> Ints:
+    """Number equal values alike, from 0, in the order in which they first appear."""
+    return pd.factorize(values)[0].astype(np.int64, copy=False)
 
 
 def rising(values: Ints) -> bool:

@@ -26,44 +26,44 @@ def chip_speeds(chips: int, variation: float, seed: int) -> Floats:
     return np.maximum(stream(seed, "variation").normal(1.0, variation, chips), SLOWEST)
 
 
-class Spell(NamedTuple):
-    """A time for which something keeps `factor` of its speed."""
+class FaultInterval(NamedTuple):
+    """A time for which a chip or a link has only `factor` of its speed."""
 
     start: float
     end: float
     factor: float
-    dial: int = -1
-    """If not -1, a script sets the factor, through the declared component with this index."""
+    override: int | None = None
+    """If given, a script sets the factor, through the declared component with this index."""
     all_or_nothing: bool = False
     """Whether only a factor of 0 counts, as for the links of a chip."""
 
 
-Timeline = tuple[Spell, ...]
+FaultHistory = tuple[FaultInterval, ...]
 """In the order that they start."""
 
 
-class Timelines:
-    """Labels things by their whole history. Label 0 is healthy throughout."""
+class FaultHistories:
+    """Gives chips, or links, with the same faults the same label. Label 0 has no faults."""
 
-    def __init__(self, spells: Sequence[tuple[Ints, Spell]]) -> None:
-        self.ids = np.unique(np.concatenate([NO_INTS, *(ids for ids, _ in spells)]))
-        """Everything that has a spell."""
-        # Histories form a tree, so that one which only leads to a longer one is never spelled out.
+    def __init__(self, intervals: Sequence[tuple[Ints, FaultInterval]]) -> None:
+        self.ids = np.unique(np.concatenate([NO_INTS, *(ids for ids, _ in intervals)]))
+        """All that have a fault."""
+        # Histories form a tree, each extending its parent by one fault, to keep this linear.
         tips = np.zeros_like(self.ids)
-        known: dict[tuple[int, Spell], int] = {}
-        for ids, spell in sorted(spells, key=itemgetter(1)):
+        known: dict[tuple[int, FaultInterval], int] = {}
+        for ids, interval in sorted(intervals, key=itemgetter(1)):
             places = np.searchsorted(self.ids, ids)
             for tip, rows in members(tips[places]):
-                tips[places[rows]] = known.setdefault((tip, spell), len(known) + 1)
+                tips[places[rows]] = known.setdefault((tip, interval), len(known) + 1)
         kept, branches = np.union1d([0], tips), list(known)
         self.labels = kept.searchsorted(tips)
-        self.timelines: list[Timeline] = []
+        self.histories: list[FaultHistory] = []
         for tip in kept.tolist():
             history = []
             while tip:
-                tip, spell = branches[tip - 1]
-                history.append(spell)
-            self.timelines.append(tuple(reversed(history)))
+                tip, interval = branches[tip - 1]
+                history.append(interval)
+            self.histories.append(tuple(reversed(history)))
 
     def of(self, ids: Ints) -> Ints:
         """The label of each id."""
@@ -75,12 +75,12 @@ class Timelines:
 
     def shares(self, start: float, end: float) -> tuple[Floats, Floats]:
         """For each label, its mean factor between two times, and the share that it is down."""
-        mean, down = np.zeros((2, len(self.timelines)))
-        for label, timeline in enumerate(self.timelines):
-            spells = [x for x in timeline if x.start < end and x.end > start]
-            times = sorted({start, end, *(t for x in spells for t in x[:2] if start < t < end)})
+        mean, down = np.zeros((2, len(self.histories)))
+        for label, history in enumerate(self.histories):
+            intervals = [x for x in history if x.start < end and x.end > start]
+            times = sorted({start, end, *(t for x in intervals for t in x[:2] if start < t < end)})
             for a, b in itertools.pairwise(times):
-                factor = math.prod(x.factor for x in spells if x.start <= a < x.end)
+                factor = math.prod(x.factor for x in intervals if x.start <= a < x.end)
                 mean[label] += (b - a) / (end - start) * factor
                 down[label] += (b - a) / (end - start) * (not factor)
         return mean, down
@@ -90,22 +90,25 @@ class Timelines:
         return np.array(
             [
                 all(
-                    x.start <= start and math.isinf(x.end) and x.factor and x.dial < 0
-                    for x in spells
+                    x.start <= start and math.isinf(x.end) and x.factor and x.override is None
+                    for x in intervals
                 )
-                for spells in self.timelines
+                for intervals in self.histories
             ]
         )
 
     @cached_property
     def may_stop(self) -> Ints:
         """The ids that are down at some time, or that a script could take down."""
-        stops = [any(not x.factor or x.dial >= 0 for x in timeline) for timeline in self.timelines]
+        stops = [
+            any(not x.factor or x.override is not None for x in history)
+            for history in self.histories
+        ]
         return self.ids[np.flatnonzero(np.array(stops)[self.labels])]
 
 
 class Health:
-    """Scripted faults, and components that a script controls, as timelines of chips and links."""
+    """The speed of each chip, and the history of each chip and link: its faults and overrides."""
 
     def __init__(
         self,
@@ -117,25 +120,28 @@ class Health:
         self.faults, self.declared, self._speeds = tuple(faults), tuple(declared), speeds
         self.covered: list[tuple[Ints, Ints]] = []
         """The chips and the links of each fault, then of each declared component."""
-        spells = [Spell(fault.start, fault.end, fault.factor) for fault in faults]
-        spells += [Spell(0.0, math.inf, 1.0, dial) for dial in range(len(declared))]
+        intervals = [FaultInterval(fault.start, fault.end, fault.factor) for fault in faults]
+        intervals += [FaultInterval(0.0, math.inf, 1.0, index) for index in range(len(declared))]
         on_chips, on_links = [], []
-        for index, (part, spell) in enumerate(zip((*faults, *declared), spells, strict=True)):
+        for index, (part, interval) in enumerate(zip((*faults, *declared), intervals, strict=True)):
             try:
                 chips, links = fabric.chips_of(part), fabric.links_of(part)
             except ScenarioError as error:
-                if spell.dial >= 0:
+                if interval.override is not None:
                     raise ScenarioError(f"the script declares {part.label}, but {error}") from None
                 raise error.under("faults", index) from None
             self.covered.append((chips, links))
-            if spell.factor < 1 or spell.dial >= 0:
-                on_chips.append((chips, spell))
-                on_links.append((links, spell))
-            if chips.size and (not spell.factor or spell.dial >= 0):
+            if interval.factor < 1 or interval.override is not None:
+                on_chips.append((chips, interval))
+                on_links.append((links, interval))
+            if chips.size and (not interval.factor or interval.override is not None):
                 on_links.append(
-                    (fabric.links.around(chips), spell._replace(all_or_nothing=spell.dial >= 0))
+                    (
+                        fabric.links.around(chips),
+                        interval._replace(all_or_nothing=interval.override is not None),
+                    )
                 )
-        self.chips, self.links = Timelines(on_chips), Timelines(on_links)
+        self.chips, self.links = FaultHistories(on_chips), FaultHistories(on_links)
 
     @property
     def struck_links(self) -> Ints:

@@ -8,16 +8,17 @@ import pandas as pd
 
 from sim.tables.record import Record
 from sim.views import formats as f
+from sim.views.links import busiest_rows, family_name, load_steps
 
 Event = dict[str, Any]
 
 _COUNTERS = ("busy_chips", "idle_chips", "down_chips", "running_jobs", "queued_jobs")
+_MOST_LINKS = 64
 
 
 def trace(record: Record) -> str:
-    """A process for the cluster, with a track for each job; and one for each followed rank, with
-    a track for each stream."""
-    events = [_named("process_name", 1, 0, "cluster"), *_cluster(record)]
+    """One process for the cluster, with its jobs and counters, and one for each followed rank."""
+    events = [_named("process_name", 1, 0, "cluster"), *_cluster(record), *_links(record)]
     for pid, ((job, rank), spans) in enumerate(
         record.timeline.groupby(["job", "rank"], sort=False), 2
     ):
@@ -46,13 +47,21 @@ def _cluster(record: Record) -> Iterator[Event]:
     for name in _COUNTERS:
         changes = record.occupancy[record.occupancy[name].diff() != 0]
         for time, value in zip(changes["time_s"], changes[name].tolist(), strict=True):
-            yield {
-                "ph": "C",
-                "name": name,
-                "pid": 1,
-                "ts": _ns(time) / 1000,
-                "args": {"count": value},
-            }
+            yield _counter(name, time, {"count": value})
+
+
+def _links(record: Record) -> Iterator[Event]:
+    """A counter for each of the busiest rows of `links`."""
+    shown = busiest_rows(record.links, _MOST_LINKS)
+    for link, row in zip(shown.index, f.records(shown), strict=True):
+        name = f"link {link}: {family_name(row['kind'], row['name'])}"
+        times, rates = load_steps(record, link)
+        for time, rate in zip(times.tolist(), rates.tolist(), strict=True):
+            yield _counter(name, time, {"bytes_per_s": rate})
+
+
+def _counter(name: str, time_s: float, values: dict[str, float]) -> Event:
+    return {"ph": "C", "name": name, "pid": 1, "ts": _ns(time_s) / 1000, "args": values}
 
 
 def _track(pid: int, tid: int, name: str, spans: pd.DataFrame) -> Iterator[Event]:

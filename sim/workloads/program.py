@@ -134,7 +134,7 @@ Op = Compute | Communicate | Launch | Wait | Send | Receive | Sleep | EndStep | 
 
 @dataclass
 class Tally:
-    """What some operations add up to."""
+    """The totals of some operations."""
 
     compute_s: float = 0.0
     calls: Counter[Collective] = field(default_factory=Counter)
@@ -205,6 +205,8 @@ class Findings:
     """Sentences that whoever reads the result should know."""
     approximations: Mapping[str, str] = field(default_factory=dict)
     """The `detail` of each shortcut that its programs took, by `name`."""
+    approximations_if_disturbed: Mapping[str, str] = field(default_factory=dict)
+    """The same for those that matter only if links are shared or speeds change during the run."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,7 +217,7 @@ class Workload:
     role: NDArray[np.int64]
     """For each rank, the index of its program."""
     replica_set: NDArray[np.int64]
-    """For each rank, its replica, counted from 0. Units are alike, and are what gets banded."""
+    """For each rank, its replica set, counted from 0. They are alike, and are what gets banded."""
     findings: Callable[[float | None], Findings]
     """Takes the mean time of a step, or None if the job failed."""
     steps: int = 1
@@ -224,7 +226,7 @@ class Workload:
     alternating: bool = False
     """Whether each stage of that pipeline takes forward and backward passes in turn."""
     coupled: bool = False
-    """Whether the units wait for each other in every layer, as under ZeRO-3."""
+    """Whether the replica sets wait for each other in every layer, as under ZeRO-3."""
     lockstep: bool = False
     """Whether its ranks only compute, and wait for each other at every instant."""
     interference: float = 0.0

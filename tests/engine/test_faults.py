@@ -6,7 +6,7 @@ import pytest
 from engine.trials import dimension, lone_chips, one_domain, ring, training, transfer
 
 import sim
-from sim.fabric.health import Spell, Timelines
+from sim.fabric.health import FaultHistories, FaultInterval
 
 RING_S = 0.0175
 
@@ -150,8 +150,8 @@ def test_a_fault_on_nothing_is_refused():
 def test_a_long_list_of_flaps_makes_one_history_and_each_flap_counts():
     flaps = [{"chip": 1, "start": f"{k / 100} s", "duration": "5 ms"} for k in range(1000)][::-1]
     assert end(one_domain(4), work(), faults=flaps) == pytest.approx(15)
-    spells = [(np.array([1]), Spell(k, k + 0.5, 0.0)) for k in range(1000)]
-    assert [len(x) for x in Timelines(spells).timelines] == [0, 1000]
+    spells = [(np.array([1]), FaultInterval(k, k + 0.5, 0.0)) for k in range(1000)]
+    assert [len(x) for x in FaultHistories(spells).histories] == [0, 1000]
 
 
 @pytest.mark.parametrize("method", ["auto", "unfolded", "banded"])

@@ -16,7 +16,7 @@ _RESOLUTION = 0.002
 """Speeds that are this close count as one."""
 
 
-class PlacedJob(NamedTuple):
+class JobOnChips(NamedTuple):
     """A training job on its chips."""
 
     template: JobTemplate
@@ -96,7 +96,7 @@ def tidied(fabric: Fabric, chips: Ints) -> Ints:
     return whole if whole[-1] < fabric.chips else chips
 
 
-def cache_key(fabric: Fabric, jobs: Sequence[PlacedJob], speeds: Floats | None) -> Hashable:
+def cache_key(fabric: Fabric, jobs: Sequence[JobOnChips], speeds: Floats | None) -> Hashable:
     """The jobs' placement shapes and rounded slowdowns."""
     placements = [job.allocation.chips_at_work() for job in jobs]
     healths = [
@@ -105,7 +105,7 @@ def cache_key(fabric: Fabric, jobs: Sequence[PlacedJob], speeds: Floats | None) 
     return exact_shape(fabric, np.concatenate(placements)), *healths
 
 
-def _health(fabric: Fabric, job: PlacedJob, chips: Ints, speeds: Floats | None) -> Hashable:
+def _health(fabric: Fabric, job: JobOnChips, chips: Ints, speeds: Floats | None) -> Hashable:
     template, felt = job.template, felt_slowdowns(job.allocation)
     order = job.allocation.positions(chips)
     left = np.ones(len(chips)) if speeds is None else speeds[chips]

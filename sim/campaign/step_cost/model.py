@@ -13,7 +13,7 @@ import numpy as np
 
 from sim.campaign.allocation import Allocation
 from sim.campaign.step_cost.cache_keys import (
-    PlacedJob,
+    JobOnChips,
     cache_key,
     chip_factors,
     exact_shape,
@@ -197,7 +197,7 @@ class StepCostModel:
             return self._as_they_stand(circle)
         chips = sum(job.allocation.at_work for job in circle)
         if self._few and chips <= max(SMALL_CHIPS, self._budget if len(circle) > 1 else 0):
-            placed = [PlacedJob(job.sample.template, job.allocation) for job in circle]
+            placed = [JobOnChips(job.sample.template, job.allocation) for job in circle]
             key = cache_key(self._fabric, placed, self._speeds)
             if key in self._known:
                 self._took("cached_step_cost", circle)

@@ -8,7 +8,7 @@ from typing import Any
 
 from sim.inputs.importers.draft import ImportDraft, ImportOptions, ToolSettings, given
 from sim.inputs.importers.models import assumed_vocab, named_model
-from sim.inputs.importers.shell.launch import Launch, option_name, read_launch
+from sim.inputs.importers.shell.launch import LaunchCommand, option_name, read_launch
 from sim.inputs.importers.shell.values import Token
 from sim.inputs.scenarios.loading import load_cluster
 from sim.spec.errors import ScenarioError
@@ -67,7 +67,7 @@ def import_megatron(text: str, path: Path, options: ImportOptions) -> ImportDraf
         for number, line in enumerate(text.split("\n"), 1)
         if (found := _LOGGED.search(line))
     }
-    launch = Launch()
+    launch = LaunchCommand()
     if not (is_log := "--num-layers" in values):
         launch = read_launch(text, str(path), _SIGNS)
         values = launch.options

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from sim.spec.errors import ScenarioError
 from sim.spec.names import choose, quote, suggest
 from sim.tables.record import Record
-from sim.views.plots import campaign, network, operations, topology
+from sim.views.plots import campaign, link_load, network, operations, topology
 from sim.views.plots.style import MUTED, WIDTH, NothingToPlot
 
 PLOTS: dict[str, Callable[..., Axes]] = {
@@ -18,6 +18,7 @@ PLOTS: dict[str, Callable[..., Axes]] = {
     "occupancy": campaign.occupancy,
     "schedule": campaign.schedule,
     "links": network.links,
+    "link_load": link_load.link_load,
     "bus_bandwidth": network.bus_bandwidth,
     "topology": topology.topology,
 }
@@ -51,6 +52,10 @@ class Plots:
     def links(self, *, ax: Axes | None = None) -> Axes:
         """The mean and the peak load of the links of each dimension and tier."""
         return self._draw("links", ax)
+
+    def link_load(self, name: str | None = None, *, ax: Axes | None = None) -> Axes:
+        """When links were busy or full: the busiest of each kind, or several with this `name`."""
+        return self._draw("link_load", ax, name=name)
 
     def bus_bandwidth(self, job: str | None = None, *, ax: Axes | None = None) -> Axes:
         """What the costliest collectives reached, and would reach alone at other sizes."""

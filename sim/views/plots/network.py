@@ -15,6 +15,7 @@ from sim.fabric.topology import Fabric
 from sim.spec.jobs import TransferJob
 from sim.tables.record import Record
 from sim.views import formats as f
+from sim.views.links import family_name
 from sim.views.plots import style
 from sim.views.plots.style import NewAxes, NothingToPlot
 from sim.workloads.build import workload
@@ -61,9 +62,7 @@ def links(record: Record, new: NewAxes) -> Axes:
 
 
 def _family_label(row: dict[str, Any]) -> str:
-    name = style.short(row["name"], 20)
-    kind = {"scale_up": f"scale-up {name}", "trunk": f"{name} trunk", "nic": "NIC"}
-    what = kind.get(row["kind"], "on chip")
+    what = family_name(row["kind"], style.short(row["name"], 20))
     return f"{what}: {row['count']:,} × {f.rate(row['capacity_bytes_per_s'])}"
 
 

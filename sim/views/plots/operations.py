@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgba
 
-from sim.engine.timeline import MAX_SPANS
+from sim.engine.metrics.timeline import MAX_OPS
 from sim.fabric.arrays import Floats
 from sim.spec.errors import ScenarioError
 from sim.spec.names import quote
@@ -98,7 +98,7 @@ def timeline(
     start, end = _window(record, job, step, between)
     mine = table[table["job"] == job]
     recorded = mine.groupby("rank")["end_s"].agg(["size", "max"])
-    full = recorded["max"][recorded["size"] >= MAX_SPANS]
+    full = recorded["max"][recorded["size"] >= MAX_OPS]
     job_end = record.jobs["end_s"][record.jobs["name"] == job].iloc[0]
     if cut := bool(len(full) and full.max() < min(0.99 * job_end, end)):
         end = float(full.min())

@@ -46,7 +46,9 @@ def findings(
         ],
     }
     notes = _notes(deployment, requests["wait_s"])
-    return Findings(columns, rows, notes, _approximations(deployment, states))
+    return Findings(
+        columns, rows, notes, _approximations(deployment, states), _merging(deployment, states)
+    )
 
 
 def _requests(
@@ -137,11 +139,6 @@ def _approximations(deployment: Deployment, states: Sequence[ServerState]) -> di
             f"In {job}, the sizes of collectives and sends are rounded to a grid of batch sizes, "
             f"by at most {100 * max(errors):.2g}%."
         )
-    if any(state.merged_decodes for state in states):
-        found["merged_decodes"] = (
-            f"In {job}, a run of decodes does all its compute before all its collectives, which "
-            "matters only if links are shared or speeds change during the run."
-        )
     if any(state.late_admission for state in states):
         found["late_admission"] = (
             f"In {job}, a run of decodes took longer than predicted, so a request that arrived "
@@ -155,3 +152,12 @@ def _approximations(deployment: Deployment, states: Sequence[ServerState]) -> di
             "cache is sized and read at the whole model's share."
         )
     return found
+
+
+def _merging(deployment: Deployment, states: Sequence[ServerState]) -> dict[str, str]:
+    if not any(state.merged_decodes for state in states):
+        return {}
+    return {
+        "merged_decodes": f'In job "{deployment.job.name}", a run of decodes does all its compute '
+        "before all its collectives, so it meets other traffic and faults at shifted times."
+    }

@@ -57,7 +57,7 @@ def prefixed(prefix):
         prefixed(" 0: "),
         prefixed("2027-03-01T10:00:00.123Z "),
         prefixed("[1,0]<stdout>:").replace("-1 ", "-1[1,0]<stdout>: "),
-        NCCL.replace("-1  50.5", "-1box0:70:70 [0] NCCL INFO Launch mode 2 3 x\n  50.5"),
+        NCCL.replace("-1  50.5", "-1box0:70:70 [0] NCCL INFO LaunchCommand mode 2 3 x\n  50.5"),
         NCCL.replace(HEADER, f"{HEADER}box0:70:81 [0] NCCL INFO Channel 00 : 1 2 via P2P\n"),
         NCCL.replace("root ", "")
         .replace("-1 ", "")

@@ -161,3 +161,14 @@ def test_a_timeline_that_filled_up_is_not_drawn_as_waiting():
     assert recorded_s < result.summary["simulated_s"]
     assert ax.get_xlim()[1] == pytest.approx(recorded_s / 60)
     assert "as far as it was recorded" in ax.get_title("left")
+
+
+def test_the_load_over_time_marks_when_a_link_was_full():
+    result = sim.run(paper.ring(faults=[{"link": [0, 1], "factor": 0.5, "start": "10 ms"}]))
+    ax = result.plot.link_load("bus")
+    corners = ax.collections[1].get_paths()[0].vertices  # the first strip's "full"
+    raised = corners[corners[:, 1] > corners[:, 1].min(), 0]
+    assert (raised.min(), raised.max()) == pytest.approx((0, 10))
+    assert ax.get_xlabel() == "milliseconds"
+    with pytest.raises(sim.ScenarioError, match="bus"):
+        result.plot.link_load("buss")

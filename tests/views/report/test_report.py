@@ -108,7 +108,7 @@ def test_the_browser_would_notice_a_request_or_an_error(browser, tmp_path):
 @pytest.mark.parametrize(
     ("simulate", "plots"),
     [
-        (step, ["ledger", "timeline", "links", "bus_bandwidth", "topology"]),
+        (step, ["ledger", "timeline", "links", "link_load", "bus_bandwidth", "topology"]),
         (weeks, ["ledger", "goodput", "occupancy", "schedule", "topology"]),
     ],
 )
@@ -174,3 +174,11 @@ def test_a_campaign_s_trace_has_its_jobs_events_and_counters(tmp_path):
     assert {x["ts"] for x in events if x["name"] == "interruption"} == {3.6e9}
     down = [(x["ts"], x["args"]["count"]) for x in events if x["name"] == "down_chips"]
     assert down == [(0, 0), (3.6e9, 8), (7.2e9, 0)]
+
+
+def test_a_trace_has_a_counter_for_the_load_on_each_link(tmp_path):
+    _, events = tracks(sim.run(paper.ring()).save_trace(tmp_path / "trace.json"))
+    counter = [x for x in events if x["ph"] == "C"]
+    assert {x["name"] for x in counter} == {"link 0: scale-up bus"}
+    assert [x["ts"] for x in counter] == [0, 17_500]
+    assert [x["args"]["bytes_per_s"] for x in counter] == pytest.approx([100e9, 0])

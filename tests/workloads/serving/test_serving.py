@@ -275,10 +275,13 @@ def test_rounded_call_sizes_are_reported_with_their_error(parallel):
     assert "2.4%" in shortcuts(prompt=[1000, 250], **keys)["rounded_call_sizes"]
 
 
-def test_decodes_that_are_merged_round_collectives_are_reported():
+def test_decodes_that_are_merged_round_collectives_are_reported_where_it_matters():
     keys = {"chips": 2, "parallel": {"tp": 2}}
-    assert shortcuts(output=2, **keys).empty
-    assert shortcuts(output=10, **keys).index.tolist() == ["merged_decodes"]
+    assert shortcuts(output=10, **keys).empty  # on healthy links of its own, the order is moot
+    faults = {"faults": [{"chip": 0, "factor": 0.5, "start": "10 us"}]}
+    for output, expected in ((2, []), (10, ["merged_decodes"])):
+        result = sim.run(scenario(output=output, **keys) | faults)
+        assert result.approximations["name"].tolist() == expected
 
 
 def test_an_admission_that_a_fault_delays_is_reported():

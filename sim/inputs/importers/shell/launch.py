@@ -30,7 +30,7 @@ _SLURM_VARIABLES = {
 
 
 @dataclass
-class Launch:
+class LaunchCommand:
     """What a script passes to its program and to the launchers in front of it."""
 
     options: dict[str, Token] = field(default_factory=dict)
@@ -49,11 +49,11 @@ def option_name(name: str) -> str:
     return "--" + name.lstrip("-").replace("_", "-").lower()
 
 
-def read_launch(text: str, where: str, sign: re.Pattern[str]) -> Launch:
+def read_launch(text: str, where: str, sign: re.Pattern[str]) -> LaunchCommand:
     """The launch is the command that has an option which matches `sign`."""
     for pattern, replacement in _TIDYING.items():
         text = re.sub(pattern, replacement, text)
-    launch, walker = Launch(), ScriptWalker(where)
+    launch, walker = LaunchCommand(), ScriptWalker(where)
     for number, line in enumerate(text.split("\n"), 1):
         if line.lstrip().startswith("#SBATCH"):
             _add_options(launch, words(literal("sbatch " + line.lstrip()[7:], number)))
@@ -86,7 +86,9 @@ def _text(value: ShellValue) -> str:
     return " ".join(word.text for word in words(value))
 
 
-def _launch_command(walker: ScriptWalker, sign: re.Pattern[str], launch: Launch) -> ShellValue:
+def _launch_command(
+    walker: ScriptWalker, sign: re.Pattern[str], launch: LaunchCommand
+) -> ShellValue:
     commands: list[ShellCommand] = []
     for command in walker.commands:
         if commands and re.match(r"\[?-", _text(command.value)):  # a line lacks its backslash
@@ -117,7 +119,7 @@ def _launch_command(walker: ScriptWalker, sign: re.Pattern[str], launch: Launch)
     return found[-1].value
 
 
-def _add_options(launch: Launch, command: list[Token]) -> None:
+def _add_options(launch: LaunchCommand, command: list[Token]) -> None:
     """As in argparse, the last value of an option counts."""
     clauses: list[tuple[Token, list[Token]]] = [(Token(""), [])]
     takes_short = False

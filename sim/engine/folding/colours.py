@@ -1,0 +1,101 @@
+"""Exact folding: ranks that colour refinement cannot tell apart move in lockstep."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from sim.engine.folding.budget import of_cohorts
+from sim.engine.routing.link_table import LinkTable
+from sim.engine.routing.placed_job import PlacedJob
+from sim.fabric.arrays import NO_INTS, Hashes, Ints, factorize, mixed
+
+_NO_HASHES: Hashes = np.empty(0, np.uint64)
+
+
+def fold(jobs: Sequence[PlacedJob], table: LinkTable, budget: float) -> list[Ints] | None:
+    """Each rank's cohort, by job, or None if replaying the cohorts would cost more than `budget`.
+
+    This is colour refinement (the Weisfeiler-Leman test) on a bipartite graph, with process groups
+    on one side and the ranks and links that they use on the other. A colour is a hash. Each side
+    mixes in the colours of its neighbours, in turn, until no colour splits any more.
+    """
+    ranks = np.concatenate([_rank_colours(index, x, table) for index, x in enumerate(jobs)])
+    ends = np.cumsum([len(placed.endpoints) for placed in jobs])
+
+    def affordable(colours: Hashes) -> list[Ints] | None:
+        cohorts = [factorize(part) for part in np.split(colours, ends)[:-1]]
+        total = sum(of_cohorts(x.workload, part) for x, part in zip(jobs, cohorts, strict=True))
+        return cohorts if total <= budget else None
+
+    cohorts = affordable(ranks)
+    if cohorts is None or sum(len(x.endpoints) for x in table.places) < 2:
+        return cohorts
+    graph, rows, links = _graph(jobs, table)
+    columns, count = np.concatenate([ranks, links]), -1
+    for turn in itertools.count(1):
+        rows = mixed(rows + graph @ columns)
+        previous, count = count, int(factorize(rows).max(initial=-1))
+        if count == previous:
+            break
+        columns = mixed(columns + graph.T @ rows)
+        if turn.bit_count() == 1 and affordable(columns) is None:
+            return None
+    return affordable(columns)
+
+
+def _rank_colours(index: int, placed: PlacedJob, table: LinkTable) -> Hashes:
+    chips, workload = table.fabric.chip_of(placed.endpoints), placed.workload
+    if workload.lockstep:
+        return mixed(workload.role, index)
+    colours = mixed(table.health.chips.of(chips) << 32 | workload.role, index)
+    if any(program.step.compute_s for program in workload.programs):
+        colours = mixed(colours + table.health.speeds(chips).view(np.uint64))
+    return colours
+
+
+def _graph(
+    jobs: Sequence[PlacedJob], table: LinkTable
+) -> tuple["csr_array[np.uint64]", Hashes, Hashes]:
+    """The edges from groups to ranks and shared links, and the first colours of both.
+
+    A link that only one group uses cannot split anything later, so it just adds to that colour.
+    """
+    users = np.zeros(len(table.ids), np.int32)
+    for routed, places in table.places.items():
+        used = np.concatenate([shape.links.ravel() for shape in routed.shapes])
+        users[places] += np.bincount(used, minlength=len(places))
+    shared = (users > 1) & ~table.non_blocking
+    colours = table.colours()
+    tint = colours * ~(shared | table.non_blocking)
+    offset, width = 0, sum(len(placed.endpoints) for placed in jobs)
+    column = np.full(len(shared), -1, np.int32)
+    column[shared] = np.arange(width, width + np.count_nonzero(shared))
+    rows, lengths, columns, weights = [_NO_HASHES], [NO_INTS], [np.empty(0, np.int32)], [_NO_HASHES]
+    for placed in jobs:
+        for routed in placed.routed:
+            places, size = table.places[routed], routed.groups.ranks.shape[1]
+            seats = mixed(np.arange(size) * routed.sends, len(rows)) | np.uint64(1)
+            local_tint, local_column, local_shared = tint[places], column[places], shared[places]
+            bypassable = table.bypassable[places]
+            for shape in routed.shapes:
+                edges = shape.route.link_colours * seats[0]
+                first = local_tint[shape.links] @ edges + np.uint64(shape.route.colour)
+                if bypassable.any():  # its route may change, so it stands alone
+                    first += mixed(shape.rows) * bypassable[shape.links].any(axis=1)
+                rows.append(mixed(first))
+                seated = (routed.groups.ranks[shape.rows] + offset).astype(np.int32)
+                met = local_shared[shape.links].any(axis=0)
+                ends = np.hstack([seated, local_column[shape.links[:, met]]])
+                kept = ends >= 0
+                lengths.append(kept.sum(axis=1))
+                columns.append(ends[kept])
+                weights.append(
+                    np.broadcast_to(np.concatenate([seats, edges[met]]), ends.shape)[kept]
+                )
+        offset += len(placed.endpoints)
+    starts = np.concatenate([[0], np.cumsum(np.concatenate(lengths))]).astype(np.int32)
+    extent = (len(starts) - 1, width + int(shared.sum()))
+    graph = csr_array((np.concatenate(weights), np.concatenate(columns), starts), extent)
+    return graph, np.concatenate(rows), colours[shared]

@@ -1,0 +1,187 @@
+"""The fabric as cohorts see it: groups merged into communicators, and links into classes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+
+from sim.engine.routing.link_table import LinkTable
+from sim.engine.routing.placed_job import PlacedJob, RoutedGroups, SameShape
+from sim.fabric.arrays import NO_INTS, Bools, Ints, distinct, factorize, firsts, members, mixed
+
+# Three kinds of communicator, as bits. A link has the bit of each kind that it can hold back.
+_UNBANDED = 1
+_INSIDE_BAND = 2
+"""Inside replica sets, in a banded job: only trunks and the pacing sets' own links count."""
+_BETWEEN_BANDS = 4
+"""Between replica sets, in a banded job: all links count but those in `CohortMap.ignored_links`."""
+
+
+class CohortMap(NamedTuple):
+    """How one job's ranks are gathered into cohorts."""
+
+    of: Ints
+    """Each rank's cohort, counted from 0."""
+    pacing: Bools
+    """Whether each rank's chip and links set its cohort's pace. All do, unless it is banded."""
+    ignored_links: Ints = NO_INTS
+    """Slow links, by their place in the link table, that traffic between replica sets ignores."""
+
+
+@dataclass(eq=False)
+class CommunicatorRows:
+    """The groups of one `ProcessGroups` that share cohorts, and so make each call together."""
+
+    routed: RoutedGroups
+    pacing_rows: Ints
+    """The groups that set the pace."""
+    callers: list[int]
+    """The cohorts that make the calls."""
+    receivers: list[int]
+    """The cohorts that receive them, if they are sends."""
+    kind: int
+    shapes: list[SameShape] = field(default_factory=list)
+    """Those of the pacing groups."""
+    crossings: list[tuple[SameShape, Ints, Ints]] = field(default_factory=list)
+    """Wherever a group crosses the link that stands for a class: the class, and the column of
+    that link in the group's route."""
+    may_detour: list[tuple[SameShape, int]] = field(default_factory=list)
+    """The groups that cross a link that they may have to go round, by their place in `rows`."""
+
+    @cached_property
+    def classes(self) -> Ints:
+        """The link classes that it crosses, with repeats."""
+        return np.concatenate([NO_INTS, *(classes for _, classes, _ in self.crossings)])
+
+
+class LinkClasses:
+    """Links of a class have one capacity, the same faults and the same load from each communicator.
+
+    So the first link of each class stands for all, and only those are shared out.
+    """
+
+    def __init__(
+        self, jobs: Sequence[PlacedJob], table: LinkTable, cohorts: Sequence[CohortMap]
+    ) -> None:
+        self.table, self._banded = table, not all(x.pacing.all() for x in cohorts)
+        self.communicators: list[list[CommunicatorRows]] = [[] for _ in jobs]
+        """By job."""
+        colours = table.colours()
+        limits = np.full(len(table.ids), _UNBANDED | _BETWEEN_BANDS, np.uint8)
+        found: list[tuple[RoutedGroups, Ints, list[CommunicatorRows]]] = []
+        for job, cohort_map, communicators in zip(jobs, cohorts, self.communicators, strict=True):
+            for routed in job.routed:
+                of_row, mine = self._gather(job, routed, cohort_map, limits)
+                salts = mixed(np.arange(len(mine)), len(found)) | np.uint64(1)
+                tint = np.zeros(len(routed.links), np.uint64)
+                for shape in routed.shapes:
+                    edges = salts[of_row[shape.rows], None] * shape.route.link_colours
+                    np.add.at(tint, shape.links.ravel(), edges.ravel())
+                colours[table.places[routed]] += tint
+                found.append((routed, of_row, mine))
+                communicators += mine
+        if self._banded:
+            areas = table.detour_area[(limits & _INSIDE_BAND > 0) & (table.detour_area >= 0)]
+            trunks = table.fabric.links.are(table.ids, "trunk")
+            limits[np.isin(table.detour_area, areas) | trunks] |= _INSIDE_BAND
+        limits[table.non_blocking] = 0
+        colours += limits
+        self.of: Ints = factorize(colours)
+        """The class of each link of the table."""
+        self.first = firsts(self.of)
+        """The link that stands for each class. The arrays below have an entry for each class."""
+        self.label, self.non_blocking = table.label[self.first], table.non_blocking[self.first]
+        self._limits = limits[self.first]
+        stands_for = np.full(len(table.ids), -1)
+        stands_for[self.first] = np.arange(len(self.first))
+        for routed, of_row, mine in found:
+            self._find_crossings(routed, of_row, mine, stands_for)
+
+    def limit(self, rows: CommunicatorRows, classes: Ints) -> Bools:
+        """Whether each of these classes can hold a communicator back."""
+        return self._limits[classes] & rows.kind > 0
+
+    def agents(self) -> Ints:
+        """Each class's link agent: one for each kind of link, history and first user."""
+        links = self.table.fabric.links
+        kinds = factorize(np.array([family.kind for family in links.families], object))
+        kind = kinds[links.family(self.table.ids[self.first])]
+        everyone = [rows for communicators in self.communicators for rows in communicators]
+        first_user = np.full(len(self.first), -1)
+        for index in reversed(range(len(everyone))):
+            first_user[everyone[index].classes] = index
+        return factorize(mixed(kind << 32 | self.label) + mixed(first_user, 1))
+
+    def _gather(
+        self, job: PlacedJob, routed: RoutedGroups, cohorts: CohortMap, limits: NDArray[np.uint8]
+    ) -> tuple[Ints, list[CommunicatorRows]]:
+        """Each group's communicator, and those. Marks in `limits` which links hold them back."""
+        kind, places = _UNBANDED, self.table.places[routed]
+        if cohorts.ignored_links.size and routed not in job.inside_replica_sets:
+            kind = _BETWEEN_BANDS
+            limits[places[np.isin(places, cohorts.ignored_links)]] &= ~np.uint8(_BETWEEN_BANDS)
+        elif not cohorts.pacing.all() and routed in job.inside_replica_sets:
+            kind = _INSIDE_BAND
+        pacing = cohorts.pacing[routed.groups.ranks[:, 0]] | (kind != _INSIDE_BAND)
+        seats = cohorts.of[routed.groups.ranks]
+        # A cohort may send on one communicator and receive on another.
+        of_row = _joined_rows(2 * seats + np.arange(2) if routed.sends else seats)
+        found = list(_communicators(routed, of_row, cohorts.of, pacing, kind))
+        for shape in routed.shapes:
+            if self._banded and routed in job.inside_replica_sets:
+                limits[places[shape.links[pacing[shape.rows]]]] |= _INSIDE_BAND
+            for index in np.unique(of_row[shape.rows[pacing[shape.rows]]]).tolist():
+                found[index].shapes.append(shape)
+        return of_row, found
+
+    def _find_crossings(
+        self, routed: RoutedGroups, of_row: Ints, found: list[CommunicatorRows], stands_for: Ints
+    ) -> None:
+        places = self.table.places[routed]
+        local, bypassable = stands_for[places], self.table.bypassable[places]
+        bypassable[bypassable] = self.limit(found[0], self.of[places[bypassable]])
+        for shape in routed.shapes:
+            crossed = local[shape.links]
+            row, column = np.nonzero(crossed >= 0)
+            for index, mine in members(of_row[shape.rows[row]]):
+                found[index].crossings.append(
+                    (shape, crossed[row[mine], column[mine]], column[mine])
+                )
+            if bypassable.any():
+                for place in np.flatnonzero(bypassable[shape.links].any(axis=1)).tolist():
+                    found[of_row[shape.rows[place]]].may_detour.append((shape, place))
+
+
+def _joined_rows(cohorts: Ints) -> Ints:
+    """Number the rows so that those which share a cohort, directly or through others, are equal."""
+    row, column = np.nonzero(cohorts != cohorts[:, :1])
+    if not row.size:
+        return distinct(cohorts[:, 0])[1]
+    from scipy.sparse.csgraph import connected_components  # slow to import, and rarely needed
+
+    size = int(cohorts.max()) + 1
+    edges = np.divmod(pd.unique(cohorts[row, 0] * size + cohorts[row, column]), size)
+    graph = coo_array((np.ones(len(edges[0])), edges), (size, size))
+    component = connected_components(graph, directed=False)[1].astype(np.int64)
+    return distinct(component[cohorts[:, 0]])[1]
+
+
+def _communicators(
+    routed: RoutedGroups, of_row: Ints, cohort: Ints, pacing: Bools, kind: int
+) -> Iterator[CommunicatorRows]:
+    def cohorts_of(ranks: Ints) -> dict[int, list[int]]:
+        size, found = int(cohort.max()) + 1, defaultdict(list)
+        for key in np.sort(pd.unique((of_row[:, None] * size + cohort[ranks]).ravel())).tolist():
+            found[key // size].append(key % size)
+        return found
+
+    callers = cohorts_of(routed.callers)
+    receivers = cohorts_of(routed.groups.ranks[:, routed.callers.shape[1] :])
+    for index, rows in members(of_row):
+        yield CommunicatorRows(routed, rows[pacing[rows]], callers[index], receivers[index], kind)

@@ -1,0 +1,1 @@
+"""The SimPy agents: chips, their collective engines, and links."""

@@ -1,0 +1,116 @@
+"""The agents of one job in a replay."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+
+import numpy as np
+import simpy
+
+from sim.engine.clock import seconds, ticks
+from sim.engine.cohort import Cohort
+from sim.engine.folding.link_classes import CohortMap, CommunicatorRows
+from sim.engine.fusion.executor import Executor
+from sim.engine.fusion.segments import Fuser, Segment, SegmentTable
+from sim.engine.hardware.chip import ChipAgent
+from sim.engine.hardware.rendezvous import Rendezvous, StepBarrier
+from sim.engine.health import PartHealth
+from sim.engine.routing.placed_job import PlacedJob
+from sim.engine.routing.router import GroupRouter
+from sim.engine.sharing.communicator import Communicator
+from sim.engine.sharing.network import Network
+from sim.engine.speed import ComputeSpeed
+from sim.fabric.arrays import distinct, firsts
+from sim.workloads.program import Clock, Op, ProcessGroups, Program
+
+
+class ReplayedJob:
+    """A chip agent for each cohort, and a rendezvous for each communicator."""
+
+    def __init__(
+        self,
+        placed: PlacedJob,
+        cohorts: CohortMap,
+        communicators: Sequence[CommunicatorRows],
+        network: Network,
+        router: GroupRouter,
+        chip_health: Sequence[PartHealth],
+        fuse: bool,
+    ) -> None:
+        self.placed, self.cohorts = placed, cohorts
+        self._env, self._network, self._fuse = network.arbiter.env, network, fuse
+        self.start = self.end = ticks(placed.job.start)
+        self.failure: str | None = None
+        """Why it can never finish."""
+        self._segments = SegmentTable()
+        members = list(self._make_cohorts(chip_health))
+        pipelined = any(routed.sends for routed in placed.routed)
+        self.barrier = StepBarrier(self._env, len(members), ends_a_pipeline=pipelined)
+        self.chips = [ChipAgent(self._env, x, self._segments, self.barrier) for x in members]
+        self._chip_of = dict(zip(members, self.chips, strict=True))
+        self.rendezvous: list[Rendezvous] = []
+        for rows in communicators:
+            place = Rendezvous(
+                placed.job.name,
+                Communicator(rows, network, router, chip_health),
+                [members[x] for x in rows.callers],
+                [self.chips[x].mailboxes for x in rows.receivers],
+                self._executor,
+            )
+            self.rendezvous.append(place)
+            for index in rows.callers:
+                self.chips[index].rendezvous[rows.routed.groups] = place
+
+    def launch(self, coalescing: Mapping[ProcessGroups, int]) -> simpy.Event:
+        """Start its chips. Returns an event for when they have all ended."""
+        env, workload = self._env, self.placed.workload
+        peer_sets: dict[tuple[Cohort, ...], int] = {}
+        peer_set = {
+            place: peer_sets.setdefault(tuple(place.callers), len(peer_sets))
+            for place in self.rendezvous
+            if len({cohort.role for cohort in place.callers}) == 1
+        }
+        fusers: dict[Hashable, Fuser] = {}  # chips whose programs fuse alike share one
+        processes = []
+        for chip in self.chips:
+            seen: dict[int, int] = {}
+            peers = {
+                groups: seen.setdefault(peer_set[place], len(seen)) if place in peer_set else None
+                for groups, place in chip.rendezvous.items()
+            }
+            program = workload.programs[chip.cohort.role]
+            key = (chip.cohort.role, *peers.items())
+            if key not in fusers:
+                fusers[key] = Fuser(self._segments, peers, program.step.launched, coalescing)
+            instructions = fusers[key].instructions(_ops(program, lambda: seconds(env.now)))
+            processes.append(env.process(chip.run(self.start, instructions)))
+        finished = env.all_of(processes)
+        finished.callbacks.append(self._ended)
+        return finished
+
+    def _ended(self, _: simpy.Event) -> None:
+        self.end = self._env.now
+
+    def _executor(self, segment: Segment, members: Sequence[Cohort]) -> Executor:
+        places = self._chip_of[members[0]].rendezvous
+        communicators = {groups: place.communicator for groups, place in places.items()}
+        return Executor(segment, members, communicators, self._network.arbiter, self._fuse)
+
+    def _make_cohorts(self, chip_health: Sequence[PartHealth]) -> Iterator[Cohort]:
+        """Each cohort, with its slowest pacing chip for every history of faults among them."""
+        table, workload = self._network.table, self.placed.workload
+        cohort, pacing, histories = self.cohorts.of, self.cohorts.pacing, len(chip_health)
+        chips = table.fabric.chip_of(self.placed.endpoints[pacing])
+        kinds, kind = distinct(cohort[pacing] * histories + table.health.chips.of(chips))
+        slowest = np.full(len(kinds), np.inf)
+        np.minimum.at(slowest, kind, table.health.speeds(chips))
+        ranks, sizes = firsts(cohort).tolist(), np.bincount(cohort).tolist()
+        pacers: list[list[tuple[float, PartHealth]]] = [[] for _ in ranks]
+        for key, speed in zip(kinds.tolist(), slowest.tolist(), strict=True):
+            pacers[key // histories].append((speed, chip_health[key % histories]))
+        for rank, size, some in zip(ranks, sizes, pacers, strict=True):
+            pace = ComputeSpeed(self._env, some, workload.interference)
+            yield Cohort(rank, size, int(workload.role[rank]), pace)
+
+
+def _ops(program: Program, clock: Clock) -> Iterator[Op]:
+    """A program's ops. It is not asked for any until its chip starts."""
+    yield from program.ops(clock)

@@ -1,0 +1,119 @@
+"""The `links` and `link_load` tables, read from the link agents."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sim.engine.byte_counter import MAX_INTERVALS
+from sim.engine.folding.link_classes import LinkClasses
+from sim.engine.simulation import Simulation
+from sim.fabric.arrays import Floats, Ints
+
+_MAX_LOAD_ROWS = 500_000
+"""In `link_load`. With many rows in `links`, each gets fewer intervals."""
+
+
+class _RowKey(NamedTuple):
+    """What the links of one row have in common, to ten digits."""
+
+    family: int
+    capacity: float
+    carried: float = 0.0
+    peak: float = 0.0
+
+
+def link_tables(
+    simulation: Simulation, duration_s: float
+) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """The rows of `links`, and the columns of `link_load`.
+
+    A row of `links` stands for the links of one family that have the same capacity and carried the
+    same. `link_load` follows the first of them.
+    """
+    table, classes = simulation.link_table, simulation.partition.classes
+    families = table.fabric.links.families
+    carried, peak = np.zeros(len(classes.first)), simulation.arbiter.shared_peak.copy()
+    for link in simulation.links:
+        carried[link.classes] = link.counter.carried()
+        peak[link.classes] = np.maximum(peak[link.classes], link.counter.peak())
+    peak = np.maximum(peak, carried / (duration_s or np.inf))
+    counts: Counter[_RowKey] = Counter()
+    for index, family in enumerate(families):
+        for rate, count in zip(*np.unique(family.capacity, return_counts=True), strict=True):
+            share = family.count * int(count) // np.size(family.capacity)
+            counts[_RowKey(index, float(rate))] = share
+    followed: dict[_RowKey, int] = {}
+    columns = (
+        table.fabric.links.family(table.ids[classes.first]),
+        table.capacity[classes.first],
+        carried,
+        peak,
+        _class_sizes(classes),
+    )
+    by_class = zip(*(column.tolist() for column in columns), strict=True)
+    for link_class, (index, rate, total, most, count) in enumerate(by_class):
+        key = _RowKey(index, rate, float(f"{total:.10g}"), float(f"{most:.10g}"))
+        followed.setdefault(key, link_class)
+        counts[_RowKey(index, rate)] -= count
+        counts[key] += count
+    keys = sorted(+counts, key=lambda x: (x.family, -x.carried / x.capacity, -x.peak))
+    rows = []
+    for key in keys:
+        total, most = (float(x[followed[key]]) if key.carried else 0.0 for x in (carried, peak))
+        rows.append(
+            {
+                "kind": families[key.family].kind,
+                "name": families[key.family].name,
+                "count": counts[key],
+                "capacity_bytes_per_s": key.capacity,
+                "carried_bytes": total,
+                "utilisation": min(total / key.capacity / duration_s, 1.0) if duration_s else 0.0,
+                "peak_utilisation": min(most / key.capacity, 1.0),
+            }
+        )
+    loaded = {followed[key]: row for row, key in enumerate(keys) if key.carried}
+    return rows, _link_load(simulation, loaded)
+
+
+def _class_sizes(classes: LinkClasses) -> Ints:
+    """How many links each class stands for."""
+    sizes = np.bincount(classes.of)
+    for routed, places in classes.table.places.items():
+        for shape in routed.shapes:
+            if (copies := shape.route.copies) is not None:
+                of = classes.of[places[shape.links.ravel()]]
+                np.add.at(sizes, of, np.tile(copies - 1, len(shape.rows)))
+    return sizes
+
+
+def _link_load(simulation: Simulation, row_of: dict[int, int]) -> dict[str, Any]:
+    """`row_of` has the row of `links` that each followed class stands for."""
+    most = max(min(MAX_INTERVALS, _MAX_LOAD_ROWS // max(len(row_of), 1)), 1)
+    parts: dict[int, tuple[Floats, Floats, Floats]] = {}
+    for link in simulation.links:
+        places = np.flatnonzero([x in row_of for x in link.classes.tolist()])
+        if places.size:
+            bounds, moved = link.counter.history(places, most)
+            for place, amounts in zip(places.tolist(), moved, strict=True):
+                row = row_of[int(link.classes[place])]
+                parts[row] = _intervals(bounds, amounts, float(link.capacity[place]))
+    rows = sorted(parts)
+    times = {
+        name: np.concatenate([np.empty(0), *(parts[row][column] for row in rows)])
+        for column, name in enumerate(("start_s", "end_s", "bytes_per_s"))
+    }
+    lengths = [len(parts[row][0]) for row in rows]
+    return {"link": np.repeat(np.array(rows, np.int64), lengths), **times}
+
+
+def _intervals(bounds: Floats, moved: Floats, capacity: float) -> tuple[Floats, Floats, Floats]:
+    """The start, the end and the rate of each time that a link was busy at one rate."""
+    rate = moved / np.diff(bounds)
+    changes = np.flatnonzero(np.abs(np.diff(rate, prepend=np.inf)) > 1e-9 * rate.max())
+    moved, bounds = np.add.reduceat(moved, changes), np.append(bounds[changes], bounds[-1])
+    rate = moved / np.diff(bounds)
+    # A short interval late in a run loses digits, which must not show as more than the link has.
+    rate[(rate > capacity) & (rate < capacity * (1 + 1e-4))] = capacity
+    busy = moved > 1e-13 * moved.sum()
+    return bounds[:-1][busy], bounds[1:][busy], rate[busy]

@@ -1,0 +1,1 @@
+"""The links that each process group of a job uses."""

@@ -1,0 +1,118 @@
+"""The route of one process group: the load of each phase of its calls on each link that it uses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from sim.collectives.planner import Choice, Flow
+from sim.fabric.arrays import Floats, Hashes, Ints, factorize, firsts, mixed, union
+from sim.fabric.topology import Fabric
+
+
+def rounded(values: Floats) -> Floats:
+    """Drop the last bits, in which loads that are equal on paper can differ."""
+    bits = values.view(np.int64) + 64
+    bits &= ~127
+    return bits.view(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class PhaseLoad:
+    """One flow's load on the links of a `GroupRoute`, for each byte of the call's size."""
+
+    flow: Flow
+    columns: Ints
+    """Where its links are in `GroupRoute.links`."""
+    payload: Floats
+    busy: Floats
+    """The capacity that the payload takes, at the library's efficiency."""
+    seconds_per_byte: float
+    """On healthy links with no other traffic."""
+
+    def on(self, kept: Ints) -> "PhaseLoad":
+        """The same, for a route that keeps only these columns."""
+        payload, busy = self.amounts(kept)
+        used = np.flatnonzero(payload)
+        return replace(self, columns=used, payload=payload[used], busy=busy[used])
+
+    def amounts(self, columns: Ints) -> Floats:
+        """Two rows: the payload in these columns, and the capacity that it takes."""
+        if not self.columns.size:
+            return np.zeros((2, len(columns)))
+        at = self.columns.searchsorted(columns).clip(max=len(self.columns) - 1)
+        return np.where(self.columns[at] == columns, [self.payload[at], self.busy[at]], 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class CallRoute:
+    """How a group makes the calls of one pattern: the algorithm, and its phases in order."""
+
+    choice: Choice
+    flows: tuple[Flow, ...]
+    phases: tuple[PhaseLoad, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class GroupRoute:
+    """All calls of one group, by pattern, over the links that any of them uses."""
+
+    endpoints: Ints
+    """Of the group that was routed."""
+    links: Ints
+    calls: tuple[CallRoute, ...]
+    copies: Ints | None = None
+    """How many like links each of its links stands for, if not one."""
+
+    @cached_property
+    def link_colours(self) -> Hashes:
+        """Equal for links that carry the same in every phase. Odd, so products never vanish."""
+        colours = np.zeros(len(self.links), np.uint64)
+        for pattern, call in enumerate(self.calls):
+            for index, phase in enumerate(call.phases):
+                colours[phase.columns] += mixed(phase.payload, pattern << 20 | index)
+        return mixed(colours) | np.uint64(1)
+
+    @cached_property
+    def colour(self) -> int:
+        """Equal for routes that differ in nothing but their links."""
+        terms = [
+            (pattern, x.lead, x.latency_s, x.overlapped, *sorted(x.efficiency.values()))
+            for pattern, call in enumerate(self.calls)
+            for x in call.flows
+        ]
+        values = rounded(np.array([value for term in terms for value in term], np.float64))
+        return int(mixed(mixed(values) + np.arange(len(values), dtype=np.uint64)).sum())
+
+
+def group_route(
+    fabric: Fabric, endpoints: Ints, calls: Sequence[tuple[Choice, tuple[Flow, ...]]]
+) -> GroupRoute:
+    links, places = union([flow.links for _, flows in calls for flow in flows])
+    columns = iter(places)
+
+    def phase(flow: Flow) -> PhaseLoad:
+        payload = rounded(np.asarray(flow.load, np.float64))
+        busy = payload.copy()
+        for index, part in fabric.links.by_family(flow.links):
+            busy[part] /= flow.efficiency.get(fabric.links.families[index].kind, 1.0)
+        slowest = float((busy / fabric.links.capacity(flow.links)).max(initial=0.0))
+        return PhaseLoad(flow, next(columns), payload, busy, slowest)
+
+    routes = (CallRoute(choice, flows, tuple(map(phase, flows))) for choice, flows in calls)
+    return GroupRoute(endpoints, links, tuple(routes))
+
+
+def thinned(fabric: Fabric, route: GroupRoute) -> GroupRoute:
+    """For a group that has its domains to itself: one link stands for all like ones inside them."""
+    kept, copies = [], []
+    for index, part in fabric.links.by_family(route.links):
+        kinds = np.arange(part.stop - part.start)
+        if fabric.links.families[index].kind in ("scale_up", "on_chip"):
+            kinds = factorize(route.link_colours[part])
+        kept.append(part.start + firsts(kinds))
+        copies.append(np.bincount(kinds))
+    columns = np.concatenate(kept)
+    calls = (replace(x, phases=tuple(phase.on(columns) for phase in x.phases)) for x in route.calls)
+    return GroupRoute(route.endpoints, route.links[columns], tuple(calls), np.concatenate(copies))

@@ -1,0 +1,145 @@
+"""Routes one process group of each shape, and shifts its links to the others of that shape."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from sim.collectives.planner import Choice, Planner
+from sim.engine.routing.group_routes import GroupRoute, group_route, thinned
+from sim.engine.routing.placed_job import RoutedGroups, SameShape
+from sim.fabric.arrays import NO_INTS, Hashes, Ints, among, distinct, factorize, members, union
+from sim.fabric.health import Health
+from sim.fabric.links import Down
+from sim.fabric.routing.symmetry import rough_shapes, translate
+from sim.fabric.topology import Fabric
+from sim.workloads.program import Collective, ProcessGroups
+
+MAX_SHAPES = 256
+"""The most shapes that `auto` and `banded` route one by one."""
+
+
+class PlannedGroups(NamedTuple):
+    """A `ProcessGroups` whose algorithms are chosen, with one route for each shape."""
+
+    groups: ProcessGroups
+    endpoints: Ints
+    calls: dict[Collective, int]
+    pattern: dict[Collective, int]
+    routes: list[tuple[Ints, GroupRoute]]
+    """The rows of each shape, and the route of one of them."""
+
+
+class GroupRouter:
+    """Chooses the algorithms and the route of each shape of group once."""
+
+    def __init__(self, fabric: Fabric) -> None:
+        self.fabric, self.planner = fabric, Planner(fabric)
+        self._examples: dict[int, Ints] = {}
+        self._choices: dict[Hashable, Choice] = {}
+        self._routes: dict[Hashable, GroupRoute] = {}
+        self._bounds: dict[tuple[str, GroupRoute], float] = {}
+        self._thinned = cache(partial(thinned, fabric))
+
+    def wire_bound(self, call: Collective, route: GroupRoute) -> float:
+        """The seconds that no algorithm could beat for a call by the group of this route."""
+        if (call.op, route) not in self._bounds:
+            self._bounds[call.op, route] = self.planner.wire_bound(call.op, 1.0, route.endpoints)
+        return call.size_bytes * self._bounds[call.op, route]
+
+    def plan(
+        self, groups: ProcessGroups, endpoints: Ints, calls: dict[Collective, int], shapes: Hashes
+    ) -> PlannedGroups:
+        """Plan the groups in the rows of `endpoints`, which have these shapes."""
+        alike = [(int(shapes[rows[0]]), rows) for _, rows in members(factorize(shapes))]
+        for shape, rows in alike:
+            self._examples.setdefault(shape, endpoints[rows[0]])
+        crowd, pattern = self.planner.crowd(endpoints), {}
+        patterns: dict[tuple[Choice, ...], int] = {}
+        for call in calls:
+            choices = tuple(self._choice(call, shape, crowd) for shape, _ in alike)
+            pattern[call] = patterns.setdefault(choices, len(patterns))
+        routes = [
+            (rows, self._route(shape, tuple(choices[index] for choices in patterns)))
+            for index, (shape, rows) in enumerate(alike)
+        ]
+        return PlannedGroups(groups, endpoints, calls, pattern, routes)
+
+    def route_all(self, planned: Sequence[PlannedGroups], health: Health) -> Iterator[RoutedGroups]:
+        """Give every group its links. If it has healthy domains to itself, its route is thinned."""
+        fabric = self.fabric
+        inside = {
+            (x.groups, route): np.sort(fabric.domain_of(fabric.chip_of(x.endpoints[rows])))
+            for x in planned
+            for rows, route in x.routes
+            if fabric.links.are(route.links[:1], "scale_up", "on_chip").any()
+        }
+        faulty = fabric.domains_with(health.links.ids)
+        visits = [x[np.diff(x, prepend=-1) > 0] for x in inside.values()]
+        domains, which = distinct(np.concatenate([NO_INTS, faulty, *visits]))
+        shared = domains[np.bincount(which) > 1]
+        for groups, endpoints, calls, pattern, routes in planned:
+            parts = []
+            for rows, route in routes:
+                alone = np.zeros(len(rows), np.bool_)
+                if (groups, route) in inside:
+                    alone[:] = ~among(inside[groups, route], shared).any(axis=1)
+                parts += [(rows[alone], self._thinned(route))] if alone.any() else []
+                parts += [] if alone.all() else [(rows[~alone], route)]
+            links, places = union(
+                [translate(fabric, x.links, x.endpoints, endpoints[rows]) for rows, x in parts]
+            )
+            shapes = [SameShape(*part, place) for part, place in zip(parts, places, strict=True)]
+            yield RoutedGroups(groups, endpoints, calls, pattern, shapes, links)
+
+    def route_group(
+        self, endpoints: Ints, choices: tuple[Choice, ...], down: Down = frozenset()
+    ) -> GroupRoute:
+        """Route one group's calls, round the links that are `down`."""
+        calls = [(choice, self.planner.flows(choice, endpoints, down)) for choice in choices]
+        return group_route(self.fabric, endpoints, calls)
+
+    def _choice(self, call: Collective, shape: int, crowd: tuple[int, ...]) -> Choice:
+        key = (shape, call.op, call.size_bytes, str(call.algorithm), crowd)
+        if key not in self._choices:
+            self._choices[key] = self.planner.choose(
+                call.op, call.size_bytes, call.algorithm, self._examples[shape], crowd
+            )
+        return self._choices[key]
+
+    def _route(self, shape: int, choices: tuple[Choice, ...]) -> GroupRoute:
+        if (shape, choices) not in self._routes:
+            self._routes[shape, choices] = self.route_group(self._examples[shape], choices)
+        return self._routes[shape, choices]
+
+
+def sample_shapes(
+    fabric: Fabric,
+    health: Health,
+    rows: dict[ProcessGroups, Ints],
+    exact: dict[ProcessGroups, Hashes],
+) -> dict[ProcessGroups, Hashes]:
+    """With more than `MAX_SHAPES`, as after random placement, merge rare shapes that are similar.
+
+    A group that may have to go round a dead link keeps its own.
+    """
+    wide = [groups for groups, ends in rows.items() if ends.shape[1] > 2 and len(ends) > 1]
+    if sum(len(rows[groups]) for groups in wide) <= MAX_SHAPES:
+        return exact
+    found, counts = np.unique(
+        np.concatenate([exact[groups] for groups in wide]), return_counts=True
+    )
+    if len(found) <= MAX_SHAPES:
+        return exact
+    commonest = np.argsort(-counts, kind="stable")[: MAX_SHAPES // 4]
+    common = found[commonest[counts[commonest] >= 8]]
+    may_stop = health.links.may_stop
+    domains, nodes = fabric.domains_with(may_stop), fabric.nodes_with(may_stop)
+    shapes = dict(exact)
+    for groups in wide:
+        chips = fabric.chip_of(rows[groups])
+        at_risk = np.isin(fabric.domain_of(chips), domains) | np.isin(fabric.node_of(chips), nodes)
+        if not (kept := np.isin(exact[groups], common) | at_risk.any(axis=1)).all():
+            shapes[groups] = np.where(kept, exact[groups], rough_shapes(fabric, rows[groups]))
+    return shapes

@@ -1,0 +1,1 @@
+"""Max-min sharing of the links between the calls in flight."""

@@ -1,0 +1,245 @@
+"""Shares the links between all flows in flight, and ends each flow when its bytes have moved."""
+
+import heapq
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import simpy
+
+from sim.engine.clock import NEVER, TICKS, Alarm, TickEnvironment, fixed, ticks_for
+from sim.engine.sharing.loads import LinkLoad
+from sim.engine.sharing.maxmin import max_min_rates
+from sim.fabric.arrays import Floats, Ints
+
+_MAX_REMEMBERED = 2_000_000
+_TOGETHER = 36
+"""Flows that share links and are due within 2⁻³⁶ of their length end together, so that rounding
+cannot break a symmetry that folding keeps."""
+
+
+@dataclass(eq=False, slots=True)
+class ActiveFlow:
+    """A phase whose bytes are moving."""
+
+    load: LinkLoad
+    work_left: int
+    done: simpy.Event
+    began: int
+    since: int
+    """When it took its present rate."""
+    contenders: "_Contenders | None" = None
+    rate: int = 0
+    due: int = NEVER
+    shared: bool = False
+    """Whether it has ever met another flow."""
+
+
+@dataclass(eq=False, slots=True)
+class _Contenders:
+    """Flows that are joined, directly or not, by links that they share."""
+
+    mask: int
+    flows: dict[LinkLoad, ActiveFlow] = field(default_factory=dict)
+
+
+_Solution = list[tuple[int, list[tuple[LinkLoad, int]]]]
+"""For each set of contenders: its links as a mask, and each load's rate."""
+
+
+class Arbiter:
+    """Solves the max-min sharing at the end of each instant, for the flows that a change touched.
+
+    Links that no flow uses can be reserved instead. Their holder works out its own times, and its
+    alarm rings if a flow arrives.
+    """
+
+    def __init__(self, env: TickEnvironment, classes: int) -> None:
+        self.env = env
+        self.capacity = np.zeros(classes)
+        """Of one link of each class, as the link agents last set it."""
+        self.shared_peak = np.zeros(classes)
+        """The highest total rate on each while flows shared it."""
+        self._alone: dict[LinkLoad, int] = {}
+        self._contenders: dict[_Contenders, None] = {}
+        self._unsolved: dict[_Contenders, None] = {}
+        self._reservations: dict[Alarm, int] = {}
+        self._busy = self._reserved = 0
+        self._solutions: dict[frozenset[LinkLoad], _Solution] = {}
+        self._remembered = 0
+        self._due: list[tuple[int, int, ActiveFlow]] = []
+        self._order = itertools.count()
+        self._timer = NEVER
+        self._solving = False
+
+    def set_capacity(self, classes: Ints, capacity: Floats) -> None:
+        """Whoever has a flow on these links must stop it and start it again."""
+        self.capacity[classes] = capacity
+        self._alone.clear()
+        self._solutions.clear()
+
+    def rate_alone(self, load: LinkLoad) -> int:
+        """A load's rate when it meets no other traffic."""
+        if (rate := self._alone.get(load)) is None:
+            rate = self._alone[load] = fixed(float((self.capacity[load.path] / load.weights).min()))
+        return rate
+
+    def reserve(self, mask: int, alarm: Alarm) -> bool:
+        """Reserve these links, unless one is in use."""
+        if mask & self._busy or mask & self._reserved:
+            return False
+        self._reservations[alarm] = mask
+        self._reserved |= mask
+        return True
+
+    def release(self, alarm: Alarm) -> None:
+        self._reserved ^= self._reservations.pop(alarm, 0)
+
+    def start(self, load: LinkLoad, work: int) -> ActiveFlow:
+        """Put a flow on its links. It takes them from whoever has reserved one."""
+        now, mask = self.env.now, load.mask
+        if mask & self._reserved:
+            for alarm in [alarm for alarm, held in self._reservations.items() if held & mask]:
+                self.release(alarm)
+                alarm.ring()
+        met = [x for x in self._contenders if x.mask & mask] if mask & self._busy else []
+        joined = max(met, key=lambda x: len(x.flows)) if met else _Contenders(0)
+        for other in met:
+            if other is not joined:
+                self._drop(other)
+                joined.mask |= other.mask
+                joined.flows |= other.flows
+                for flow in other.flows.values():
+                    flow.contenders = joined
+        flow = joined.flows[load] = ActiveFlow(load, work, self.env.event(), now, now, joined)
+        joined.mask |= mask
+        self._busy |= joined.mask
+        self._contenders[joined] = None
+        self._solve_later(joined)
+        return flow
+
+    def stop(self, flow: ActiveFlow) -> int:
+        """Take a flow off its links, if it is still on them. Returns the work that is left."""
+        if contenders := flow.contenders:
+            self._advance(flow, self.env.now)
+            self._remove(flow, contenders)
+        return flow.work_left
+
+    def _remove(self, flow: ActiveFlow, contenders: _Contenders) -> None:
+        flow.contenders, flow.due = None, NEVER
+        del contenders.flows[flow.load]
+        if contenders.flows:
+            self._solve_later(contenders)
+        else:
+            self._drop(contenders)
+
+    def _drop(self, contenders: _Contenders) -> None:
+        del self._contenders[contenders]
+        self._unsolved.pop(contenders, None)
+        self._busy ^= contenders.mask
+
+    def _advance(self, flow: ActiveFlow, now: int, *, to_its_end: bool = False) -> None:
+        """Move what a flow has sent at its present rate, and tell its links."""
+        left, since = flow.work_left, flow.since
+        if moved := left if to_its_end else min(left, (now - since) * flow.rate):
+            flow.work_left = left - moved
+            flow.load.ran(since / TICKS, now / TICKS, moved, flow.rate)
+        flow.since = now
+
+    def _solve_later(self, contenders: _Contenders) -> None:
+        self._unsolved[contenders] = None
+        if not self._solving:
+            self._solving = True
+            self.env.at_end_of_instant(self._solve)
+
+    def _solve(self) -> None:
+        self._solving = False
+        now = self.env.now
+        for old in list(self._unsolved):
+            self._drop(old)
+            for mask, rates in self._solution(old.flows):
+                contenders = _Contenders(mask)
+                self._contenders[contenders] = None
+                self._busy |= mask
+                for load, rate in rates:
+                    flow = contenders.flows[load] = old.flows[load]
+                    flow.contenders = contenders
+                    if len(rates) > 1:
+                        flow.shared = True
+                    if rate != flow.rate:
+                        self._advance(flow, now)
+                        flow.rate, flow.due = rate, now + ticks_for(flow.work_left, rate)
+                        heapq.heappush(self._due, (flow.due, next(self._order), flow))
+        self._set_timer()
+
+    def _solution(self, loads: dict[LinkLoad, ActiveFlow]) -> _Solution:
+        """The same loads meet again in every layer, so solutions are remembered."""
+        if len(loads) == 1:
+            return [(load.mask, [(load, self.rate_alone(load))]) for load in loads]
+        key = frozenset(loads)
+        if key not in self._solutions:
+            self._remembered += len(key)
+            if self._remembered > _MAX_REMEMBERED:
+                self._solutions.clear()
+                self._remembered = 0
+            self._solutions[key] = [(mask, self._rates(part)) for mask, part in _connected(loads)]
+        return self._solutions[key]
+
+    def _rates(self, loads: list[LinkLoad]) -> list[tuple[LinkLoad, int]]:
+        if len(loads) == 1:
+            return [(loads[0], self.rate_alone(loads[0]))]
+        rates = max_min_rates([x.path for x in loads], self.capacity, [x.weights for x in loads])
+        payload = np.concatenate([x.path_payload for x in loads])
+        payload *= np.repeat(rates, [len(x.path) for x in loads])
+        total = np.bincount(np.concatenate([x.path for x in loads]), payload, len(self.capacity))
+        np.maximum(self.shared_peak, total, out=self.shared_peak)
+        return [(load, fixed(rate)) for load, rate in zip(loads, rates, strict=True)]
+
+    def _set_timer(self) -> None:
+        """One timeout serves all flows: that of the first to end."""
+        due = self._due
+        while due and due[0][0] != due[0][2].due:  # its rate has changed since
+            heapq.heappop(due)
+        if due and due[0][0] < self._timer:
+            self._timer = due[0][0]
+            self.env.timeout(self._timer - self.env.now).callbacks.append(self._finish)
+
+    def _finish(self, _: simpy.Event) -> None:
+        now, due = self.env.now, self._due
+        if now != self._timer:
+            return
+        self._timer, horizon, later = NEVER, now, []
+        while due and due[0][0] <= horizon:
+            entry = time, _order, flow = heapq.heappop(due)
+            if time != flow.due or flow.contenders is None:
+                continue
+            if time > now and not flow.shared:
+                later.append(entry)
+                continue
+            if time == now:
+                horizon = max(horizon, now + ((now - flow.began) >> _TOGETHER))
+            self._advance(flow, now, to_its_end=True)
+            self._remove(flow, flow.contenders)
+            flow.done.succeed()
+        for entry in later:
+            heapq.heappush(due, entry)
+        if not self._solving:
+            self._set_timer()
+
+
+def _connected(loads: Iterable[LinkLoad]) -> Iterator[tuple[int, list[LinkLoad]]]:
+    """Split loads into sets that share no link with each other."""
+    rest = list(loads)
+    while rest:
+        mask, part, size = rest[0].mask, list[LinkLoad](), -1
+        while rest and len(part) > size:
+            size, apart = len(part), []
+            for load in rest:
+                if load.mask & mask:
+                    mask |= load.mask
+                    part.append(load)
+                else:
+                    apart.append(load)
+            rest = apart
+        yield mask, part

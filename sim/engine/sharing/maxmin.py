@@ -1,0 +1,44 @@
+"""Max-min fair sharing. It knows only flows, links and weights."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sim.fabric.arrays import Ints, distinct
+
+_TIE = 1 + 1e-13
+
+
+def max_min_rates(
+    paths: Sequence[Sequence[int] | Ints],
+    capacity: ArrayLike,
+    weights: Sequence[ArrayLike] | None = None,
+) -> list[float]:
+    """The rate of each flow, such that none can gain without a slower one losing.
+
+    Flow a uses `rate[a] * weights[a][i]` of link `paths[a][i]`; weights default to 1. Every
+    path must have a link.
+    """
+    lengths = np.array([len(path) for path in paths])
+    used, link = distinct(np.concatenate(paths))
+    weight = np.ones(len(link)) if weights is None else np.concatenate(weights)
+    left = np.asarray(capacity, np.float64)[used]
+    rates = np.zeros(len(paths))
+    rising = np.arange(len(paths))
+    while rising.size:
+        starts = np.cumsum(lengths) - lengths
+        fair = left[link] / np.bincount(link, weight)[link]
+        best = np.minimum.reduceat(fair, starts)
+        # A link is full once none of its users is held back sooner by another.
+        elsewhere = np.zeros(len(used), np.bool_)
+        elsewhere[link[np.repeat(best, lengths) * _TIE < fair]] = True
+        held = ~np.logical_and.reduceat(elsewhere[link], starts)
+        rates[rising[held]] = best[held]
+        gone = np.repeat(held, lengths)
+        taken = np.bincount(
+            link[gone], weight[gone] * np.repeat(best[held], lengths[held]), len(used)
+        )
+        left = np.maximum(left - taken, 0.0)
+        link, weight, rising, lengths = link[~gone], weight[~gone], rising[~held], lengths[~held]
+    return list(rates.tolist())

@@ -1,0 +1,51 @@
+"""The links of a replay, as the calls that cross them see them."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from sim.engine.folding.link_classes import CommunicatorRows, LinkClasses
+from sim.engine.sharing.arbiter import Arbiter
+from sim.engine.sharing.loads import Carrier, LinkLoad
+from sim.fabric.arrays import Floats, Ints
+
+
+class Network:
+    """The link classes, the agent that carries each, and the arbiter that shares them."""
+
+    def __init__(
+        self, classes: LinkClasses, arbiter: Arbiter, links: Sequence[Carrier], link_of: Ints
+    ) -> None:
+        """`link_of` has the index into `links` of each class."""
+        self.classes, self.table, self.arbiter = classes, classes.table, arbiter
+        self._links, self._link_of = links, link_of
+        self._numbers = itertools.count()
+
+    def carrier(self, link_class: int) -> Carrier:
+        return self._links[int(self._link_of[link_class])]
+
+    def carriers(self, classes: Ints) -> list[Carrier]:
+        """The agents of these classes, each once."""
+        return [self._links[x] for x in sorted(set(self._link_of[classes].tolist()))]
+
+    def load(
+        self, rows: CommunicatorRows, classes: Ints, payload: Floats, busy: Floats
+    ) -> LinkLoad:
+        """The load of one of a communicator's phases. `busy` is the capacity that it takes."""
+        used = payload > 1e-12 * payload.max()
+        classes = classes[used]
+        non_blocking, limiting = (
+            self.classes.non_blocking[classes],
+            self.classes.limit(rows, classes),
+        )
+        limiting = limiting if limiting.any() else ~non_blocking
+        return LinkLoad(
+            next(self._numbers),
+            classes,
+            payload[used],
+            np.flatnonzero(limiting),
+            busy[used][limiting],
+            self.carriers(classes),
+            bool(non_blocking.any()),
+        )
