@@ -2,11 +2,11 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from sim.spec.base import Sourced, Spec
 from sim.spec.errors import ScenarioError
-from sim.spec.units import Count, Index
+from sim.spec.units import Count, Index, parse_count
 
 MAX_LAYERS = 10_000
 Layers = Annotated[Count, Field(le=MAX_LAYERS)]
@@ -39,7 +39,9 @@ class Vision(Spec):
     merge: Width = 1
     """How many patches become one token of the language model."""
     projectors: Layers = 1
-    """How many two-layer projectors lead into the language model."""
+    """How many projectors lead into the language model."""
+    projector_widths: Annotated[tuple[Width, ...], Field(max_length=16)] = ()
+    """The input width of each of a projector's matrices; by default two of `hidden × merge`."""
     patches: Width = 1024
     """The patches in one image."""
     images: Width = 1
@@ -57,6 +59,8 @@ class Diffusion(Spec):
     """How many of the first layers have one set of weights for the image and one for the text."""
     parallel_blocks: bool = False
     """Whether the other layers run attention and the MLP from one modulated input."""
+    text_output: bool = True
+    """False if the last joint layer only reads the text: it has no MLP or projection for it."""
     conditions: tuple[Width, ...] = (256,)
     """The width of each vector that conditions the model: time step, guidance, pooled text."""
 
@@ -78,6 +82,8 @@ class Model(Sourced):
     gated: bool = True
     """Whether the MLP has three matrices, as in SwiGLU, or two."""
     tied_embeddings: bool = False
+    embedding_dim: Width | None = None
+    """The embedding's width, if it is projected to `hidden` and back."""
     positions: Index = 0
     """How many learned position embeddings it has."""
     biases: tuple[Literal["qkv", "output", "mlp", "norm"], ...] = ()
@@ -85,10 +91,13 @@ class Model(Sourced):
     qk_norm: bool = False
     """Whether each head's queries and keys are normalised."""
     window: Width | None = None
-    """How far back a token attends; by default, to the start."""
+    """The sliding window: how many tokens a token attends to. By default, all before it."""
     full_attention_every: Count | None = None
-    """One layer in this many ignores the `window`."""
+    """One layer in this many has full attention in place of the `window`."""
     latent: Latent | None = None
+    extra_parameters: Annotated[int, BeforeValidator(parse_count)] = 0
+    """Parameters that the other keys miss, such as more norms; negative if they count too many.
+    They are spread over the layers, and are stored and synchronised but take no FLOPs."""
 
     experts: Annotated[Index, Field(le=1 << 32)] = 0
     """The routed experts in a layer; 0 or 1 for a dense model."""
@@ -135,6 +144,12 @@ class Model(Sourced):
                 f"rope_dim {self.latent.rope_dim} is a part of head_dim, which is only "
                 f"{self.key_dim}. Give the whole width of a key as `head_dim`.",
                 ("latent", "rope_dim"),
+            )
+        if self.extra_parameters < -(most := self.layers * self.hidden * self.key_dim):
+            raise ScenarioError(
+                f"it is for small corrections, and may take away at most {most:,} parameters "
+                "here. Change the model's shape instead.",
+                ("extra_parameters",),
             )
         if self.full_attention_every and not self.window:
             raise ScenarioError(

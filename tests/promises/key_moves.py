@@ -214,7 +214,7 @@ moves(
     positions=128,
     biases=["mlp"],
 )
-moves(TRAIN, "jobs.0.model", qk_norm=True)
+moves(TRAIN, "jobs.0.model", qk_norm=True, embedding_dim=64, extra_parameters=1000)
 REAL = {"cluster.software.real_kernels": True}
 moves(TRAIN, "jobs.0.model", REAL, window=16)
 moves(TRAIN, "jobs.0.model", REAL | {"jobs.0.model.window": 16}, full_attention_every=2)
@@ -246,6 +246,7 @@ moves(
     TRAIN, "jobs.0.model.vision", SEEING, layers=3, hidden=128, ffn=256, gated=True, patch_values=12
 )
 moves(TRAIN, "jobs.0.model.vision", SEEING, merge=4, projectors=2, patches=32, images=2)
+moves(TRAIN, "jobs.0.model.vision", SEEING, projector_widths=[64])
 moves(TRAIN, "jobs.0.model.vision", SEEING | {"jobs.0.flash_attention": False}, heads=8)
 DIFFUSING = {"jobs.0.model": {"vocab": 0, "diffusion": {"channels": 16}}}
 moves(
@@ -258,6 +259,8 @@ moves(
     parallel_blocks=True,
     conditions=[8, 8],
 )
+JOINT = DIFFUSING | {"jobs.0.model.diffusion.joint_layers": 1}
+moves(TRAIN, "jobs.0.model.diffusion", JOINT, text_output=False)
 
 # Software.
 

@@ -1,1 +1,1 @@
-"""Model configs."""
+"""Hugging Face model configs as the keys of a model mapping."""

@@ -6,6 +6,7 @@ values, not bytes.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from sim.spec.model import Diffusion, Latent, Model, Vision
@@ -149,7 +150,9 @@ def stack(model: Model, cut: Cut) -> Stack:
     """One rank's shard of every layer, whichever pipeline stage the layer is on."""
     if model.diffusion:
         return _diffusion_stack(model, model.diffusion, cut)
+    each, remainder = divmod(model.extra_parameters, model.layers)
     attention = _attention(model, cut)
+    attention = replace(attention, vectors=attention.vectors + each)
     dense = _block(model, cut, attention, _mlp(model, cut, model.dense_ffn or model.ffn))
     routed = _block(model, cut, attention, *_experts(model, cut)) if model.routed else dense
     blocks = tuple(
@@ -157,14 +160,15 @@ def stack(model: Model, cut: Cut) -> Stack:
         for n in range(1 - model.dense_layers, model.layers + 1 - model.dense_layers)
     )
     hidden, vocab = model.hidden, cut.of(model.vocab)
-    split = hidden if vocab else 0
-    embedding = Part(
-        "embedding", (), (vocab + model.positions) * hidden, reduces=split, moved=2 * hidden
-    )
+    split, width = hidden if vocab else 0, model.embedding_dim or hidden
+    widening = (Matrix(width, hidden, cut.stream, narrow=False),) * (width != hidden)
+    narrowing = (Matrix(hidden, width, cut.stream, narrow=False),) * (width != hidden)
+    tables = vocab * width + model.positions * hidden
+    embedding = Part("embedding", widening, tables, reduces=split, moved=2 * hidden)
     head = Part(
         "head",
-        (Matrix(hidden, vocab, narrow=False),) if vocab else (),
-        _norm(model, hidden),
+        (*narrowing, Matrix(width, vocab, narrow=False)) if vocab else (),
+        _norm(model, hidden) + remainder,
         gathers=split,
         moved=2 * hidden * cut.stream + 6 * vocab,
         kernels=4,
@@ -175,7 +179,7 @@ def stack(model: Model, cut: Cut) -> Stack:
         (*tower, Layer("embedding", (embedding,))),
         blocks,
         Layer("head", (head,)),
-        vocab * hidden if model.tied_embeddings else 0,
+        vocab * width if model.tied_embeddings else 0,
     )
 
 
@@ -316,15 +320,15 @@ def _tower(model: Model, vision: Vision, cut: Cut) -> tuple[Layer, ...]:
     scores = attention.scores._replace(causal=False, span=vision.patches)
     parts = (replace(attention, scores=scores), _mlp(encoder, cut, vision.ffn))
     merged, rows = vision.hidden * vision.merge, 1 / vision.merge
+    widths = (*(vision.projector_widths or (merged, merged)), model.hidden)
+    # As in an MLP, tensor parallelism splits every second width.
+    held = [cut.of(width) if index % 2 else width for index, width in enumerate(widths)]
     projector = Part(
         "projector",
-        (
-            Matrix(merged, cut.of(merged), rows, vision.projectors),
-            Matrix(cut.of(merged), model.hidden, rows, vision.projectors),
-        ),
+        tuple(Matrix(*shape, rows, vision.projectors) for shape in pairwise(held)),
         gathers=vision.hidden,
         reduces=model.hidden * rows,
-        kept=vision.projectors * (vision.hidden * cut.stream + 2 * cut.of(merged) * rows),
+        kept=vision.projectors * (vision.hidden * cut.stream + 2 * sum(held[1:-1]) * rows),
     )
     patching = Part("patches", (Matrix(vision.patch_values, vision.hidden, cut.stream),))
     tokens = vision.images * vision.patches
@@ -338,19 +342,32 @@ def _tower(model: Model, vision: Vision, cut: Cut) -> tuple[Layer, ...]:
 def _diffusion_stack(model: Model, diffusion: Diffusion, cut: Cut) -> Stack:
     hidden = model.hidden
 
-    def per_sequence(name: str, *shapes: tuple[int, int]) -> Part:
+    each, remainder = divmod(model.extra_parameters, model.layers)
+
+    def per_sequence(name: str, *shapes: tuple[int, int], vectors: int = each) -> Part:
         matrices = (Matrix(i, cut.of(o), narrow=False, per_sequence=True) for i, o in shapes)
-        return Part(name, tuple(matrices))
+        return Part(name, tuple(matrices), vectors)
 
     def doubled(part: Part) -> Part:
         """`part` with one set of weights for image tokens and another for text tokens."""
         matrices = (m._replace(rows=m.rows / 2, copies=2 * m.copies) for m in part.matrices)
         return replace(part, matrices=tuple(matrices), vectors=2 * part.vectors)
 
+    def image_only(part: Part, keep: int = 0) -> Part:
+        """`part` without the text's weights, but for its first `keep` matrices."""
+        halved = (m._replace(rows=m.rows / 2) for m in part.matrices[keep:])
+        return replace(part, matrices=(*doubled(part).matrices[:keep], *halved))
+
     attention = _attention(model, cut)
     rest = _experts(model, cut) if model.routed else [_mlp(model, cut, model.ffn)]
     modulation = per_sequence("modulation", (hidden, 12 * hidden))
     joint = _block(model, cut, modulation, *map(doubled, (attention, *rest)))
+    joints = [joint] * diffusion.joint_layers
+    if joints and not diffusion.text_output:
+        vectors = 2 * attention.vectors - hidden * ("output" in model.biases)
+        reading = replace(image_only(attention, keep=-1), vectors=vectors)
+        modulation = per_sequence("modulation", (hidden, 8 * hidden))
+        joints[-1] = _block(model, cut, modulation, reading, *map(image_only, rest))
     if diffusion.parallel_blocks and not model.routed:
         attention, rest = replace(attention, reduces=0), [replace(rest[0], gathers=0)]
     modulation = per_sequence(
@@ -360,8 +377,10 @@ def _diffusion_stack(model: Model, diffusion: Diffusion, cut: Cut) -> Stack:
     embedders = [shape for n in diffusion.conditions for shape in ((n, hidden), (hidden, hidden))]
     inputs = (Matrix(diffusion.channels + diffusion.text_dim, hidden, cut.stream, narrow=False),)
     outputs = (Matrix(hidden, diffusion.channels, cut.stream, narrow=False),)
+    first = per_sequence("modulation", *embedders, vectors=0)
+    last = per_sequence("modulation", (hidden, 2 * hidden), vectors=remainder)
     return Stack(
-        (Layer("embedding", (per_sequence("modulation", *embedders), Part("embedding", inputs))),),
-        (joint,) * diffusion.joint_layers + (single,) * (model.layers - diffusion.joint_layers),
-        Layer("head", (per_sequence("modulation", (hidden, 2 * hidden)), Part("head", outputs))),
+        (Layer("embedding", (first, Part("embedding", inputs))),),
+        (*joints, *[single] * (model.layers - diffusion.joint_layers)),
+        Layer("head", (last, Part("head", outputs))),
     )

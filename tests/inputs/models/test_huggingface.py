@@ -97,7 +97,9 @@ def test_a_window_counts_only_when_it_is_switched_on():
 
 def test_an_unlisted_model_with_all_of_llamas_keys_is_read_as_one():
     keys = {"hidden_act": "silu", "rms_norm_eps": 1e-5, "tie_word_embeddings": False}
-    assert read(MISTRAL | keys | {"model_type": "new"}) == read(MISTRAL)
+    model = read(MISTRAL | keys | {"model_type": "new"})
+    assert parameters(model) == 7_241_732_096
+    assert 'unknown model_type "new"' in model.caveat
 
 
 @pytest.mark.parametrize("tied", [True, False])
@@ -128,7 +130,10 @@ def test_a_scenario_names_a_config_by_its_path(tmp_path):
         (MISTRAL | {"vision_config": {"depth": 2}}, "vision_config: .* lacks num_attention_heads"),
         ({"text_config": []}, "must be a mapping"),
         (FLUX | {"_class_name": "WanTransformer3DModel"}, "is not one of Flux"),
-        ({"_class_name": "UNet2DConditionModel", "in_channels": 4}, "lacks num_layers"),
+        ({"_class_name": "UNet2DConditionModel", "in_channels": 4}, "UNets are not read"),
+        (MISTRAL | {"n_moe_experts": 8}, '"n_moe_experts" describes experts'),
+        (QWEN3 | {"layer_types": ["linear_attention"]}, 'kind "linear_attention"'),
+        (MISTRAL | {"mamba_d_state": 16}, "state-space layers"),
     ],
 )
 def test_nothing_is_guessed(config, says):
