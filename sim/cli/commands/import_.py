@@ -13,7 +13,7 @@ def command(
         Path,
         typer.Argument(
             help="A NxD Training YAML, Megatron-LM arguments, the JSON of `aws ec2 "
-            "describe-instance-topology`, or a Slurm topology.conf."
+            "describe-instance-topology`, or a Slurm topology."
         ),
     ],
     system: Annotated[

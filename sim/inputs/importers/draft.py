@@ -30,6 +30,9 @@ class ImportDraft:
     origin: str
     """What kind of file it was."""
     keys: dict[str, Any] = field(default_factory=dict)
+    not_understood: list[str] = field(default_factory=list)
+    """Settings that may change the answer, and that the keys do not reflect."""
+    warnings: list[str] = field(default_factory=list)
     assumed: list[str] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
     nodes: list[str] = field(default_factory=list)
@@ -37,7 +40,8 @@ class ImportDraft:
 
     def as_yaml(self, title: str) -> str:
         lines = _comment(title, "# ")
-        lists = {"Assumed": self.assumed, "Ignored": self.ignored, "Nodes": self.nodes}
+        lists = {"Not understood": self.not_understood, "Warning": self.warnings}
+        lists |= {"Assumed": self.assumed, "Ignored": self.ignored, "Nodes": self.nodes}
         for heading, items in lists.items():
             lines += ["#", f"# {heading}:"] * bool(items)
             lines += [line for item in dict.fromkeys(items) for line in _comment(item, "#  - ")]
@@ -54,10 +58,15 @@ class ToolSettings:
     """Another tool's settings by name. It remembers which were asked for."""
 
     def __init__(
-        self, where: str, lines: dict[str, int | None], value: Callable[[str], Any]
+        self,
+        where: str,
+        lines: dict[str, int | None],
+        value: Callable[[str], Any],
+        spellings: dict[str, str] | None = None,
     ) -> None:
         """`lines` has every name. `value` gives one's value, or raises a ValueError."""
         self.where, self._lines, self._value = where, lines, value
+        self._spellings = spellings or {}
         self._asked: set[str] = set()
 
     def __contains__(self, key: str) -> bool:
@@ -68,9 +77,19 @@ class ToolSettings:
         self._asked.update(keys)
         return any(key in self for key in keys)
 
+    def written(self, key: str) -> str:
+        """The name as the file spells it."""
+        return self._spellings.get(key, key)
+
+    def cite(self, key: str) -> str:
+        line = self._lines.get(key)
+        return self.written(key) + (f" (line {line})" if line else "")
+
     def bad(self, key: str, problem: str) -> ScenarioError:
         line = self._lines.get(key)
-        return ScenarioError(f"{self.where}{f':{line}' if line else ''}: {key}: {problem}")
+        return ScenarioError(
+            f"{self.where}{f':{line}' if line else ''}: {self.written(key)}: {problem}"
+        )
 
     def get(self, key: str) -> Any:
         self._asked.add(key)

@@ -12,6 +12,9 @@ from sim.inputs.scenarios import catalog
 from sim.spec.errors import ScenarioError
 from sim.spec.names import quote
 
+_FIELDS = {"InstanceId", "InstanceType", "NetworkNodes", "CapacityBlockId", "GroupName"}
+_FIELDS |= {"ZoneId", "AvailabilityZone", "AvailabilityZoneId"}
+_PAGE_FIELDS = {"Instances", "NextToken", "ResponseMetadata"}
 _BLANK = re.compile(r"\s*")
 _PASTED = re.compile(r"^(?:#|//|```|\$ |aws ).*", re.MULTILINE)
 """Lines that come along when the output is copied from a terminal or a page."""
@@ -76,6 +79,7 @@ def _entries(text: str, path: Path, options: ImportOptions, draft: ImportDraft) 
             f"{path} has no list of Instances. Save `aws ec2 describe-instance-topology --output "
             "json`."
         )
+    draft.not_understood += [key for page in pages for key in page if key not in _PAGE_FIELDS]
     if pages[-1].get("NextToken"):
         if not options.partial:
             raise ScenarioError(
@@ -111,6 +115,8 @@ def _instances(entries: list[Any], path: Path, draft: ImportDraft) -> dict[str, 
         draft.ignored.append(f"Not running, or with no NetworkNodes: {', '.join(unplaced)}.")
     if not instances:
         raise ScenarioError(f"{path} has no running instance with NetworkNodes. Check the region.")
+    fields = dict.fromkeys(key for entry in entries for key in entry)
+    draft.not_understood += [key for key in fields if key not in _FIELDS]
     if any(entry.get("GroupName") for entry in entries):
         draft.ignored.append("GroupName: the network nodes already say which instances are close.")
     return instances

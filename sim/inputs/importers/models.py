@@ -10,9 +10,10 @@ from sim.inputs.scenarios.loading import load_entry
 _USUAL_VOCAB = 32000
 
 
-def named_model(reference: str, **changes: int | None) -> str | dict[str, Any]:
+def named_model(reference: str, draft: ImportDraft, **changes: int | None) -> str | dict[str, Any]:
     """A job's `model` from a catalog name or a file. A file's keys are copied into it."""
     keys = dict(load_entry("model", reference))
+    draft.not_understood += [keys["caveat"]] if keys.get("caveat") else []
     changed = {key: x for key, x in changes.items() if x is not None and x != keys.get(key)}
     if name := catalog.find("model", reference):
         return {"base": name} | changed if changed else name
@@ -41,6 +42,10 @@ def mentioned(names: list[str], text: str) -> str | None:
         if family in text and said <= {version} and (not sizes or size in sizes):
             fitting.append(name)
     return fitting[0] if len(fitting) == 1 else None
+
+
+def padded_vocab(vocab: int, multiple: int) -> int:
+    return -(-vocab // multiple) * multiple
 
 
 def assumed_vocab(model: dict[str, Any], draft: ImportDraft, remedy: str) -> int:

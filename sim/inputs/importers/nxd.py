@@ -10,8 +10,15 @@ from typing import Any
 
 from sim.inputs.files.tree import place_of
 from sim.inputs.importers.draft import ImportDraft, ImportOptions, ToolSettings, given
-from sim.inputs.importers.models import assumed_vocab, catalog_models, mentioned, named_model
-from sim.inputs.scenarios.loading import load_cluster
+from sim.inputs.importers.known import report_unread
+from sim.inputs.importers.models import (
+    assumed_vocab,
+    catalog_models,
+    mentioned,
+    named_model,
+    padded_vocab,
+)
+from sim.inputs.scenarios.loading import load_cluster, load_entry
 from sim.spec.errors import ScenarioError
 from sim.spec.names import quote
 
@@ -42,15 +49,24 @@ def is_nxd(text: str) -> bool:
 def import_nxd(document: dict[str, Any], path: Path, options: ImportOptions) -> ImportDraft:
     settings, draft = _settings(document, str(path)), ImportDraft("NxD Training configuration")
     name = str(settings.get("name") or path.stem)
-    model = _model(settings, path, options, draft)
+    source = settings.word("model_source", ("hf", "megatron"))
+    is_hf = source == "hf" or (source is None and "model.num_attention_heads" not in settings)
+    if is_hf or options.model:
+        model = _named_model(settings, options.model or _reference(settings, path, draft), draft)
+    else:
+        model = _megatron_model(settings, draft)
     seq_len = settings.count("data.seq_length") or settings.count("model.encoder_seq_length")
     batch, *_ = settings.require(
         "data.global_batch_size", *["model.encoder_seq_length"] * (not seq_len)
     )
     settings.get("model.encoder_seq_length")
-    parallel = _parallel(settings)
+    parallel = _parallel(settings, load_entry("model", model)["layers"])
     cluster, placement = _cluster(settings, options, parallel, draft)
     recompute = settings.word("model.activations_checkpoint_granularity", ("selective", "full"))
+    fused = settings.switch("model.fusions.flash_attention")
+    fused |= settings.switch("model.fusions.ring_attention")
+    if is_hf and not fused:  # NxD's Hugging Face models then recompute attention unasked
+        recompute = recompute or "selective"
     bucket = settings.number("bucket_size_collectives")
     job = {
         "name": "pretrain",
@@ -59,9 +75,9 @@ def import_nxd(document: dict[str, Any], path: Path, options: ImportOptions) -> 
         "global_batch": batch,
         "micro_batch": settings.count("data.micro_batch_size") or 1,
         "parallel": parallel,
-        **_precision(settings),
+        **_precision(settings, parallel["zero"]),
         "recompute": recompute,
-        "flash_attention": settings.switch("model.fusions.flash_attention"),
+        "flash_attention": fused,
         "bucket_size": bucket and f"{bucket:g} MiB",
         "routing_imbalance": _padding(settings, parallel, draft),
         "software": "neuron",
@@ -108,29 +124,44 @@ def _resolved(values: dict[str, Any], key: str, budget: list[int]) -> Any:
     return value
 
 
-def _model(settings: ToolSettings, path: Path, options: ImportOptions, draft: ImportDraft) -> Any:
-    layers, hidden = settings.count("model.num_layers"), settings.count("model.hidden_size")
-    source = settings.word("model_source", ("hf", "megatron"))
-    if options.model:
-        return named_model(options.model, layers=layers, hidden=hidden)
-    if source == "megatron" or (source is None and "model.num_attention_heads" in settings):
-        return _megatron_model(settings, draft)
+def _override(settings: ToolSettings, key: str) -> int | None:
+    """A size that replaces the one in the model's config.json, unless it is -1."""
+    return None if str(settings.get(key)) == "-1" else settings.count(key)
+
+
+def _shape(settings: ToolSettings) -> dict[str, Any]:
+    keys = {"layers": "model.num_layers", "hidden": "model.hidden_size"}
+    return given({ours: _override(settings, theirs) for ours, theirs in keys.items()})
+
+
+def _named_model(settings: ToolSettings, reference: str, draft: ImportDraft) -> Any:
+    changes = _shape(settings)
+    if load_entry("model", reference).get("experts"):
+        changes["experts"] = _override(settings, "model.moe.num_experts")
+        changes["top_k"] = _override(settings, "model.moe.top_k")
+    return named_model(reference, draft, **changes)
+
+
+def _reference(settings: ToolSettings, path: Path, draft: ImportDraft) -> str:
+    """The config.json that the file names, or else the catalog model that its names suggest."""
     config = str(settings.get("model.model_config") or "")
     for file in (path.parent / config, path.parent / Path(config).name) if config else ():
         if file.suffix == ".json" and os.path.isfile(file):
             if file != path.parent / config:
                 draft.assumed.append(f"{file} is the {config} that the file names.")
-            return named_model(str(file), layers=layers, hidden=hidden)
+            return str(file)
     hints = ("name", "exp_manager.name", "exp_manager.checkpoint_callback_params.filename")
     text = " ".join([*(str(settings.get(key)) for key in hints), config])
-    candidates = catalog_models(layers=layers, hidden=hidden)
-    if name := mentioned(candidates, text):
+    candidates = catalog_models(**(shape := _shape(settings)))
+    # With no depth and width to go by, the names must give the model's size.
+    is_sized = shape or re.search(r"\d[bB](?![a-zA-Z])", text)
+    if is_sized and (name := mentioned(candidates, text)):
         draft.assumed.append(
-            f"The model is {name}, going by the names in the file, its {layers} layers and its "
-            f"hidden size. Its config.json ({config}) is not here; pass it with --model."
+            f"The model is {name}, going by the names{' and sizes' * bool(shape)} in the file. "
+            f"Its config.json ({config}) is not here; pass it with --model."
         )
         return name
-    alike = f" ({' and '.join(candidates)} have this depth and width)" if candidates else ""
+    alike = f" ({' and '.join(candidates)} have this depth and width)" * bool(shape and candidates)
     raise ScenarioError(
         f"{path} leaves num_attention_heads, num_key_value_heads, intermediate_size and vocab_size "
         f"to model.model_config, but {config or 'that'} is not here. Pass the config.json or a "
@@ -156,16 +187,20 @@ def _megatron_model(settings: ToolSettings, draft: ImportDraft) -> dict[str, Any
         "tied_embeddings": settings.switch("model.share_embeddings_and_output_weights", True),
         "positions": settings.count("model.max_position_embeddings") if learned else None,
         "biases": biases or None,
+        "window": settings.count("model.sliding_window"),
     }
     if (experts := settings.count("model.moe.num_experts") or 1) > 1:
         model |= {"experts": experts, "top_k": settings.require("model.moe.top_k")[0]}
         model["experts_every"] = settings.count("model.moe.frequency")
-    vocab = settings.count("model.vocab_size") or settings.count("model.override_vocab_size")
-    model["vocab"] = vocab or assumed_vocab(model, draft, "Change it below.")
+    vocab = settings.count("model.override_vocab_size") or settings.count("model.vocab_size")
+    vocab = vocab or assumed_vocab(model, draft, "Change it below.")
+    tp = settings.count(f"{_STRATEGY}.tensor_model_parallel_size") or 1
+    multiple = settings.count("model.make_vocab_size_divisible_by")
+    model["vocab"] = padded_vocab(vocab, multiple * tp) if multiple else vocab
     return given(model, experts_every=1)
 
 
-def _parallel(settings: ToolSettings) -> dict[str, Any]:
+def _parallel(settings: ToolSettings, layers: int) -> dict[str, Any]:
     sizes = {
         "tp": "tensor_model_parallel_size",
         "pp": "pipeline_model_parallel_size",
@@ -176,7 +211,7 @@ def _parallel(settings: ToolSettings) -> dict[str, Any]:
     parallel: dict[str, Any] = {
         key: settings.count(f"{_STRATEGY}.{name}") or 1 for key, name in sizes.items()
     }
-    parallel["zero"] = int(settings.switch(f"{_STRATEGY}.zero1"))
+    parallel["zero"] = int(settings.switch(f"{_STRATEGY}.zero1", True))
     parallel["sequence_parallel"] = settings.switch(f"{_STRATEGY}.sequence_parallel")
     if parallel["pp"] == 1:
         parallel["virtual_stages"] = 1
@@ -189,7 +224,7 @@ def _parallel(settings: ToolSettings) -> dict[str, Any]:
         bounds = [
             0,
             *(int(end[0]) + 1 for end in ends if end),
-            *settings.require("model.num_layers"),
+            layers,
         ]
         parallel["split"] = [high - low for low, high in pairwise(bounds)]
     return given(parallel, cp=1, ep=1, virtual_stages=1)
@@ -236,23 +271,26 @@ def _cluster(
     return cluster, None if placement == list(range(chips)) else placement
 
 
-def _precision(settings: ToolSettings) -> dict[str, Any]:
+def _precision(settings: ToolSettings, zero: int) -> dict[str, Any]:
+    """Master weights and FP32 gradients are kept by NxD's ZeRO-1 optimiser, and only by it."""
     kind = settings.word("precision.type", _PRECISIONS) or "mixed_precision"
     if kind != "manual":
-        return _PRECISIONS[kind]
+        return _PRECISIONS["bf16SR" if kind.startswith("mixed") and not zero else kind]
     narrow = [settings.switch(f"precision.{key}") for key in ("xla_use_bf16", "xla_downcast_bf16")]
     master, wide = (settings.switch(f"precision.{x}") for x in ("master_weights", "fp32_grad_acc"))
     keys = {"stochastic_rounding": not master, "gradient_precision": "fp32" if wide else "bf16"}
+    keys = keys if zero else _PRECISIONS["bf16SR"]
     return keys if any(narrow) or master else _PRECISIONS["fp32"]
 
 
 def _padding(settings: ToolSettings, parallel: dict[str, Any], draft: ImportDraft) -> float | None:
     """Experts are padded to their capacity, unless they are dropless."""
     key = "model.moe.capacity_factor"
+    settings.present(key)
     if settings.switch("model.moe.dropless") or (factor := settings.number(key) or 1) <= 1:
         return None
     if "ep" not in parallel:
-        draft.ignored.append(
+        draft.not_understood.append(
             f"{key} {factor:g}: padding counts only with ep above 1, so the real step is slower."
         )
         return None
@@ -260,20 +298,10 @@ def _padding(settings: ToolSettings, parallel: dict[str, Any], draft: ImportDraf
 
 
 def _list_ignored(settings: ToolSettings, draft: ImportDraft) -> None:
-    hints = {
-        "trainer.max_steps": "One step is replayed. For the whole run, add `campaign` and `steps`.",
-        "exp_manager.checkpoint_callback_params.every_n_train_steps": (
-            "Checkpoints count in a `campaign`: give the job a `checkpoint`."
-        ),
-        f"{_STRATEGY}.kv_replicator": "KV heads are copied as far as tp needs.",
-    }
     sections = defaultdict(list)
-    for key in settings.unasked():
-        if key in hints:
-            draft.ignored.append(f"{key}. {hints[key]}")
-        else:
-            section, _, name = key.rpartition(".")
-            sections[section].append(name)
+    for key in report_unread("nxd", settings, draft):
+        section, _, name = key.rpartition(".")
+        sections[section].append(name)
     draft.ignored += [
         f"{section}{': ' * bool(section)}{', '.join(names)}" for section, names in sections.items()
     ]

@@ -1,39 +1,23 @@
-"""A Slurm topology.conf as a cluster."""
+"""A Slurm topology as a cluster."""
 
 import graphlib
-import math
 import re
-from collections.abc import Iterator
-from itertools import product
 from pathlib import Path
-from typing import NamedTuple
 
 from sim.inputs.importers.draft import ImportDraft, ImportOptions
+from sim.inputs.importers.slurm_files import SlurmGroup, read_groups
 from sim.inputs.importers.tiers import cluster_keys, domain_nodes, whole_domains
 from sim.inputs.scenarios import catalog
 from sim.spec.errors import ScenarioError
 from sim.spec.names import quote
 
-MAX_HOSTS = 1 << 18
 _MAX_LEVELS = 16
 _SYSTEM = "trn2"
-_KINDS = {"switchname": "switch", "blockname": "block", "ringname": "ring"}
-_PASSED_OVER = {"linkspeed": "LinkSpeed, which has no unit.", "level": "Level."}
-
-
-class _SlurmGroup(NamedTuple):
-    where: str
-    nodes: list[str]
-    switches: list[str]
-
-
-def is_slurm(text: str) -> bool:
-    return bool(re.search(r"^[ \t]*(Switch|Block|Ring)Name *=", text, re.IGNORECASE | re.MULTILINE))
 
 
 def import_slurm(text: str, path: Path, options: ImportOptions) -> ImportDraft:
     draft = ImportDraft("Slurm topology")
-    kind, entries, block_sizes = _entries(text, path, draft)
+    kind, entries, block_sizes = read_groups(text, path, draft)
     leaves: dict[str, str] = {}
     for name, entry in entries.items():
         for node in entry.nodes:
@@ -64,89 +48,7 @@ def import_slurm(text: str, path: Path, options: ImportOptions) -> ImportDraft:
     return draft
 
 
-def _entries(
-    text: str, path: Path, draft: ImportDraft
-) -> tuple[str, dict[str, _SlurmGroup], list[int]]:
-    """The kind of topology, its switches, blocks or rings, and any BlockSizes."""
-    kind, block_sizes, room = "", list[int](), MAX_HOSTS
-    entries: dict[str, _SlurmGroup] = {}
-    for where, fields in _lines(text, path):
-        if sizes := fields.pop("blocksizes", None):
-            if not re.fullmatch(r"[1-9]\d{0,8}(,[1-9]\d{0,8}){0,15}", sizes):
-                raise ScenarioError(f"{where}: write BlockSizes like 4,16.")
-            block_sizes = sorted(map(int, sizes.split(",")))
-        draft.ignored += [_PASSED_OVER[key] for key in _PASSED_OVER if fields.pop(key, None)]
-        if not fields:
-            continue
-        named = [key for key in fields if key in _KINDS]
-        if len(named) != 1 or (others := fields.keys() - {*named, "nodes", "switches"}):
-            odd = f", not {quote(min(others))}" if len(named) == 1 else ""
-            raise ScenarioError(
-                f"{where}: a line has one SwitchName, BlockName or RingName, with Nodes or "
-                f"Switches{odd}."
-            )
-        name, kind = fields[named[0]], kind or _KINDS[named[0]]
-        if kind != _KINDS[named[0]] or (kind != "switch" and "switches" in fields):
-            raise ScenarioError(f"{where}: a topology of one {kind} has no other kind. Keep one.")
-        if name in entries:
-            raise ScenarioError(f"{where}: {quote(name)} is defined twice. Keep one line for it.")
-        nodes, switches = (hosts(fields.get(key, ""), where, room) for key in ("nodes", "switches"))
-        entries[name], room = _SlurmGroup(where, nodes, switches), room - len(nodes) - len(switches)
-    return kind, entries, block_sizes
-
-
-def _lines(text: str, path: Path) -> Iterator[tuple[str, dict[str, str]]]:
-    pending = ""
-    for number, line in enumerate([*text.split("\n"), ""], 1):
-        pending += line.partition("#")[0].rstrip()
-        if pending.endswith("\\"):
-            pending = pending[:-1]
-            continue
-        words, pending = re.sub(" ?([=,]) ?", r"\1", " ".join(pending.split())).split(), ""
-        fields = {}
-        for key, equals, value in (word.partition("=") for word in words):
-            if not equals or key.lower() in fields:
-                raise ScenarioError(
-                    f"{path}:{number}: {quote(key)} needs one value, as in Nodes=trn[01-04]. "
-                    "Included files are not read."
-                )
-            fields[key.lower()] = value.strip('"')
-        yield f"{path}:{number}", fields
-
-
-def hosts(hostlist: str, where: str, room: int = MAX_HOSTS) -> list[str]:
-    """The names that a Slurm hostlist such as `trn[01-04,09],login` stands for."""
-    if not re.fullmatch(r"(?:[^\[\]]|\[[^\[\]]+\])*+", hostlist):
-        raise ScenarioError(f"{where}: the brackets of {quote(hostlist)} do not pair up.")
-    names: list[str] = []
-    for term in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", hostlist):
-        parts = re.split(r"[\[\]]", term)
-        ranges = [_ranges(part, where) for part in parts[1::2]]
-        count = math.prod(sum(len(numbers) for numbers, _ in part) for part in ranges)
-        if len(names) + count > room or len("".join(parts[::2])) + len(ranges) > 255:
-            raise ScenarioError(
-                f"{where}: {quote(term)} is too long, or makes more than {MAX_HOSTS:,} names in "
-                "all. Check its ranges."
-            )
-        texts = ([f"{n:0{width}}" for numbers, width in part for n in numbers] for part in ranges)
-        for choice in product(*texts):
-            parts[1::2] = choice
-            names.append("".join(parts))
-    return names
-
-
-def _ranges(text: str, where: str) -> list[tuple[range, int]]:
-    """The numbers between two brackets, and how many digits each is written with."""
-    ranges = []
-    for piece in text.split(","):
-        found = re.fullmatch(r"([0-9]{1,12})(?:-([0-9]{1,12}))?", piece)
-        if not found or int(found[2] or found[1]) < int(found[1]):
-            raise ScenarioError(f"{where}: {quote(piece)} is not a rising range, like 01-04.")
-        ranges.append((range(int(found[1]), int(found[2] or found[1]) + 1), len(found[1])))
-    return ranges
-
-
-def _tree(entries: dict[str, _SlurmGroup], draft: ImportDraft) -> dict[str, list[str]]:
+def _tree(entries: dict[str, SlurmGroup], draft: ImportDraft) -> dict[str, list[str]]:
     """The path from the root to each switch. Switches with the same children count as one."""
     parents: dict[str, str] = {}
     for entry in entries.values():
@@ -186,7 +88,7 @@ def _tree(entries: dict[str, _SlurmGroup], draft: ImportDraft) -> dict[str, list
 
 
 def _aggregates(
-    entries: dict[str, _SlurmGroup], sizes: list[int], draft: ImportDraft
+    entries: dict[str, SlurmGroup], sizes: list[int], draft: ImportDraft
 ) -> dict[str, list[str]]:
     """Each larger entry of BlockSizes joins consecutive blocks."""
     spans = sorted({size // sizes[0] for size in sizes} - {1}, reverse=True)

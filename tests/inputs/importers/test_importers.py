@@ -5,12 +5,9 @@ import random
 import re
 
 import pytest
-import yaml
 
 import sim
-from sim.inputs.importers.convert import convert
-from sim.inputs.importers.draft import ImportOptions
-from sim.inputs.importers.slurm import hosts
+from sim.inputs.importers.slurm_files import hosts
 from sim.inputs.scenarios.catalog import shipped
 
 NXD = shipped("scenarios/imports/nxd-llama-70b.yaml").read_text()
@@ -85,20 +82,6 @@ def instance(number, *nodes, kind="trn1.32xlarge", **keys):
 
 INSTANCES = [instance(n, "top", *path) for n, path in enumerate(["ax", "by", "ax", "az", "ax"])]
 EC2 = json.dumps({"Instances": INSTANCES}, indent=2)
-
-
-@pytest.fixture
-def imported(tmp_path):
-    """Imports some text, and gives the keys and the comments that come out."""
-
-    def run(text, **options):
-        (path := tmp_path / "theirs").write_text(text)
-        printed = convert(path, ImportOptions(**options))
-        (tmp_path / "ours.yaml").write_text(printed)
-        comments = " ".join(re.findall(r"(?m)^#[ -]*(.*)", printed))
-        return yaml.safe_load(printed), comments
-
-    return run
 
 
 def test_the_command_prints_what_runs(cli, tmp_path):
@@ -189,7 +172,7 @@ def test_megatron_arguments_give_deepseek_v3(imported):
     keys, comments = imported(arguments)
     assert sim.run(keys).jobs.parameters[0] == pytest.approx(671_026_419_200, rel=1e-6)
     assert keys["jobs"][0]["parallel"]["split"] == [16, 16, 16, 13]
-    assert "`check_memory` is off" in comments
+    assert re.search("Warning: The job does not fit.*`check_memory` is off", comments)
 
 
 def test_nothing_in_a_file_is_run(imported, tmp_path):

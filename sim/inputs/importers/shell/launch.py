@@ -3,10 +3,21 @@
 import re
 from dataclasses import dataclass, field
 
-from sim.inputs.importers.shell.values import BLANK, ShellValue, Token, either, literal, words
+from sim.inputs.importers.shell.values import (
+    BLANK,
+    MORE_OPTIONS,
+    ShellValue,
+    Token,
+    either,
+    literal,
+    words,
+)
 from sim.inputs.importers.shell.walk import ScriptWalker, ShellCommand
 from sim.spec.errors import ScenarioError
 
+_LONGEST_EXCERPT = 64 << 10
+_LONGEST_SCRIPT = 256 << 10
+"""In characters. On text that is not shell, the parser's time grows with the length squared."""
 _TIDYING = {
     r"(?m)^[ \t]*```.*": "",  # a page's code fence
     r"(?m)(?<= )[\\`^][ \t]*$": r"\\",  # a continuation with blanks after it, or from Windows
@@ -20,7 +31,6 @@ _SHORT_OPTIONS |= {"-npernode": "--ntasks-per-node", "-ppn": "--ntasks-per-node"
 _SHORT_OPTION = re.compile(rf"({'|'.join(_SHORT_OPTIONS)})=?(\d*)")
 _MPI_OR_SLURM = re.compile(r"(?:.*/)?(?:srun|sbatch|mpirun|mpiexec)")
 _TRAINER = re.compile(r"torchrun|torch\.distributed|deepspeed|srun|mpirun|train\w*\.py")
-_MORE_OPTIONS = re.compile(r"\$.*(?:ARG|OPT|FLAG|EXTRA|PARAM|[@*]).*", re.IGNORECASE)
 _SLURM_VARIABLES = {
     "--nodes": ("SLURM_NNODES", "SLURM_JOB_NUM_NODES"),
     "--ntasks": ("SLURM_NTASKS", "SLURM_NPROCS"),
@@ -37,6 +47,8 @@ class LaunchCommand:
     """Each option's value, with the option's line. A switch has the text `true`."""
     conditional: dict[str, Token] = field(default_factory=dict)
     """Options that are passed only in a branch that may not be taken."""
+    spellings: dict[str, str] = field(default_factory=dict)
+    """Each option's name as the file writes it."""
     unread: list[str] = field(default_factory=list)
     """Words and files that may hold more options."""
     assumed: list[str] = field(default_factory=list)
@@ -54,6 +66,11 @@ def read_launch(text: str, where: str, sign: re.Pattern[str]) -> LaunchCommand:
     for pattern, replacement in _TIDYING.items():
         text = re.sub(pattern, replacement, text)
     launch, walker = LaunchCommand(), ScriptWalker(where)
+    if len(text) > _LONGEST_EXCERPT and not text.startswith("#!"):
+        text = _commands_in_log(text, sign)
+        launch.assumed.append("The file is long and has no #! line, so it is read as a log.")
+    if len(text.replace("\n", "")) > _LONGEST_SCRIPT:
+        raise ScenarioError(f"{where} is too long for a script. Import the launch command alone.")
     for number, line in enumerate(text.split("\n"), 1):
         if line.lstrip().startswith("#SBATCH"):
             _add_options(launch, words(literal("sbatch " + line.lstrip()[7:], number)))
@@ -80,6 +97,12 @@ def read_launch(text: str, where: str, sign: re.Pattern[str]) -> LaunchCommand:
     if defaulted := sorted(walker.shell.defaulted):
         launch.assumed.append(f"These have their defaults: ${', $'.join(defaulted)}.")
     return launch
+
+
+def _commands_in_log(text: str, sign: re.Pattern[str]) -> str:
+    """The text with every line blanked but for the commands that match `sign`."""
+    lines = re.split(r"(?<!\\)\n", text)
+    return "\n".join(line if sign.search(line) else "\n" * line.count("\n") for line in lines)
 
 
 def _text(value: ShellValue) -> str:
@@ -131,9 +154,10 @@ def _add_options(launch: LaunchCommand, command: list[Token]) -> None:
             takes_short and _SHORT_OPTION.fullmatch(word.text)
         ):
             name = _SHORT_OPTIONS.get(found[1]) or option_name(found[1])
+            launch.spellings[name] = found[1]
             flag = word._replace(text=name)
             clauses.append((flag, [word._replace(text=found[2])] if found[2] else []))
-        elif word.doubt and _MORE_OPTIONS.fullmatch(word.text):
+        elif word.doubt and MORE_OPTIONS.fullmatch(word.text):
             launch.unread.append(f"{word.text} (line {word.line})")
             clauses[-1][1].append(word)
         elif word.text != "-":  # the dash of a YAML list

@@ -16,6 +16,8 @@ class Token(NamedTuple):
 
 ShellValue = tuple[Token, ...]
 BLANK: ShellValue = (Token(" "),)
+MORE_OPTIONS = re.compile(r"\$.*(?:ARGS|OPTS|OPTIONS|FLAGS|EXTRA|PARAMS|[@*]).*", re.IGNORECASE)
+"""An unknown word whose name suggests that it holds options, and not one option's value."""
 
 
 def literal(text: str, line: int) -> ShellValue:
@@ -84,7 +86,7 @@ def _clauses(value: ShellValue) -> Iterator[tuple[tuple[tuple[str, str], ...], l
     """Each option with the words that follow it, under a key that ignores lines."""
     clauses: list[list[Token]] = []
     for word in words(value):
-        if word.text.startswith("--") or not clauses:
+        if word.text.startswith("--") or MORE_OPTIONS.fullmatch(word.text) or not clauses:
             clauses.append([])
         clauses[-1].append(word)
     for clause in clauses:

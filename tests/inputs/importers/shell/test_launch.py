@@ -21,6 +21,7 @@ CERTAIN = {
     "case": "S=7b; case $S in 70b) T=8;; 1b|7b) T=2;; *) T=1;; esac; run --tp $T",
     "word as a test": "BIG=false; T=2; if $BIG; then T=8; fi; run --tp $T",
     "same either way": 'if x; then A="--a --tp 2"; else A="--tp 2 --b"; fi; run $A',
+    "more in a branch": 'A="--tp 2"; if x; then A="$A $EXTRA"; fi; run $A',
     "other arm exits": "case $1 in 7b) T=2;; *) echo no; exit 1;; esac; run --tp $T",
     "default": ": ${T:=2}; run --tp ${T:-8}",
     "default at length": 'if [ -z "$T" ]; then T=2; fi; run --tp $T',
