@@ -182,12 +182,14 @@ class Program:
     """Called once for each cohort. A generator may read the clock to decide what comes next."""
     step: Tally
     """One step's totals. They may be estimates, but `calls` and `launched` must be complete."""
+    step_ops: Sequence[Op] | None = None
+    """One step's ops, if every step is the same and is known beforehand."""
 
     @staticmethod
     def repeating(step: Sequence[Op], steps: int) -> "Program":
         """`step`, followed by an `EndStep`, `steps` times."""
         ops = (*step, EndStep())
-        return Program(lambda _: chain.from_iterable(repeat(ops, steps)), tally(ops))
+        return Program(lambda _: chain.from_iterable(repeat(ops, steps)), tally(ops), ops)
 
 
 Row = Mapping[str, object]
