@@ -26,7 +26,7 @@ class CriticalPath:
     def __init__(self, workload: Workload, *, interference: bool = True) -> None:
         self._interference, self._in_background = workload.interference, interference
         graph = step_graph(workload)
-        self._durations = graph.durations
+        self.durations = graph.durations
         last_use: dict[int, int] = {}
         for index, node in graph.nodes.items():
             last_use |= dict.fromkeys(node.needs, index)
@@ -43,14 +43,22 @@ class CriticalPath:
         """The step's time. `speeds` has a row for each role and a column for each replica set."""
         return float(self.walk(call_s, speeds, together=True).max())
 
-    def walk(self, call_s: CallTimes, speeds: ArrayLike = 1.0, *, together: bool = False) -> Floats:
+    def walk(
+        self,
+        call_s: CallTimes,
+        speeds: ArrayLike = 1.0,
+        *,
+        together: bool = False,
+        log: list[tuple[int, Floats, Floats]] | None = None,
+    ) -> Floats:
         """When each column ends. Unless they run `together`, each is a job by itself.
 
-        A speed of 0 or an infinite call gives an infinite time.
+        A speed of 0 or an infinite call gives an infinite time. `log` is given the index into
+        `durations`, the start and the end of each run of ops.
         """
         with np.errstate(divide="ignore", invalid="ignore"):
             slowness = 1 / np.atleast_2d(np.asarray(speeds, np.float64))
-            lengths = [self._length(x, call_s, slowness) for x in self._durations]
+            lengths = [self._length(x, call_s, slowness) for x in self.durations]
             clock = np.zeros(1)
             clocks: dict[int, Floats] = {START: clock}
             for index, after, node, finished in self._program:
@@ -60,11 +68,13 @@ class CriticalPath:
                 if node.joins_sets and together and clock.size > 1:
                     clock = clock.max(keepdims=True)
                 if node.duration is not None:
-                    length, lost = lengths[node.duration]
+                    start, (length, lost) = clock, lengths[node.duration]
                     if node.background is not None and self._in_background:
                         overlap = (clocks[node.background] - clock) / (length + lost)
                         clock = clock + lost * np.fmin(np.fmax(overlap, 0.0), 1.0)
                     clock = clock + length
+                    if log is not None:
+                        log.append((node.duration, start, clock))
                 clocks[index] = clock
                 for other in finished:
                     del clocks[other]
