@@ -28,6 +28,7 @@ def corrupt(
     found_after: float,
     cause: str,
     component: str,
+    extra_s: float = 0.0,
 ) -> ProcessGenerator:
     """Let jobs run on for `found_after`, then crash them back to the checkpoint they have now."""
     last_good = [job.saved for job in jobs]
@@ -35,7 +36,7 @@ def corrupt(
         log.add("corruption", job, component, cause=cause)
     yield clock.at(clock.now + found_after, FAILURES)
     for job in jobs:
-        crash(job, cause, component)
+        crash(job, cause, component, extra_s)
     yield clock.timeout(0)  # the jobs handle their interrupts first
     for job, progress in zip(jobs, last_good, strict=True):
         if job.activity != "ended":
@@ -66,7 +67,9 @@ class SoftwareFailures:
                 self.clock.process(self._strike(job, hazard.failure, hazard.draw_repair()))
 
     def _strike(self, job: CampaignJob, failure: Failure, repair_s: float) -> ProcessGenerator:
+        cause = failure.cause
         if delay := failure.found_after:
-            yield from corrupt(self.clock, self.log, [job], delay, failure.cause, "software")
-        self.log.add("failure", job, "software", 0.0, failure.cause)
-        crash(job, failure.cause, "software", repair_s)
+            yield from corrupt(self.clock, self.log, [job], delay, cause, "software", repair_s)
+        else:
+            crash(job, cause, "software", repair_s)
+        self.log.add("failure", job, "software", 0.0, cause)

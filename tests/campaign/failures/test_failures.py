@@ -119,6 +119,13 @@ def test_a_software_crash_may_take_time_to_mend_but_costs_no_chips():
     assert "down" not in ledger(result)
 
 
+def test_a_software_failure_that_is_found_late_still_takes_its_time_to_mend():
+    job = fixed("a", 1, 1e6, **recovery(detect=2))
+    failures = failing("software", 1000, 30, found_after="5 s")
+    result = play(cluster(1), [job], failures=failures, duration="9000 s")
+    assert times(result, "resume")[0] == approx(times(result, "corruption")[0] + 5 + 2 + 30)
+
+
 def test_adding_stragglers_does_not_move_the_failures():
     crashes, slow = failing("chip", 400), failing("chip", 100, 5, factor=0.5, name="slow")
     found = [
