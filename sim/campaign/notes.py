@@ -42,7 +42,9 @@ def skipped_rows(campaign: Campaign) -> Iterator[tuple[str, str, Sequence[int]]]
 def _advice(jobs: Sequence[CampaignJob], sources: FailureSources, chips: int) -> Iterator[str]:
     """About spares and checkpoints, for jobs that have run on a cluster of so many `chips`."""
     needs_repairs = any(
-        x.failure.repair and x.crash_rate(1) and x.component != "software" for x in sources.hazards
+        x.failure.repair and not x.failure.factor and x.takes_out != "nothing"
+        for x in sources.hazards
+        if x.component != "software"
     )
 
     def waits_for_repairs(job: CampaignJob) -> bool:

@@ -38,7 +38,7 @@ class Hazard:
         """About how often it crashes a packed job of this size."""
         if self.component == "software":
             return self.rate
-        if self.failure.factor or self.takes_out == "nothing":
+        if self.failure.factor or (self.takes_out == "nothing" and not self.failure.found_after):
             return 0.0
         block = max(outage_chips(self._fabric, self.takes_out), self._component_chips)
         return self.rate * min(-(-chips // block) * block / self._fabric.chips, 1.0)

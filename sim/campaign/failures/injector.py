@@ -41,10 +41,14 @@ class FaultInjector:
                 continue
             if incident.found_after:
                 self.clock.process(self._fail_silently(incident, chips))
-            elif incident.crashes:
-                self._fail(incident, chips)
             else:
-                self._slow_down(incident, chips)
+                self._apply(incident, chips)
+
+    def _apply(self, incident: Incident, chips: Ints) -> None:
+        if incident.crashes:
+            self._fail(incident, chips)
+        else:
+            self._slow_down(incident, chips)
 
     def _fail(self, incident: Incident, chips: Ints) -> None:
         """Crash the jobs on the part's chip, node or domain, and take that out of service."""
@@ -57,9 +61,14 @@ class FaultInjector:
             self.outages.take_out(chips, incident.end, incident.part.label, incident.cause)
 
     def _fail_silently(self, incident: Incident, chips: Ints) -> ProcessGenerator:
+        """Corrupt the jobs that are on the part now. When that is found, the part fails openly.
+
+        `corrupt` crashes those jobs, wherever they are by then. The open failure reaches whichever
+        jobs are on the part by then, and does not crash again one that is already down.
+        """
         jobs, label = self._jobs_on(chips), incident.part.label
         yield from corrupt(self.clock, self.log, jobs, incident.found_after, incident.cause, label)
-        self._fail(incident, chips)
+        self._apply(replace(incident, start=incident.start + incident.found_after), chips)
 
     def _slow_down(self, incident: Incident, chips: Ints) -> None:
         jobs = self._jobs_on(chips)

@@ -126,6 +126,27 @@ def test_a_software_failure_that_is_found_late_still_takes_its_time_to_mend():
     assert times(result, "resume")[0] == approx(times(result, "corruption")[0] + 5 + 2 + 30)
 
 
+def test_corruption_crashes_a_job_but_takes_out_nothing_if_the_campaign_says_so():
+    # The free chip is no help: the job keeps its own, and stalls until that is repaired.
+    job = fixed("a", 1, 1e6, placement=[0])
+    keys = {"failures": failing("node", 1000, 30, found_after="5 s"), "takes_out": "nothing"}
+    machines = cluster(2, node=2)
+    began = times(play(machines, [job], duration="9000 s", **keys), "corruption")[0]
+    result = play(machines, [job], duration=f"{began + 5 + 30 + 1} s", **keys)
+    assert times(result, "interruption") == times(result, "resume") == approx([began + 5])
+    assert "down" not in ledger(result)
+    assert ledger(result)["lost_work"] == approx(began + 5)
+    assert ledger(result)["slowdown"] == approx(30)
+
+
+def test_the_automatic_interval_counts_corruption_that_takes_out_nothing():
+    job = fixed("a", 1, 1, checkpoint={"save": "2 s"})
+    failures = failing("chip", 1e4, 30, found_after="5 s")
+    result = play(cluster(1), [job], failures=failures, takes_out="nothing")
+    assert row(result)["checkpoint_interval_s"] == approx((2 * 2 * 1e4) ** 0.5, rel=0.01)
+    assert not any("spares" in note for note in result.notes)
+
+
 def test_adding_stragglers_does_not_move_the_failures():
     crashes, slow = failing("chip", 400), failing("chip", 100, 5, factor=0.5, name="slow")
     found = [
