@@ -54,14 +54,14 @@ class JobQueue:
         self.backfill_index.add(turn, limit_s(job))
 
     def add_running(self, job: CampaignJob) -> None:
-        self.running[job] = end = self.now + limit_s(job)
-        insort(self._ends, (end, self.turn[job]))
+        self._set_end(job)
         self.on_change(job, 1)
 
     def remove(self, job: CampaignJob) -> None:
         """Forget a job, whether it waits or runs."""
         if job in self.running:
-            del self._ends[bisect_left(self._ends, (self.running.pop(job), self.turn[job]))]
+            self._forget_end(job)
+            del self.running[job]
             self.on_change(job, -1)
         elif job in self.waiting:
             del self.waiting[job]
@@ -70,8 +70,8 @@ class JobQueue:
     def update_end(self, job: CampaignJob) -> None:
         """A running job has lost time. Unless it has a `limit`, it is now expected to end later."""
         if job.submission.limit_s is None:
-            self.remove(job)
-            self.add_running(job)
+            self._forget_end(job)
+            self._set_end(job)
 
     def heads(self) -> list[CampaignJob]:
         """The first job of each subqueue."""
@@ -86,3 +86,10 @@ class JobQueue:
         """The running jobs, the soonest to end first. One that is overdue may end now."""
         now, jobs = self.now, self.by_turn
         return ((end if end > now else now, jobs[turn]) for end, turn in self._ends)
+
+    def _set_end(self, job: CampaignJob) -> None:
+        self.running[job] = end = self.now + limit_s(job)
+        insort(self._ends, (end, self.turn[job]))
+
+    def _forget_end(self, job: CampaignJob) -> None:
+        del self._ends[bisect_left(self._ends, (self.running[job], self.turn[job]))]

@@ -111,6 +111,17 @@ def test_a_higher_priority_preempts_back_to_the_last_checkpoint():
     assert ledger(result)["lost_work"] == approx(4 * 40)
 
 
+def test_a_crash_does_not_make_a_job_the_latest_to_start():
+    jobs = [
+        fixed("early", 1, 100, placement=[0]),
+        fixed("late", 1, 100, start=1),
+        fixed("high", 1, 10, start=20, priority=1),
+    ]
+    result = play(cluster(2), jobs, [fault(5, 1, chip=0)], scheduler={"policy": "priority"})
+    assert result.jobs["interruptions"].tolist() == [1, 0, 0]
+    assert result.jobs["preemptions"].tolist() == [0, 1, 0]
+
+
 def test_no_job_is_preempted_in_vain():
     jobs = [
         fixed("least", 1, 100, priority=-1),
