@@ -38,7 +38,9 @@ def lay_out_log(log: FaultLog, fabric: Fabric, takes_out: TakesOut, seed: int) -
     watched = counts if nodes is None else {key: nodes * n for key, n in sizes.items()}
     for fault, number in zip(faults, numbers, strict=True):
         if number >= watched[fault.component]:
-            raise ScenarioError(_beyond(log, fault, max(numbers) + 1, watched[fault.component]))
+            kind = fault.component
+            last = max(n for x, n in zip(faults, numbers, strict=True) if x.component == kind)
+            raise ScenarioError(_beyond(log, fault, last + 1, watched[kind]))
     copies = -(-fabric.nodes // (nodes or fabric.nodes))
     if copies * len(faults) > MAX_FAULTS:
         raise ScenarioError(

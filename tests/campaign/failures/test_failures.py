@@ -279,6 +279,19 @@ def test_refusals(job, campaign, message):
         play(cluster(2), [job], **campaign)
 
 
+def logged(tmp_path, *parts):
+    """A campaign on two nodes of four chips, with a log in which each part is down for 1 s."""
+    path = tmp_path / "faults.csv"
+    rows = (f"{part},{10 * index},1\n" for index, part in enumerate(parts, 1))
+    path.write_text("component,start,duration\n" + "".join(rows))
+    return play(cluster(8, node=4), [fixed("a", 1, 100)], failures={"log": str(path)})
+
+
+def test_a_log_that_is_too_large_counts_only_the_kind_of_part_that_has_no_room(tmp_path):
+    with pytest.raises(sim.ScenarioError, match="needs 3 nodes, but the cluster has 2"):
+        logged(tmp_path, "chip 7", "node 2")
+
+
 def test_a_fault_on_something_that_does_not_exist_is_refused():
     with pytest.raises(sim.ScenarioError, match="no chip 2"):
         play(cluster(2), [LONG], [fault(0, chip=2)])
