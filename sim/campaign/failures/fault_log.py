@@ -67,9 +67,14 @@ def lay_out_log(log: FaultLog, fabric: Fabric, takes_out: TakesOut, seed: int) -
     return LoggedIncidents(incidents, span, _notes(log, faults, nodes, fabric.nodes))
 
 
+def _is_name(target: str) -> bool:
+    """Ten digits or more are an id, such as a serial number: no cluster has that many parts."""
+    return not target.isdecimal() or len(target) >= 10
+
+
 def _numbers(faults: tuple[LoggedFault, ...]) -> list[int]:
     """Each fault's component number. If a log has names, they are numbered as they first appear."""
-    named = {x.component for x in faults if not (x.target.isdecimal() and len(x.target) < 10)}
+    named = {x.component for x in faults if _is_name(x.target)}
     seen: dict[str, dict[str, int]] = {component: {} for component in named}
     return [
         seen[x.component].setdefault(x.target, len(seen[x.component]))
@@ -83,7 +88,7 @@ def _nodes_named(
     faults: tuple[LoggedFault, ...], numbers: list[int], sizes: dict[str, int], most: int
 ) -> int | None:
     """How many nodes a log of names must have watched, if that is more than the cluster's."""
-    if all(fault.target.isdecimal() for fault in faults):
+    if not any(_is_name(fault.target) for fault in faults):
         return None
     nodes = 1 + max(n // sizes[x.component] for x, n in zip(faults, numbers, strict=True))
     return nodes if most < nodes <= len(faults) else None
@@ -104,7 +109,7 @@ def _notes(
     notes = []
     if endless := sum(fault.end_s is None for fault in faults):
         notes.append(f"Faults in the log that have no end, and so last for ever: {endless:,}.")
-    named = next((fault.target for fault in faults if not fault.target.isdecimal()), None)
+    named = next((fault.target for fault in faults if _is_name(fault.target)), None)
     if named and not watched:
         notes.append(
             f"The log has names such as {quote(named)}, so its parts are numbered from 0 in the "

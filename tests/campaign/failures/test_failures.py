@@ -292,6 +292,14 @@ def test_a_log_that_is_too_large_counts_only_the_kind_of_part_that_has_no_room(t
         logged(tmp_path, "chip 7", "node 2")
 
 
+@pytest.mark.parametrize("prefix", ["host-", "170000000"])
+def test_ten_digit_ids_in_a_log_are_names(tmp_path, prefix):
+    few = logged(tmp_path, f"node {prefix}1", f"node {prefix}2")
+    assert any(f'names such as "{prefix}1"' in note for note in few.notes)
+    many = logged(tmp_path, *(f"node {prefix}{index}" for index in range(4)))
+    assert any("2 of the log's 4 nodes" in note for note in many.notes)
+
+
 def test_a_fault_on_something_that_does_not_exist_is_refused():
     with pytest.raises(sim.ScenarioError, match="no chip 2"):
         play(cluster(2), [LONG], [fault(0, chip=2)])
