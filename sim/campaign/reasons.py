@@ -35,8 +35,10 @@ def too_few_chips(needed: int, pool: ChipPool) -> str:
 
 def stalled(job: CampaignJob) -> str:
     slowdowns = job.allocation.slowdowns if job.allocation else {}
-    down = ", ".join(x.part.label for x in slowdowns if not x.factor)
-    return f"it waits for {down or 'something'}, which is down for ever"
+    *others, last = dict.fromkeys(x.part.label for x in slowdowns if not x.factor) or ["something"]
+    if others:
+        return f"it waits for {', '.join(others)} and {last}, which are down for ever"
+    return f"it waits for {last}, which is down for ever"
 
 
 def no_progress(job: CampaignJob) -> str:

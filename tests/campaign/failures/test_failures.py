@@ -246,6 +246,14 @@ def test_a_job_that_is_stalled_for_ever_fails(keys):
     assert row(result)["reason"] == "it waits for chip 1, which is down for ever"
 
 
+def test_the_reason_for_a_stall_names_each_dead_part_once():
+    faults = [fault(5, chip=chip) for chip in (0, 1, 2, 1)]
+    result = play(cluster(3), [fixed("a", 3, 100)], faults, takes_out="nothing")
+    assert (
+        row(result)["reason"] == "it waits for chip 0, chip 1 and chip 2, which are down for ever"
+    )
+
+
 COLLECTIVE = {"name": "a", "kind": "collective", "op": "all_reduce", "size": "1 MB"}
 LONG = fixed("a", 2, 1e7)
 
