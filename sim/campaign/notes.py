@@ -9,6 +9,8 @@ from sim.spec.campaign import Campaign
 from sim.spec.failures import FaultLog
 from sim.spec.names import quote
 from sim.spec.scenario import Scenario
+from sim.workloads.training.memory import memory
+from sim.workloads.training.programs import memory_notes
 
 _MOST_LINES = 8
 
@@ -18,6 +20,9 @@ def notes(
 ) -> Iterator[str]:
     started = [job for job in jobs if not math.isnan(job.start_s)]
     yield from _advice(started, sources, scenario.cluster.chips)
+    for template in dict.fromkeys(job.submission.template for job in started):
+        if template and not template.job.check_memory:
+            yield from memory_notes(template.step, memory(template.step))
     for source in dict.fromkeys(x.failure.source for x in sources.hazards if x.failure.source):
         yield f"Failure rates: {source}"
     if scenario.timeline_ranks:

@@ -26,7 +26,7 @@ from sim.workloads.program import (
     Wait,
     Workload,
 )
-from sim.workloads.training.memory import check_fit, memory
+from sim.workloads.training.memory import check_fit, gib, memory, rank_capacity
 from sim.workloads.training.passes import Passes, PlannedCall, PlannedCompute, PlannedOp
 from sim.workloads.training.schedules import ChunkPass, Pass, pass_order
 from sim.workloads.training.step import Step, settle
@@ -81,7 +81,18 @@ def _findings(
         for stage, parts in enumerate(stages)
         for part, size in parts.items()
     ]
-    return Findings(columns, {"memory": rows}, approximations=passes.approximations())
+    return Findings(columns, {"memory": rows}, memory_notes(step, stages), passes.approximations())
+
+
+def memory_notes(step: Step, stages: list[dict[str, float]]) -> list[str]:
+    """A warning if the job does not fit in memory, which `check_memory: false` allows."""
+    needed, capacity = max(sum(parts.values()) for parts in stages), rank_capacity(step)
+    if needed <= capacity:
+        return []
+    return [
+        f'Job "{step.job.name}" does not fit in memory: a rank needs {gib(needed)} and has '
+        f"{gib(capacity)}. It ran only because of `check_memory: false`."
+    ]
 
 
 class _PipelineSends:

@@ -81,6 +81,14 @@ def test_a_layout_that_does_not_fit_shows_the_breakdown(ideal):
     assert sim.run(ideal(cluster=cluster, check_memory=False)).jobs.memory_bytes[0] > 2**30
 
 
+@pytest.mark.parametrize("keys", [{}, {"campaign": {"duration": "1 s"}}])
+@pytest.mark.parametrize(("size", "warned"), [("2 GiB", True), ("4 GiB", False)])
+def test_a_layout_that_is_let_through_says_that_it_does_not_fit(ideal, keys, size, warned):
+    cluster = {"chip": {"memory": size}, "ranks_per_chip": 2}
+    notes = sim.run(ideal(cluster=cluster, check_memory=False), keys).notes
+    assert any("does not fit in memory: a rank needs 1.8 GiB" in x for x in notes) == warned
+
+
 def test_the_allocator_gives_back_its_spare_rather_than_fail(ideal):
     need = sim.run(ideal()).jobs.memory_bytes[0]
     tight = ideal(cluster={"chip": {"memory": need + 1000}}, software={"memory_overhead": 0.5})
