@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from sim.campaign.storage import read_bandwidth
 from sim.campaign.submissions import Submission
 from sim.spec.cluster import Storage
 from sim.spec.errors import ScenarioError
@@ -45,7 +46,7 @@ def plan_checkpoints(
         if save == "auto":
             save = size / storage.write_bandwidth
         if restart == "auto":
-            restart = size / (storage.read_bandwidth or storage.write_bandwidth)
+            restart = size / read_bandwidth(storage)
     if checkpoint is None:
         return CheckpointPlan(math.inf, 0.0, 0.0, float(restart), size)
     stall = checkpoint.stall if checkpoint.background else float(save)

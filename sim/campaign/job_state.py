@@ -67,6 +67,11 @@ class CampaignJob:
         return self.healthy.step_s if self.healthy else self.best_pace
 
     @property
+    def whole_steps(self) -> int:
+        """The steps that it has completed. One that lacks only a rounding error counts."""
+        return math.floor(self.progress + 1e-9)
+
+    @property
     def at_work(self) -> bool:
         """Whether its ranks are up: stepping, or pausing for a checkpoint."""
         return self.activity in ("running", "checkpoint")
@@ -137,7 +142,7 @@ class CampaignJob:
 
     def drop_partial_step(self) -> None:
         if self.submission.template:
-            self.progress = float(math.floor(self.progress + 1e-9))
+            self.progress = float(self.whole_steps)
 
     def roll_back(self, progress: float = math.inf) -> None:
         """Go back to the last checkpoint, or to `progress` if that is earlier."""

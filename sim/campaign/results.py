@@ -147,7 +147,7 @@ def _job(job: CampaignJob, now: float) -> dict[str, Any]:
         slowdown = row.get("slowdown", 1.0)
         row = dict(job.healthy.columns) | row
         row["step_time_s"] = job.healthy_pace * slowdown
-        row["steps_done"] = math.floor(job.progress + 1e-9)
+        row["steps_done"] = job.whole_steps
         row |= {name: row[name] / slowdown for name in ("tokens_per_s", "mfu") if name in row}
     return row
 

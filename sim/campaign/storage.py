@@ -7,6 +7,10 @@ from simpy import Environment, Event
 from sim.spec.cluster import Storage
 
 
+def read_bandwidth(storage: Storage) -> float:
+    return storage.read_bandwidth or storage.write_bandwidth
+
+
 class SharedBandwidth:
     """Transfers that each get an equal share of one bandwidth."""
 
@@ -61,9 +65,8 @@ class CheckpointStorage:
         self._env = env
         self._bandwidths: dict[str, SharedBandwidth] = {}
         if storage:
-            read_bandwidth = storage.read_bandwidth or storage.write_bandwidth
             self._bandwidths["write"] = SharedBandwidth(env, storage.write_bandwidth)
-            self._bandwidths["read"] = SharedBandwidth(env, read_bandwidth)
+            self._bandwidths["read"] = SharedBandwidth(env, read_bandwidth(storage))
 
     def transfer(
         self, direction: Literal["read", "write"], seconds: float | str, size_bytes: float
