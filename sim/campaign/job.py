@@ -50,6 +50,8 @@ class JobAgent:
                         yield from self._evict(slowdown)
                     case Cancelled():
                         return
+                    case _:  # `Replan` is sent only to a job that sleeps in `_work`, which takes it
+                        raise AssertionError(f"{stopped_by} reached a job that was not at work")
                 if job.activity == "restart":
                     yield from self._restart()
                 while (yield from self._work()) < job.submission.length:
@@ -118,7 +120,7 @@ class JobAgent:
 
     def _restart(self) -> ProcessGenerator:
         yield from self.checkpointer.load()
-        self.log.add("resume", self.job, chips=self.job.chips.at_work)
+        self.log.add("resume", self.job, chips=self.job.allocation.at_work)
         yield self._resume()
 
     def _evict(self, slowdown: Slowdown) -> ProcessGenerator:
@@ -129,7 +131,7 @@ class JobAgent:
         job.drop_partial_step()
         if not job.submission.elastic:
             yield from self.checkpointer.save()
-        if slowdown not in job.chips.slowdowns:  # it ended during the save
+        if slowdown not in job.allocation.slowdowns:  # it ended during the save
             yield self._resume()
             return
         self.log.add("evict", job, slowdown.part.label, slowdown.factor, slowdown.cause)

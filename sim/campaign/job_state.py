@@ -16,7 +16,10 @@ if TYPE_CHECKING:
     from sim.engine.step_cost import StepCost
 
 JobActivity = Literal["queued", "running", "checkpoint", "detection", "waiting", "restart", "ended"]
-"""What a job is doing. Those from `checkpoint` to `restart` are also categories of the ledger."""
+"""What a job is doing. Those from `checkpoint` to `restart` are also categories of the ledger.
+
+A `queued` job holds no chips. A `waiting` one has crashed, keeps its chips and needs replacements.
+"""
 
 
 class CampaignJob:
@@ -29,7 +32,15 @@ class CampaignJob:
     process: Process
     """Runs `JobAgent.run`, from the job's submission on."""
     granted: Event
-    """Succeeds when it gets what it waits for: chips to restart on, or the pace to run at."""
+    """What its process waits on when it needs something from outside. Each wait has a new event.
+
+    - `queued`, made by `Allocator`: succeeds with its first pace or, after a preemption, its chips.
+    - `waiting`, made by `Allocator.request_replacements`: succeeds with enough chips to restart.
+    - `running` again, made by `JobAgent._resume`: succeeds with its pace, in `set_pace`.
+
+    Until it is `triggered` the job still waits. From then until it is `processed` the job is about
+    to wake, in this instant. After that the job is under way, and only an interrupt reaches it.
+    """
 
     def __init__(self, env: Environment, submission: Submission, plan: CheckpointPlan) -> None:
         self._env, self.submission, self.plan = env, submission, plan
@@ -37,7 +48,7 @@ class CampaignJob:
         self.status, self.reason = "queued", ""
         self.activity: JobActivity = "queued"
         self.start_s = self.end_s = math.nan
-        self.allocation: Allocation | None = None
+        self._allocation: Allocation | None = None
         self.ledger = JobLedger()
         self.progress = 0.0
         self.saved = 0.0
@@ -52,15 +63,20 @@ class CampaignJob:
         """A training job's step, alone and healthy on the chips where it first started."""
         self.interruptions = self.preemptions = self.domains = 0
         self.setbacks = 0
-        """The failures that it has met since it last made progress that lasts."""
+        """Since it last kept any work: its interruptions, and all faults while it could not run."""
         self.repair_wait_s = 0.0
         self._updated_s = 0.0
 
     @property
-    def chips(self) -> Allocation:
-        """The allocation of a job that is known to have one."""
-        assert self.allocation is not None
-        return self.allocation
+    def holds_chips(self) -> bool:
+        """True from each start until it is preempted or ends, also while a failure has it down."""
+        return self._allocation is not None
+
+    @property
+    def allocation(self) -> Allocation:
+        """Only for a job that `holds_chips`."""
+        assert self._allocation is not None
+        return self._allocation
 
     @property
     def healthy_pace(self) -> float:
@@ -92,6 +108,13 @@ class CampaignJob:
             work_s += (math.ceil(min(work_s / cycle_s, 1e18) - 1e-9) - 1) * plan.stall_s
         return work_s + (plan.restart_s if self.preemptions or self.interruptions else 0.0)
 
+    def hold(self, allocation: Allocation) -> None:
+        self._allocation = allocation
+
+    def release_chips(self) -> None:
+        self.allocation.release()
+        self._allocation = None
+
     def interrupt(self, cause: InterruptCause) -> None:
         """SimPy delivers it as soon as the caller yields, before any other event."""
         self.process.interrupt(cause)
@@ -99,7 +122,7 @@ class CampaignJob:
     def update_ledger(self) -> None:
         """Account for the time up to now. Call it before the activity, pace or chips change."""
         start, now = self._updated_s, self._env.now
-        self._updated_s, allocation = now, self.allocation
+        self._updated_s, allocation = now, self._allocation
         if now == start or allocation is None:
             return
         if allocation.spares.count:

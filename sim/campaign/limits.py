@@ -31,6 +31,10 @@ class EventBudget:
 
 
 def hopeless(job: CampaignJob) -> bool:
-    """Whether a job makes no progress that lasts, or so little that it would pass `MAX_EVENTS`."""
+    """Whether to give up on a job, because it keeps no work or too little ever to finish."""
+    if job.setbacks >= MAX_SETBACKS:
+        return True
+    # At its rate so far, it would meet `interruptions * length / progress` failures in all.
+    # That rate is trusted only after `MAX_SETBACKS` of them.
     too_slow = job.interruptions * job.submission.length > MAX_EVENTS * job.progress
-    return (too_slow and job.interruptions >= MAX_SETBACKS) or job.setbacks >= MAX_SETBACKS
+    return too_slow and job.interruptions >= MAX_SETBACKS

@@ -34,7 +34,7 @@ def too_few_chips(needed: int, pool: ChipPool) -> str:
 
 
 def stalled(job: CampaignJob) -> str:
-    slowdowns = job.allocation.slowdowns if job.allocation else {}
+    slowdowns = job.allocation.slowdowns if job.holds_chips else {}
     *others, last = dict.fromkeys(x.part.label for x in slowdowns if not x.factor) or ["something"]
     if others:
         return f"it waits for {', '.join(others)} and {last}, which are down for ever"
@@ -42,6 +42,8 @@ def stalled(job: CampaignJob) -> str:
 
 
 def no_progress(job: CampaignJob) -> str:
+    # A setback is an interruption, or a fault anywhere while the job cannot run. If the second
+    # kind are the majority, it is short of chips, and better checkpoints would not help.
     if not job.interruptions or job.setbacks > 2 * job.interruptions:
         return "there were never enough working chips for it. Leave room for `spares`"
     advice = "Checkpoint more often" if job.submission.job.checkpoint else "Add a `checkpoint`"

@@ -178,4 +178,4 @@ class CampaignSimulation:
             self._stragglers.watch(job)
 
     def _record_occupancy(self, *, last: bool = False) -> None:
-        self._occupancy.record(len(self.queue.running), len(self.queue.waiting), last=last)
+        self._occupancy.record(len(self.queue.running), len(self.queue.queued), last=last)

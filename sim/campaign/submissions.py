@@ -49,9 +49,11 @@ class Submission:
 
     @property
     def replica_sets(self) -> tuple[int, int]:
-        """How many sets it can lose one by one, and how many chips in a row belong to one set.
+        """How many replica sets it has, and how many chips in a row belong to one set.
 
-        A job that is not elastic is one set. In an elastic fixed job, each chip is one.
+        In a campaign a "replica set" is whatever part a job can drop and still run. Only in an
+        elastic training job is that a set of data-parallel replicas. A job that is not elastic can
+        drop nothing, so the whole job is one set. In an elastic fixed job, each chip is one.
         """
         if not self.elastic:
             return 1, self.chips
@@ -130,7 +132,7 @@ def _listed(
     if isinstance(job, FixedJob):
         length = job.runtime
     elif chips > cluster.chips:
-        length = 1
+        length = 1  # it will be rejected, so it is not laid out, and any finite length will do
     else:
         key = f"{chips} {job.model_dump_json(exclude=_NOT_IN_A_STEP)}"
         if key not in templates:

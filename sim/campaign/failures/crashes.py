@@ -17,7 +17,7 @@ from sim.spec.failures import Failure
 
 def crash(job: CampaignJob, cause: str, component: str, extra_s: float = 0.0) -> None:
     """Interrupt a job, unless it is already down or holds no chips. `extra_s` adds to `detect`."""
-    if job.allocation and not job.is_down:
+    if job.holds_chips and not job.is_down:
         job.interrupt(Crashed(cause, component, job.recovery.detect + extra_s))
 
 
@@ -55,12 +55,12 @@ class SoftwareFailures:
     def expose(self, job: CampaignJob) -> None:
         """A job has started. It suffers these failures for as long as it keeps its allocation."""
         for hazard in self.hazards:
-            self.clock.process(self._arrive(job, job.chips, hazard))
+            self.clock.process(self._arrive(job, job.allocation, hazard))
 
     def _arrive(self, job: CampaignJob, allocation: Allocation, hazard: Hazard) -> ProcessGenerator:
         while True:
             yield self.clock.at(self.clock.now + hazard.draw_gap(), FAILURES)
-            if job.allocation is not allocation:
+            if not job.holds_chips or job.allocation is not allocation:
                 return
             self.budget.spend()
             if not job.is_down:

@@ -119,6 +119,8 @@ def _components(fabric: Fabric) -> dict[str, tuple[float, _DrawComponent]]:
         kinds["nic"] = numbered("nic", fabric.nodes * fabric.node_nics)
     if any((domain.neighbours(0, d) < fabric.chips).any() for d in range(len(domain.sizes))):
         kinds["link"] = float(cables[-1]), link
+    # Only the count is used, which makes the rate that of one job. No component is ever drawn:
+    # `SoftwareFailures` strikes the job itself.
     kinds["software"] = numbered("chip", 1)
     for tier, starts in zip(fabric.cluster.tiers, fabric.tier_starts, strict=True):
         kinds.setdefault(tier.name, numbered("group", len(starts), tier.name))

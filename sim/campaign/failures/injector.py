@@ -77,7 +77,7 @@ class FaultInjector:
             slowdown = Slowdown(incident.part, incident.factor, incident.end, incident.cause, chips)
             self.pool.add_slowdown(slowdown)
             for job in jobs:
-                job.chips.slowdowns[slowdown] = None
+                job.allocation.slowdowns[slowdown] = None
                 self.changes.update_pace(job)
             if incident.end < math.inf:
                 self.clock.process(self._end_slowdown(incident, slowdown))
@@ -86,7 +86,7 @@ class FaultInjector:
         yield self.clock.at(incident.end)
         self.pool.remove_slowdown(slowdown)
         for job in self._jobs_on(slowdown.chips):
-            del job.chips.slowdowns[slowdown]
+            del job.allocation.slowdowns[slowdown]
             self.changes.update_pace(job)
         self.log.add("repair", None, incident.part.label, 1.0, incident.cause)
         if incident.flaps > 1:  # it stays up for as long as it was down

@@ -28,7 +28,7 @@ class Outages:
     def take_out(self, chips: Ints, until: float, component: str, cause: str) -> None:
         for job, lost in self._by_owner(self.pool.take_out(chips, until)):
             job.update_ledger()
-            job.chips.lose(lost)
+            job.allocation.lose(lost)
         self.changes.reschedule(check_fit=until == math.inf)
         if until < math.inf:
             self.clock.process(self._repair(chips, until, component, cause))
@@ -37,7 +37,7 @@ class Outages:
         yield self.clock.at(time)
         for job, repaired in self._by_owner(self.pool.put_back(chips)):
             job.update_ledger()
-            job.chips.regain(repaired)
+            job.allocation.regain(repaired)
         self.log.add("repair", None, component, 1.0, cause)
         self.changes.reschedule()
 

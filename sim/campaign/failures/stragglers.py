@@ -21,7 +21,7 @@ class Stragglers:
 
     def watch(self, job: CampaignJob) -> None:
         """Begin to detect a job's stragglers. Called at each new pace and each checkpoint."""
-        if not (job.recovery.evict_below and job.allocation):
+        if not (job.recovery.evict_below and job.holds_chips):
             return
         for slowdown in job.allocation.slowdowns:
             straggles = slowdown.factor < job.recovery.evict_below and not slowdown.part.uplink
@@ -37,11 +37,13 @@ class Stragglers:
     def _detect(self, job: CampaignJob, slowdown: Slowdown) -> ProcessGenerator:
         yield self._clock.at(self._clock.now + job.recovery.detect, FAILURES)
         self._detecting.remove((job, slowdown))
-        if job.activity == "running" and slowdown in job.chips.slowdowns:
-            chips = job.chips.at_work_among(self._on_slow_nodes(job, slowdown))
+        if job.activity == "running" and slowdown in job.allocation.slowdowns:
+            chips = job.allocation.at_work_among(self._on_slow_nodes(job, slowdown))
             # Only an elastic job has several replica sets. It gives up at most half of its chips.
-            can_shrink = job.chips.replica_sets > 1 and 2 * len(chips) <= job.chips.at_work
-            if can_shrink or job.chips.can_replace(chips):
+            can_shrink = (
+                job.allocation.replica_sets > 1 and 2 * len(chips) <= job.allocation.at_work
+            )
+            if can_shrink or job.allocation.can_replace(chips):
                 job.interrupt(StragglerFound(slowdown))
 
     def _on_slow_nodes(self, job: CampaignJob, slowdown: Slowdown) -> Ints:

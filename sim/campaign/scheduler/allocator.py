@@ -70,7 +70,7 @@ class Allocator:
         self._queue.remove(job)
         job.enter("restart" if job.preemptions else "running")
         job.status = "running"
-        job.allocation = Allocation(pool, submission, chips, spares, job.ledger.add_move)
+        job.hold(Allocation(pool, submission, chips, spares, job.ledger.add_move))
         healthy = self._cost_model.place(submission, job.allocation)
         if job.preemptions:
             job.granted.succeed()
@@ -93,7 +93,7 @@ class Allocator:
     def replace(self, job: CampaignJob) -> bool:
         """Fill a crashed job's gaps as far as possible. Returns whether it can now restart."""
         job.update_ledger()
-        if not job.chips.fill(job.submission.fewest_sets):
+        if not job.allocation.fill(job.submission.fewest_sets):
             return False
         job.enter("restart")
         self._queue.update_end(job)
@@ -102,14 +102,14 @@ class Allocator:
 
     def grow(self, job: CampaignJob) -> bool:
         """Give an elastic job back any replica sets that it can form. Returns whether it grew."""
-        before = job.chips.replica_sets
-        if before == job.chips.full_sets:
+        before = job.allocation.replica_sets
+        if before == job.allocation.full_sets:
             return False
         job.update_ledger()
-        job.chips.fill(job.submission.fewest_sets)
+        job.allocation.fill(job.submission.fewest_sets)
         self._changes.reschedule()
-        if grown := job.chips.replica_sets > before:
-            self._log.add("grow", job, chips=job.chips.at_work)
+        if grown := job.allocation.replica_sets > before:
+            self._log.add("grow", job, chips=job.allocation.at_work)
         return grown
 
     def preempt(self, job: CampaignJob) -> None:
@@ -144,11 +144,11 @@ class Allocator:
 
     def _enqueue(self, job: CampaignJob) -> None:
         job.granted = self._env.event()
-        self._queue.add_waiting(job)
+        self._queue.add_queued(job)
 
     def _end(self, job: CampaignJob, status: str, reason: str = "") -> None:
         self._queue.remove(job)
-        if job.allocation:
+        if job.holds_chips:
             self._release(job)
         job.status, job.reason, job.activity = status, reason, "ended"
         job.close_ledger(self.compute_s)
@@ -159,8 +159,7 @@ class Allocator:
 
     def _release(self, job: CampaignJob) -> None:
         job.enter("queued")
-        job.chips.release()
-        job.allocation = None
+        job.release_chips()
         self._cost_model.remove(job.submission)
         if job.submission.template:  # its neighbours may speed up
             self._changes.update_pace(job)

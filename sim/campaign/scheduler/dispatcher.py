@@ -25,9 +25,9 @@ class Dispatcher:
         changes.needs_scheduling = False
         if changes.needs_fit_check:
             changes.needs_fit_check = False
-            self.watchdog.fail_if_too_large(list(queue.waiting))
+            self.watchdog.fail_if_too_large(list(queue.queued))
         self._replace_dead_chips()
-        if queue.waiting and not changes.needs_scheduling:
+        if queue.queued and not changes.needs_scheduling:
             self.start_jobs()
         if not changes.needs_scheduling:
             self.watchdog.break_deadlock()

@@ -21,7 +21,7 @@ def fifo(queue: JobQueue, pool: ChipPool, allocator: Allocator, spec: Scheduler)
     """In order of submission. A job that does not fit holds up all behind it."""
 
     def start_jobs() -> None:
-        while queue.waiting and allocator.start(queue.heads()[0]):
+        while queue.queued and allocator.start(queue.heads()[0]):
             pass
 
     return start_jobs
@@ -44,7 +44,7 @@ def backfill(queue: JobQueue, pool: ChipPool, allocator: Allocator, spec: Schedu
     def start_jobs() -> None:
         start_in_order()
         free, index = pool.free, queue.backfill_index
-        if len(queue.waiting) < 2 or not index.has(free.count):
+        if len(queue.queued) < 2 or not index.has(free.count):
             return
         head = queue.heads()[0]
         start_s, reservation = reserve(head)
@@ -75,11 +75,13 @@ def priority(queue: JobQueue, pool: ChipPool, allocator: Allocator, spec: Schedu
             reservation.add(job)
             chosen.append(job)
             if reservation.enough:
-                return [x for x in chosen[::-1] if not reservation.give_up(x.chips.chips_held())]
+                return [
+                    x for x in chosen[::-1] if not reservation.give_up(x.allocation.chips_held())
+                ]
         return []
 
     def start_jobs() -> None:
-        while queue.waiting:
+        while queue.queued:
             head = max(queue.heads(), key=lambda job: job.submission.priority)
             if not allocator.start(head):
                 for job in victims(head):
@@ -122,7 +124,7 @@ def fair_share(queue: JobQueue, pool: ChipPool, allocator: Allocator, spec: Sche
         return usage.at(queue.now) / share, usage.chips / share, queue.turn[job]
 
     def start_jobs() -> None:
-        while queue.waiting and allocator.start(min(queue.heads(), key=standing)):
+        while queue.queued and allocator.start(min(queue.heads(), key=standing)):
             pass
 
     queue.on_change = track

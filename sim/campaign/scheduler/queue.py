@@ -1,4 +1,4 @@
-"""The jobs that wait and the jobs that run, indexed so that a decision is cheap however many."""
+"""The queued jobs and the running ones, indexed so that a decision is cheap however many."""
 
 from bisect import bisect_left, insort
 from collections import defaultdict
@@ -19,7 +19,7 @@ def limit_s(job: CampaignJob) -> float:
 class JobQueue:
     """It only keeps lists; the `Allocator` moves jobs between them.
 
-    A job's turn is its place in the order of submission. Waiting jobs are split into subqueues,
+    A job's turn is its place in the order of submission. Queued jobs are split into subqueues,
     such as one for each user, and each subqueue is in order of turn.
     """
 
@@ -32,7 +32,8 @@ class JobQueue:
         self._env, self._subqueue = env, subqueue
         self.by_turn = sorted(jobs, key=lambda job: job.submission.submit_s)
         self.turn = {job: turn for turn, job in enumerate(self.by_turn)}
-        self.waiting: dict[CampaignJob, None] = {}
+        self.queued: dict[CampaignJob, None] = {}
+        """The jobs that hold no chips. One whose activity is `waiting` is in `running` instead."""
         self._subqueues: dict[Hashable, list[int]] = defaultdict(list)
         self.backfill_index = BackfillIndex([job.submission.chips for job in self.by_turn])
         self.running: dict[CampaignJob, float] = {}
@@ -47,9 +48,9 @@ class JobQueue:
     def now(self) -> float:
         return self._env.now
 
-    def add_waiting(self, job: CampaignJob) -> None:
+    def add_queued(self, job: CampaignJob) -> None:
         turn = self.turn[job]
-        self.waiting[job] = None
+        self.queued[job] = None
         heappush(self._subqueues[self._subqueue(job)], turn)
         self.backfill_index.add(turn, limit_s(job))
 
@@ -58,13 +59,13 @@ class JobQueue:
         self.on_change(job, 1)
 
     def remove(self, job: CampaignJob) -> None:
-        """Forget a job, whether it waits or runs."""
+        """Forget a job, whether it is queued or running."""
         if job in self.running:
             self._forget_end(job)
             del self.running[job]
             self.on_change(job, -1)
-        elif job in self.waiting:
-            del self.waiting[job]
+        elif job in self.queued:
+            del self.queued[job]
             self.backfill_index.remove(self.turn[job])
 
     def update_end(self, job: CampaignJob) -> None:
@@ -76,7 +77,7 @@ class JobQueue:
     def heads(self) -> list[CampaignJob]:
         """The first job of each subqueue."""
         for key, turns in list(self._subqueues.items()):
-            while turns and self.by_turn[turns[0]] not in self.waiting:
+            while turns and self.by_turn[turns[0]] not in self.queued:
                 heappop(turns)
             if not turns:
                 del self._subqueues[key]

@@ -7,7 +7,7 @@ from sim.fabric.placement import FreeChips
 
 
 class Reservation:
-    """The chips that a waiting job would find if some running jobs ended and others started.
+    """The chips that a queued job would find if some running jobs ended and others started.
 
     It begins as the free chips. For most jobs their number is enough to know. The chips themselves
     are tracked only for a job that needs whole bundles or names its chips.
@@ -31,9 +31,9 @@ class Reservation:
 
     def add(self, running: CampaignJob) -> None:
         """Count on the chips of a running job."""
-        self.extra += running.chips.held
+        self.extra += running.allocation.held
         if self._chips:
-            self._chips.add(running.chips.chips_held())
+            self._chips.add(running.allocation.chips_held())
 
     def give_up(self, chips: Ints) -> bool:
         """Remove these chips if enough are left without them. Returns whether it did."""

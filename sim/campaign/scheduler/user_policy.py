@@ -50,7 +50,7 @@ class Queue:
         """The jobs that wait, in order of submission."""
         return [
             self._ticket(job)
-            for job in sorted(self._queue.waiting, key=self._queue.turn.__getitem__)
+            for job in sorted(self._queue.queued, key=self._queue.turn.__getitem__)
         ]
 
     @property
@@ -61,7 +61,7 @@ class Queue:
     def start(self, ticket: Ticket) -> bool:
         """Start a waiting job, placed as it asks. Returns False if it does not fit."""
         job = self._jobs.get(ticket.name)
-        if job is None or job not in self._queue.waiting:
+        if job is None or job not in self._queue.queued:
             raise ScenarioError(f"the policy starts {quote(ticket.name)}, which is not waiting.")
         return self._allocator.start(job)
 

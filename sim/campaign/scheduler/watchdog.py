@@ -42,8 +42,8 @@ class Watchdog:
         """Fail a crashed job if too few chips survive for it ever to restart."""
         pool = self._pool
         if pool.surviving.count < pool.fabric.chips:
-            needed = job.submission.chips // job.chips.full_sets * job.submission.fewest_sets
-            if needed > pool.surviving.usable(job.chips.bundle):
+            needed = job.submission.chips // job.allocation.full_sets * job.submission.fewest_sets
+            if needed > pool.surviving.usable(job.allocation.bundle):
                 self._allocator.fail(job, reasons.too_few_chips(needed, pool))
 
     def fail_if_hopeless(self, job: CampaignJob) -> None:
@@ -54,7 +54,9 @@ class Watchdog:
     def check_pace(self, job: CampaignJob, pace: float) -> None:
         """Fail a job whose new pace shows it stalled for ever, unless it evicts stragglers."""
         self._stalled.pop(job, None)
-        if pace == math.inf and all(x.end == math.inf for x in job.chips.slowdowns if not x.factor):
+        if pace == math.inf and all(
+            x.end == math.inf for x in job.allocation.slowdowns if not x.factor
+        ):
             if job.recovery.evict_below:
                 self._stalled[job] = None
             else:
@@ -81,7 +83,7 @@ class Watchdog:
         if self._pool.repairs_due:
             return
         if not queue.running:
-            for job in () if self._allocator.unsubmitted else list(queue.waiting):
+            for job in () if self._allocator.unsubmitted else list(queue.queued):
                 self._allocator.fail(job, reasons.PASSED_OVER)
         elif queue.replacing and all(job.activity == "waiting" for job in queue.running):
             newest = max(queue.running, key=queue.turn.__getitem__)
@@ -99,4 +101,4 @@ class Watchdog:
 
     def _blocked_heads(self) -> list[CampaignJob]:
         """The heads of the queue, if they wait though no job runs."""
-        return self._queue.heads() if self._queue.waiting and not self._queue.running else []
+        return self._queue.heads() if self._queue.queued and not self._queue.running else []
