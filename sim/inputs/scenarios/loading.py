@@ -11,7 +11,7 @@ from typing import Any
 from sim.inputs.files.text import read_text
 from sim.inputs.files.tree import Map, adopt, locate
 from sim.inputs.scenarios.overrides import Override, read_overrides
-from sim.inputs.scenarios.resolving import Resolver
+from sim.inputs.scenarios.resolving import IMPORT_ADVICE, Resolver
 from sim.inputs.scenarios.validation import placed, validate
 from sim.spec.cluster import Cluster
 from sim.spec.errors import ScenarioError
@@ -59,7 +59,12 @@ def load_layered(source: ScenarioSource, layers: Sequence[Overrides]) -> Scenari
         resolved = resolver.scenario(resolver.extended(written))
     except ScenarioError as error:
         raise placed(error, written, origin.label) from None
-    scenario = validate(Scenario, resolved, origin.label)
+    try:
+        scenario = validate(Scenario, resolved, origin.label)
+    except ScenarioError as error:
+        if not origin.label or origin.written.keys() & {"cluster", "jobs"}:
+            raise
+        raise ScenarioError(f"{error}\n{IMPORT_ADVICE}", error.at, error.placed) from None
     scenario._origin.value = replace(origin, resolved=resolved, fields=dict(scenario.__dict__))
     return scenario
 

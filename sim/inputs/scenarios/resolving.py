@@ -21,6 +21,11 @@ MAX_LISTED_JOBS = 200_000
 MAX_CHAIN = 32
 """How many files may start from one another, by `extends`, `system` or `base`."""
 
+IMPORT_ADVICE = (
+    "If this is another tool's file, such as an NxD config or a launch script, "
+    "`ultrasim import FILE` makes a scenario of it."
+)
+
 _SUFFIXES = (".yaml", ".yml", ".json")
 _FOREIGN_MODEL_KEYS = {"model_type", "architectures", "_class_name", "hidden_size", "n_embd"}
 
@@ -254,11 +259,17 @@ class Resolver:
             path, label = path / inside, os.path.join(label, inside)
         if not os.path.exists(path):
             raise ScenarioError(_no_such_file(label, place))
-        document = read_document(path, Place(label, None, path.parent), {"campaign": Map()})
+        advice = f"\n{IMPORT_ADVICE}" if kind == "scenario" else ""
+        try:
+            document = read_document(path, Place(label, None, path.parent), {"campaign": Map()})
+        except ScenarioError as error:
+            if path.suffix.lower() in _SUFFIXES:  # more likely a scenario with a mistake in it
+                raise
+            raise ScenarioError(f"{error}{advice}", error.at, error.placed) from None
         if not isinstance(document, Map):
             raise ScenarioError(
                 f"{label}:1: a {kind} is a mapping of keys to values, but this file holds "
-                f"{quote(document)}.",
+                f"{quote(document)}.{advice}",
                 placed=True,
             )
         stem = path.parent.name if path.name == inside else path.stem.removesuffix(".scenario")

@@ -41,6 +41,21 @@ def refusal(source, overrides=None):
     return str(caught.value)
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "foreign"),
+    [
+        ("nxd.yaml", "model_source: hf\ndistributed_strategy: {zero1: true}\n", True),
+        ("train.sh", "torchrun pretrain_gpt.py --num-layers 2\n", True),
+        ("not-yaml.sh", "set -e\necho nodes: 2\ntorchrun pretrain_gpt.py\n", True),
+        ("typo.yaml", JOB.replace("jobs", "job"), False),
+        ("unclosed.yaml", JOB.replace("}", ""), False),
+    ],
+)
+def test_another_tools_file_is_pointed_to_import(name, text, foreign):
+    Path(name).write_text(text)
+    assert ("`ultrasim import FILE`" in refusal(name)) == foreign
+
+
 def test_every_source_gives_the_same_scenario():
     scenario = sim.load("job.yaml")
     data = read_document("job.yaml") | {"name": "job"}
