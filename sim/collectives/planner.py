@@ -32,7 +32,7 @@ from sim.spec.library import OPS, Algorithm
 __all__ = ["Choice", "Flow", "Planner", "Terms"]
 
 _CACHED_RANKS = 1 << 21
-"""The selectors in the cache may have about this many ranks between them."""
+"""The groups in the cache may have about this many ranks between them."""
 
 
 @dataclass(frozen=True)
@@ -58,12 +58,17 @@ class Terms(NamedTuple):
     """The dimension, the tier, `nic` or `on_chip` that sets most of the transfer time."""
 
 
+class _KnownGroup(NamedTuple):
+    group: Group
+    selectors: dict[tuple[str, TrunkSharing], Selector]
+
+
 class Planner:
     """Plans calls on one fabric, under its cluster's library."""
 
     def __init__(self, fabric: Fabric) -> None:
         self.fabric, self.library = fabric, fabric.cluster.library
-        self._selectors: OrderedDict[tuple[str, bytes], Selector] = OrderedDict()
+        self._groups: OrderedDict[bytes, _KnownGroup] = OrderedDict()
         self._cached_ranks = 0
         self._check_library()
 
@@ -82,7 +87,7 @@ class Planner:
         if len(endpoints) < 2:
             plain = isinstance(algorithm, str) and names[0] != "auto"
             return Choice(op, (), "", names[0] if plain else "none")
-        selector = self.selector(op, endpoints).sharing_trunks(crowd)
+        selector = self.selector(op, endpoints, crowd)
         levels, protocol = selector.fastest(selector.options(algorithm, size_bytes), size_bytes)
         details = [f"{label}: {name}" for label, name in selector.labelled(levels) if levels[1:]]
         details += [f"protocol: {protocol}"] * (len(self.library.protocols) > 1)
@@ -144,15 +149,18 @@ class Planner:
             return size_bytes * max(busy.values(), default=0.0)
         return size_bytes * bounds.seconds_per_byte(op, Group(self.fabric, endpoints))
 
-    def selector(self, op: str, endpoints: Ints) -> Selector:
+    def selector(self, op: str, endpoints: Ints, crowd: TrunkSharing = ()) -> Selector:
         """The selector of a group of two or more. Recent ones are cached, with their routes."""
-        key = (op, endpoints.tobytes())
-        if key not in self._selectors:
+        if (key := endpoints.tobytes()) not in self._groups:
             while self._cached_ranks > _CACHED_RANKS:
-                self._cached_ranks -= self._selectors.popitem(last=False)[1].group.size + 256
-            self._selectors[key] = Selector(Group(self.fabric, endpoints), op, self.library)
+                self._cached_ranks -= self._groups.popitem(last=False)[1].group.size + 256
+            self._groups[key] = _KnownGroup(Group(self.fabric, endpoints), {})
             self._cached_ranks += len(endpoints) + 256
-        return self._selectors[key]
+        group, selectors = self._groups[key]
+        crowd = crowd if max(crowd, default=1) > 1 else ()
+        if (op, crowd) not in selectors:
+            selectors[op, crowd] = Selector(group, op, self.library, crowd)
+        return selectors[op, crowd]
 
     def _send(self, endpoints: Ints, down: Down = frozenset()) -> list[RawFlow]:
         if endpoints[0] == endpoints[1]:

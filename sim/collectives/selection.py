@@ -53,21 +53,11 @@ class Selector:
 
     def __init__(self, group: Group, op: str, library: Library, crowd: TrunkSharing = ()) -> None:
         self.group, self.op, self.library, self.crowd = group, op, library, crowd
-        self._by_crowd: dict[TrunkSharing, Selector] = {}
-        self.hierarchy = Hierarchy(group)
-        self.router = PhaseRouter(group)
+        self.hierarchy, self.router = group.cached(Hierarchy), group.cached(PhaseRouter)
+        """Shared by all selectors of the group, since many ops make the same sends."""
         self.models = {name: CostModel(library, name, op) for name in library.protocols or [""]}
         self._levels: dict[tuple[int, int, str], list[BusyTimes] | Unsupported | ScenarioError] = {}
         self._costs: dict[tuple[AlgorithmPlan, str, int], list[LinearCost]] = {}
-
-    def sharing_trunks(self, crowd: TrunkSharing) -> "Selector":
-        """A selector for the same group when it shares its trunks. It reuses this one's routes."""
-        if max(crowd, default=1) == 1:
-            return self
-        if crowd not in self._by_crowd:
-            other = self._by_crowd[crowd] = Selector(self.group, self.op, self.library, crowd)
-            other.hierarchy, other.router = self.hierarchy, self.router
-        return self._by_crowd[crowd]
 
     def options(self, algorithm: Algorithm, size: float) -> list[AlgorithmPlan]:
         """The plans that `algorithm` allows. If none can serve, the error names those that can."""

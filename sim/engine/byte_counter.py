@@ -1,7 +1,7 @@
 """What the links of one agent have carried: in all, at the most, and over time."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -43,20 +43,19 @@ class ByteCounter:
         self._loads: dict[LinkLoad, _LoadCounter] = defaultdict(_LoadCounter)
         self._bursts = 0
 
-    def add(self, deliveries: Iterable[tuple[float, Sequence[Burst]]]) -> None:
-        """Count some bursts, each list with the origin of its times."""
-        for origin_s, bursts in deliveries:
-            self._bursts += len(bursts)
-            for burst in bursts:
-                load, start_s, end_s, work, rate, pulses = burst
-                counter = self._loads[load]
-                counter.work += work
-                counter.bursts += origin_s + start_s, origin_s + end_s, work
-                if rate > counter.fastest:
-                    counter.fastest = rate
-                if self._adds_pulses and counter.pulses_left > 0:
-                    counter.pulses.append((origin_s, burst))
-                    counter.pulses_left -= 1 if pulses is None else len(pulses) or 1
+    def add(self, origin_s: float, bursts: Sequence[Burst]) -> None:
+        """Count some bursts, whose times are from `origin_s`."""
+        for burst in bursts:
+            load, start_s, end_s, work, rate, pulses = burst
+            counter = self._loads[load]
+            counter.work += work
+            counter.bursts += origin_s + start_s, origin_s + end_s, work
+            if rate > counter.fastest:
+                counter.fastest = rate
+            if self._adds_pulses and counter.pulses_left > 0:
+                counter.pulses.append((origin_s, burst))
+                counter.pulses_left -= 1 if pulses is None else len(pulses) or 1
+        self._bursts += len(bursts)
         if self._bursts > _MAX_BURSTS:
             self._merge_bursts()
 

@@ -14,6 +14,7 @@ from simpy.events import ProcessGenerator
 TICKS = 10**24
 """In a second."""
 NEVER = 10**400
+_ENDLESS = NEVER // 2
 ONE = 1 << 64
 """Speeds and rates are fixed-point numbers with this unit. Work is a speed times ticks."""
 
@@ -61,7 +62,7 @@ class TickEnvironment(simpy.Environment):
 
 
 class Alarm:
-    """Lets one process sleep until a time or an event, and lets anyone wake it early."""
+    """Lets one process sleep for a time or until an event, and lets anyone wake it early."""
 
     __slots__ = ("_env", "_sleeper")
 
@@ -69,9 +70,9 @@ class Alarm:
         self._env = env
         self._sleeper: simpy.Process | None = None
 
-    def until(self, time: int) -> ProcessGenerator:
-        env = self._env
-        return self.on(env.event() if time >= NEVER else env.timeout(time - env.now))
+    def after(self, delay: int) -> ProcessGenerator:
+        """A delay that is worked out from `NEVER` ends only when the alarm rings."""
+        return self.on(self._env.timeout(delay) if delay < _ENDLESS else self._env.event())
 
     def on(self, event: simpy.Event) -> ProcessGenerator:
         self._sleeper = self._env.active_process

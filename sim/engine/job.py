@@ -19,7 +19,7 @@ from sim.engine.sharing.communicator import Communicator
 from sim.engine.sharing.network import Network
 from sim.engine.speed import ComputeSpeed
 from sim.fabric.arrays import distinct, firsts
-from sim.workloads.program import Clock, Op, ProcessGroups, Program
+from sim.workloads.program import ProcessGroups
 
 
 class ReplayedJob:
@@ -80,7 +80,7 @@ class ReplayedJob:
             key = (chip.cohort.role, *peers.items())
             if key not in fusers:
                 fusers[key] = Fuser(self._segments, peers, program.step.launched, coalescing)
-            instructions = fusers[key].instructions(_ops(program, lambda: seconds(env.now)))
+            instructions = fusers[key].instructions(program, lambda: seconds(env.now))
             processes.append(env.process(chip.run(self.start, instructions)))
         finished = env.all_of(processes)
         finished.callbacks.append(self._ended)
@@ -109,8 +109,3 @@ class ReplayedJob:
         for rank, size, some in zip(ranks, sizes, pacers, strict=True):
             pace = ComputeSpeed(self._env, some, workload.interference)
             yield Cohort(rank, size, int(workload.role[rank]), pace)
-
-
-def _ops(program: Program, clock: Clock) -> Iterator[Op]:
-    """A program's ops. It is not asked for any until its chip starts."""
-    yield from program.ops(clock)

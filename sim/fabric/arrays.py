@@ -19,6 +19,7 @@ NO_LOADS: Loads = (NO_INTS, np.empty(0))
 _ROUNDS = np.array([(30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)], np.uint64)
 _CACHED = 1 << 13
 """Hashing in pieces that fit the processor's cache is several times faster."""
+_QUICK_TO_SORT = 256
 
 
 def summed(parts: Iterable[Loads]) -> Loads:
@@ -27,10 +28,16 @@ def summed(parts: Iterable[Loads]) -> Loads:
     if not given:
         return NO_LOADS
     index = np.concatenate([ids.ravel() for ids, _ in given])
-    amount = np.concatenate([np.broadcast_to(x, ids.shape).ravel() for ids, x in given])
+    amount = np.concatenate([spread(x, ids.shape).ravel() for ids, x in given])
     ids, inverse = distinct(index)
-    total = np.bincount(inverse, amount, len(ids))
-    return ids[total > 0], total[total > 0].astype(np.float64)
+    total = np.bincount(inverse, amount, len(ids)).astype(np.float64, copy=False)
+    loaded = total > 0
+    return ids[loaded], total[loaded]
+
+
+def spread(values: Floats, shape: tuple[int, ...]) -> Floats:
+    """`np.broadcast_to`, without its overhead where there is nothing to do."""
+    return values if values.shape == shape else np.broadcast_to(values, shape)
 
 
 def distinct(index: Ints) -> tuple[Ints, Ints]:
@@ -44,21 +51,22 @@ def union(parts: Sequence[Ints]) -> tuple[Ints, list[Ints]]:
 
     It takes linear time if the values lie close together.
     """
-    filled = [part for part in parts if part.size]
-    if len(parts) == 1 and rising(parts[0].ravel()):
-        return parts[0].ravel(), [np.arange(parts[0].size).reshape(parts[0].shape)]
-    low = min((int(part.min()) for part in filled), default=0)
-    span = max((int(part.max()) for part in filled), default=0) - low + 1
-    if span > 64 * sum(part.size for part in filled) + 4096:
-        values = np.unique(np.concatenate([part.ravel() for part in filled]), return_counts=True)[0]
+    flat = parts[0].ravel() if len(parts) == 1 else np.concatenate([NO_INTS, *parts], axis=None)
+    if len(parts) == 1 and rising(flat):
+        return flat, [np.arange(flat.size).reshape(parts[0].shape)]
+    if flat.size < _QUICK_TO_SORT or np.ptp(flat) > 64 * flat.size:
+        ordered, new = np.sort(flat), np.ones(flat.size, np.bool_)
+        np.not_equal(ordered[1:], ordered[:-1], out=new[1:])
+        values = ordered[new]
         return values, [values.searchsorted(part) for part in parts]
-    seen = np.zeros(span, np.bool_)
-    for part in filled:
-        seen[part - low] = True
-    found, place = np.flatnonzero(seen), np.empty(span, np.int32)
+    low = flat.min()
+    flat = flat - low
+    seen = np.zeros(flat.max() + 1, np.bool_)
+    seen[flat] = True
+    found, place = np.flatnonzero(seen), np.empty(len(seen), np.int32)
     place[found] = np.arange(len(found), dtype=np.int32)
-    found += low
-    return found, [place[part - low].astype(np.int64) for part in parts]
+    places = np.split(place[flat].astype(np.int64), np.cumsum([part.size for part in parts[:-1]]))
+    return found + low, [x.reshape(part.shape) for x, part in zip(places, parts, strict=True)]
 
 
 def factorize(values: NDArray[np.generic]) -> Ints:

@@ -108,14 +108,15 @@ class LinkClasses:
         return self._limits[classes] & rows.kind > 0
 
     def agents(self) -> Ints:
-        """Each class's link agent: one for each kind of link, history and first user."""
+        """Each class's link agent, by its kind of link, its history and its first user's groups."""
         links = self.table.fabric.links
         kinds = factorize(np.array([family.kind for family in links.families], object))
         kind = kinds[links.family(self.table.ids[self.first])]
         everyone = [rows for communicators in self.communicators for rows in communicators]
+        number = {routed: index for index, routed in enumerate(self.table.places)}
         first_user = np.full(len(self.first), -1)
-        for index in reversed(range(len(everyone))):
-            first_user[everyone[index].classes] = index
+        for rows in reversed(everyone):
+            first_user[rows.classes] = number[rows.routed]
         return factorize(mixed(kind << 32 | self.label) + mixed(first_user, 1))
 
     def _gather(

@@ -71,9 +71,10 @@ class Executor:
             self._unfused_ops -= 1
             timetable = self._timetable() if self._unfused_ops < 0 else None
             if timetable and arbiter.reserve(timetable.mask, self.alarm):
-                origin = env.now - timetable.start(index) if index else env.now
+                now = env.now
+                origin = now - timetable.start(index) if index else now
                 end = origin + timetable.duration * times
-                yield from self.alarm.until(end)
+                yield from self.alarm.after(end - now)
                 arbiter.release(self.alarm)
                 first, index = index, last if env.now == end else timetable.op_at(env.now - origin)
                 self._passed(timetable, origin, range(first, index))

@@ -5,19 +5,18 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, repeat
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from sim.engine.clock import ONE, ticks
 from sim.workloads.program import (
     Block,
+    Clock,
     Collective,
     Communicate,
     Compute,
     EndStep,
     Launch,
-    Op,
     ProcessGroups,
+    Program,
     Receive,
     Repeat,
     Send,
@@ -56,14 +55,16 @@ class Segment:
     """Whether it is one call, made once. A collective engine plays that; chips play the rest."""
 
 
-class Play(NamedTuple):
+@dataclass(slots=True)
+class Play:
     """Play a segment, so many times in a row."""
 
     segment: Segment
     times: int = 1
 
 
-class Work(NamedTuple):
+@dataclass(slots=True)
+class Work:
     """Computes in a row, for which a chip needs no peer."""
 
     computes: tuple[Compute, ...]
@@ -125,17 +126,18 @@ class Fuser:
     ) -> None:
         self._table, self._peers, self._coalescing = table, peers, coalescing
         self._busy_streams = {groups.stream for groups in launched}
-        self._blocks: WeakKeyDictionary[Block, tuple[Instruction, ...]] = WeakKeyDictionary()
+        self._blocks: dict[Block, tuple[Instruction, ...]] = {}
 
-    def instructions(self, ops: Iterable[Op]) -> Iterator[Instruction]:
-        for op in ops:
+    def instructions(self, program: Program, clock: Clock) -> Iterator[Instruction]:
+        """The program is not asked for any op until its chip starts."""
+        for op in program.ops(clock):
             match op:
                 case Compute():
                     yield Work((op,), ticks(op.seconds) * ONE)
-                case Block():
-                    yield from self._of_block(op)
                 case Repeat():
                     yield from self._of_repeat(op)
+                case Block():
+                    yield from self._of_block(op)
                 case Communicate():
                     yield Play(self._table.single(op.collective, op.beside))
                 case _:

@@ -73,12 +73,13 @@ class ChipAgent:
 
     def _compute(self, work: Work) -> ProcessGenerator:
         """A change of speed rings the alarm, and the rest of the work takes the new speed."""
-        env, speed = self._env, self.cohort.speed
-        while (end := speed.end_of(self.began, work.amount)) > (since := env.now):
-            running = speed.current
-            yield from speed.alarm.until(end)
+        speed, now = self.cohort.speed, self.began
+        while (end := speed.end_of(self.began, work.amount)) > now:
+            since, running = now, speed.current
+            yield from speed.alarm.after(end - now)
+            now = self._env.now
             if running:
-                self.cohort.ledger["compute"] += env.now - since
+                self.cohort.ledger["compute"] += now - since
         self.cohort.record(work.computes, self.began, end)
 
     def _play(self, segment: Segment, times: int) -> ProcessGenerator:
@@ -114,7 +115,7 @@ class ChipAgent:
             ends = [x.end_of(start, x.with_interference(op.work, start, landed)) for x in speeds]
             if max(ends) <= env.now:
                 break
-            yield from executor.alarm.until(max(ends))
+            yield from executor.alarm.after(max(ends) - env.now)
         for member, end in zip(members, ends, strict=True):
             up = member.speed.uptime
             executor.count(

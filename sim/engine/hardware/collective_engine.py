@@ -108,7 +108,7 @@ class CollectiveEngine:
                     yield from alarm.on(active.done)
                     work = arbiter.stop(active)
                 elif latency > 0:
-                    yield from alarm.until(now + latency)
+                    yield from alarm.after(latency)
                 elapsed += env.now - now
             elapsed = moved = 0
 

@@ -16,7 +16,7 @@ class LinkAgent:
     """Stands for like links, as a chip agent stands for like ranks.
 
     They are of one kind (NeuronLinks, on-chip ports, NICs or trunks), have the same faults, and
-    serve the same communicator first: say, the NeuronLinks of one pipeline stage. The arrays have
+    serve the same process groups first: say, the NeuronLinks of one pipeline stage. The arrays have
     an entry for each of their classes. Rates come from the arbiter, as fairness is not local.
     """
 
@@ -66,5 +66,6 @@ class LinkAgent:
 
     def count(self) -> None:
         """Add what it has carried since it last woke to its counter."""
-        self.counter.add(self._inbox)
+        for origin_s, bursts in self._inbox:
+            self.counter.add(origin_s, bursts)
         self._inbox.clear()

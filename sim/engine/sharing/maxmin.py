@@ -26,19 +26,19 @@ def max_min_rates(
     left = np.asarray(capacity, np.float64)[used]
     rates = np.zeros(len(paths))
     rising = np.arange(len(paths))
-    while rising.size:
-        starts = np.cumsum(lengths) - lengths
+    while True:
+        starts = lengths.cumsum() - lengths
         fair = left[link] / np.bincount(link, weight)[link]
         best = np.minimum.reduceat(fair, starts)
+        best_of_user = best.repeat(lengths)
         # A link is full once none of its users is held back sooner by another.
         elsewhere = np.zeros(len(used), np.bool_)
-        elsewhere[link[np.repeat(best, lengths) * _TIE < fair]] = True
-        held = ~np.logical_and.reduceat(elsewhere[link], starts)
-        rates[rising[held]] = best[held]
-        gone = np.repeat(held, lengths)
-        taken = np.bincount(
-            link[gone], weight[gone] * np.repeat(best[held], lengths[held]), len(used)
-        )
+        elsewhere[link[best_of_user * _TIE < fair]] = True
+        free = np.logical_and.reduceat(elsewhere[link], starts)
+        rates[rising] = best
+        if not free.any():
+            return list(rates.tolist())
+        stays = free.repeat(lengths)
+        taken = np.bincount(link, weight * best_of_user * ~stays, len(used))
         left = np.maximum(left - taken, 0.0)
-        link, weight, rising, lengths = link[~gone], weight[~gone], rising[~held], lengths[~held]
-    return list(rates.tolist())
+        link, weight, rising, lengths = link[stays], weight[stays], rising[free], lengths[free]

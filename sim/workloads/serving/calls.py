@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.workloads.layout import AXIS, GroupKind
-from sim.workloads.program import Block, Collective, Communicate, ProcessGroups
+from sim.workloads.program import Block, Collective, Communicate, ProcessGroups, Receive, Send
 from sim.workloads.serving.deployment import Deployment
 
 _SIZES_PER_DOUBLING = 8
@@ -26,8 +26,10 @@ class IterationCalls(NamedTuple):
     block: Block
     repeats: int
     """How many times an iteration runs `block`."""
-    send: Collective | None
+    send: Send | None
     """Activations to the next stage or, from the last stage, sampled tokens to the first."""
+    receive: Receive | None
+    """The other end of `send`."""
 
 
 class CallTable:
@@ -55,13 +57,14 @@ class CallTable:
             size = token_bytes * tokens
             call = Collective(self._groups(group, stage), op, size, purpose, stage, algorithm)
             ops += [Communicate(call)] * (count // repeats)
-        send = None
+        send = receive = None
         if (pp := self._deployment.layout.pp) > 1:
             last = stage == pp - 1
             size = _TOKEN_ID_BYTES if last else costs.stream_bytes
             purpose = "tokens" if last else "activations"
-            send = Collective(self._pairs(stage), "send", size * tokens, purpose, stage)
-        return IterationCalls(tokens, Block(tuple(ops)), repeats, send)
+            call = Collective(self._pairs(stage), "send", size * tokens, purpose, stage)
+            send, receive = Send(call), Receive(call)
+        return IterationCalls(tokens, Block(tuple(ops)), repeats, send, receive)
 
     def _new_groups(self, group: GroupKind, stage: int) -> ProcessGroups:
         return ProcessGroups(self._deployment.layout.groups(group, stage), AXIS[group], AXIS[group])

@@ -91,7 +91,7 @@ def _totals(deployment: Deployment, call_table: CallTable, busy: int) -> list[Ta
             for call, per_block in calls.block.tally.calls.items():
                 total.calls[call] = per_block * calls.repeats * times
             if calls.send:
-                total.calls[calls.send] = times
-                total.launched.add(calls.send.groups)
+                total.calls[calls.send.collective] = times
+                total.launched.add(calls.send.collective.groups)
         totals.append(total)
     return totals

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sim.workloads.program import Clock, Compute, EndStep, Op, Receive, Repeat, Send, Sleep
+from sim.workloads.program import Clock, Compute, EndStep, Op, Receive, Repeat, Sleep
 from sim.workloads.serving.batching import Batch, Batcher, RequestQueue
 from sim.workloads.serving.calls import CallTable, IterationCalls
 from sim.workloads.serving.demand import Demand
@@ -81,9 +81,7 @@ class ServerState:
         if self._in_flight:
             batcher, sampled = self._in_flight.popleft()
             self._ready.append(batcher)
-            send = self._call_table.nearest(self._last, sampled).send
-            assert send
-            return _Decision(Receive(send))
+            return _Decision(self._call_table.nearest(self._last, sampled).receive)
         if self.queue.waiting:
             self._now_s = self.queue.next_s  # the engine's clock may wake just short of it
             return _Decision(Sleep(self._now_s))
@@ -92,13 +90,13 @@ class ServerState:
     def _start_batch(self, batcher: Batcher, batch: Batch, now_s: float) -> _Decision:
         """Commit a batch. A run of decodes is cut short where the next request should arrive."""
         tokens, first_s = self._stage.replica_tokens(batch), self._stage.first_s(batch)
-        rise_s, gap_s = self._stage.cached_token_s * batch.growth, self.queue.next_s - now_s
-        admit_by_s = math.inf
+        rise_s, admit_by_s = self._stage.cached_token_s * batch.growth, math.inf
         if self._pipelined:
             batch.iterations = 1
             self._ready.remove(batcher)
             self._in_flight.append((batcher, batch.sampled))
-        elif batch.iterations > 1 and 0 < gap_s < math.inf and not batcher.full:
+        elif batch.iterations > 1 and now_s < self.queue.next_s < math.inf and not batcher.full:
+            gap_s = self.queue.next_s - now_s
             lag_s = self._lag_s.get(self._call_table.nearest(0, tokens).tokens, gap_s)
             batch.iterations = min(batch.iterations, _iterations_in(gap_s, first_s + lag_s, rise_s))
             if batch.iterations > 1:
@@ -112,7 +110,7 @@ class ServerState:
             batch, tokens, iterations * (first_s + rise_s * (iterations - 1) / 2), now_s
         )
         decision.admit_by_s = admit_by_s
-        if self._pipelined and not any(batcher.busy for batcher in self.batchers):
+        if self._pipelined and not (batcher.busy or any(x.busy for x in self.batchers)):
             decision.idle_until_s = self.queue.next_s
         return decision
 
@@ -127,7 +125,7 @@ class ServerState:
         self.busy_s += now_s - (decision.ended_s or decision.began_s)
         decision.ended_s = now_s
         self.late_admission |= now_s > decision.admit_by_s * (1 + 1e-12)
-        if not batch.chunks:
+        if not (batch.chunks or self._pipelined):
             lag_s = (now_s - decision.began_s - decision.compute_s) / batch.iterations
             self._lag_s[calls.tokens] = max(lag_s, 0.0)
 
@@ -186,9 +184,9 @@ class Server:
             # A receive matches a send of any size, and its own only labels the wait in the results.
             # So if the next batch is not decided yet, the last one's size will do.
             tokens = (_next_batch(decision) or decision).tokens
-            arriving = self._call_table.nearest(stage - 1, tokens).send
+            arriving = self._call_table.nearest(stage - 1, tokens).receive
             assert arriving
-            yield Receive(arriving)
+            yield arriving
             following = _next_batch(decision)
             assert following
             assert isinstance(following.action, Batch)
@@ -215,7 +213,7 @@ class Server:
             calls = self._call_table.nearest(stage, sent)
             assert calls.send
             state.record_rounding(sent, calls)
-            yield Send(calls.send)
+            yield calls.send
 
 
 def idle_ops(deployment: Deployment) -> tuple[Op, ...]:
