@@ -20,7 +20,7 @@ _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _DATE = re.compile(
     rf"\d{{4}}[-/.] ?\d{{1,2}}[-/.] ?\d|\d{{8}}(?!\d)|{YEAR_LAST}|.*(?:{_MONTHS})", re.IGNORECASE
 )
-_DAMAGED_TIME = re.compile(r":(?!\d\d(?!\d))")
+_DAMAGED_TIME = re.compile(r"\d{3}:|:(?!\d\d(?!\d))")
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", re.IGNORECASE)
 _CLOCK = re.compile(r"(?:(\d{1,6})(?:-| days?,? ))?(?:(\d{1,7}):)?(\d{1,4}):([0-5]\d(?:[.,]\d+)?)")
 _REWRITES = [

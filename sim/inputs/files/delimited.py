@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sim.inputs.files.other_forms import refuse_other_form
@@ -24,10 +26,11 @@ MAX_ROWS = 2_000_000
 Aliases = Mapping[str, Sequence[str]]
 """A reader's name for each column, and the other headers that it may have, best first."""
 
+_LineNumbers = NDArray[np.int64]
+
 _SEPARATORS = ",;\t| "
 _TITLE_ROWS = 50
-_MOST_SURPLUS_CELLS = 16
-_CHUNK_CELLS = 500_000
+_CHUNK_ROWS = 20_000
 _RULE = "-=:+`"
 _WITH_UNIT = re.compile(r"(.+?)(?: ?[(\[]([^()\[\]]+)[)\]]|[ _]([^\W_]+))")
 _ODD_QUOTES = r'[^"\n]*+(?:"[^"\n]*+"[^"\n]*+)*+"[^"\n]*+$'
@@ -128,28 +131,21 @@ def read_rows(
     if text.count("\n") > MAX_ROWS:
         raise ScenarioError(f"{path} has more than {MAX_ROWS:,} rows. Use a part of it.")
     unclosed: list[int] = []
-    if has_quotes := quoted and '"' in text:
+    if quoted and '"' in text:
         text, unclosed = _without_unclosed_quotes(text, header)
-    data, widths = _below(header, text)
-    kept, surplus, width = [], list[int](), len(header.cells)
+    columns = {name: at for name, (at, _) in found.items()}
     try:
-        for chunk in _chunks(data, header, has_quotes):
-            chunk = chunk[~_is_filler(chunk, header)]
-            surplus += chunk.index[(chunk.iloc[:, width:] != "").any(axis=1)].tolist()
-            kept.append(pd.DataFrame({name: chunk[at] for name, (at, _) in found.items()}))
-    except pd.errors.ParserError:
-        raise ScenarioError(
-            f"{path} cannot be read as a table. Look for a quote that is never closed."
-        ) from None
-    del data
-    cells = pd.concat(kept)
-    too_many = "the row has more cells than the header"
+        chunks = [_columns(*chunk, columns, header) for chunk in _records(text, header, quoted)]
+    except csv.Error as error:
+        raise ScenarioError(f"{path}: {error}. Look for a quote that is never closed.") from None
+    cells, extra = (pd.concat(parts) for parts in zip(*chunks, strict=True))
+    surplus, too_many = extra["filled"], "the row has more cells than the header"
     if quoted:
         too_many += f". Put quotes round any cell that has {quote(header.separator)} in it"
     else:
         too_many += f", since a value has {quote(header.separator)} in it. Leave that column out"
-        if not (wide := widths[cells.index] > width).all():  # one that ends every row is harmless
-            surplus = cells.index[wide].tolist()
+        if not extra["any"].all():  # a separator that ends every row shifts nothing
+            surplus = extra["any"]
     units = {name: unit for name, (_, unit) in found.items() if unit}
     if below := _units_row(cells):
         units, cells = below | units, cells.iloc[1:]
@@ -161,7 +157,8 @@ def read_rows(
         units,
         [cell for at, cell in enumerate(header.cells) if cell and at not in taken],
         cells,
-        dict.fromkeys(surplus, too_many) | dict.fromkeys(unclosed, "a quote is never closed"),
+        dict.fromkeys(surplus.index[surplus].tolist(), too_many)
+        | dict.fromkeys(unclosed, "a quote is never closed"),
     )
 
 
@@ -197,51 +194,68 @@ def _without_unclosed_quotes(text: str, header: Header) -> tuple[str, list[int]]
     return re.sub(run_on, mended, text), lines
 
 
-def _below(header: Header, text: str) -> tuple[bytes, NDArray[np.int64]]:
-    """What pandas is to read, and by line number, how many cells the separators would make.
+def _records(
+    text: str, header: Header, quoted: bool
+) -> Iterator[tuple[_LineNumbers, pa.ListArray]]:
+    """The rows below the header as lists of cells, with the line that each starts on, in chunks.
 
-    pandas pads short rows to the width of the first, so a rule of full width replaces the header.
+    pandas.read_csv is slower at text, and in pandas 2 it fails on rows of uneven length.
     """
-    data, separator, width = text.encode(), header.separator.encode(), len(header.cells)
-    widths = np.array([0, *(line.count(separator) + 1 for line in io.BytesIO(data))])
-    widest = min(widths[header.line :].max(initial=width), width + _MOST_SURPLUS_CELLS)
-    start = sum(map(len, islice(io.BytesIO(data), header.line)))
-    return separator.join([b"-"] * max(widest, 1)) + b"\n" + memoryview(data)[start:], widths
-
-
-def _chunks(data: bytes, header: Header, quoted: bool) -> Iterator[pd.DataFrame]:
-    """The stripped cells of `_below`, indexed by line, in chunks so as to bound memory."""
-    width = data[: data.index(b"\n")].count(b"-")
-    line = header.line
-    for chunk in pd.read_csv(
-        io.BytesIO(data),
-        sep=header.separator,
-        header=None,
-        names=range(width),
-        usecols=range(width),
-        dtype=TEXT,
-        na_filter=False,
+    lines = islice(io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8"), header.line, None)
+    reader = csv.reader(
+        lines,
+        delimiter=header.separator,
         skipinitialspace=True,
-        skip_blank_lines=False,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        chunksize=max(_CHUNK_CELLS // width, 1),
-        low_memory=False,
-    ):
-        heights = np.ones(len(chunk), dtype=int)
-        for column in chunk if quoted else ():
-            heights += chunk[column].str.count("\n").to_numpy(dtype=int)
-        chunk.index = pd.Index(line + np.cumsum(heights) - heights)
-        line += int(heights.sum())
-        yield pd.DataFrame({column: chunk[column].str.strip() for column in chunk})
+    )
+
+    def parsed(ends: list[int]) -> Iterator[list[str]]:
+        for cells in islice(reader, _CHUNK_ROWS):
+            ends.append(reader.line_num)
+            yield cells or [""]
+
+    # Most large logs have no quotes, and Arrow splits such lines several times faster.
+    splits = header.separator != " " and not (quoted and '"' in text)
+    ends = [0]  # how many lines had been read before the chunk, and after each of its rows
+    while True:
+        ends = ends[-1:]
+        if splits:
+            chunk = pa.array(islice(lines, _CHUNK_ROWS), pa.string())
+            rows = pc.split_pattern(chunk, header.separator)
+            ends += range(ends[0] + 1, ends[0] + len(rows) + 1)
+        else:
+            rows = pa.array(parsed(ends), pa.list_(pa.string()))
+        yield np.array(ends[:-1], dtype=np.int64) + header.line + 1, rows
+        if len(rows) < _CHUNK_ROWS:
+            return
 
 
-def _is_filler(chunk: pd.DataFrame, header: Header) -> "pd.Series[bool]":
-    """Which rows hold no data: empty rows, rules, `#` comments and repeats of the header."""
-    first = chunk.iloc[:, 0]
-    rows = chunk[
-        first.str.startswith("#") | (first.str.strip(_RULE) == "") | (first == header.cells[0])
-    ]
-    rules = pd.DataFrame({column: rows[column].str.strip(_RULE) == "" for column in rows})
-    comments = rows.iloc[:, 0].str.startswith("#") & (rows.iloc[:, 2:] == "").all(axis=1)
-    repeats = (rows.iloc[:, : len(header.cells)] == header.cells).all(axis=1)
-    return (rules.all(axis=1) | comments | repeats).reindex(chunk.index, fill_value=False)
+def _columns(
+    lines: _LineNumbers, rows: pa.ListArray, columns: Mapping[str, int], header: Header
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The stripped cells of the rows that hold data, by line and column.
+
+    Also whether each row has `any` cells beyond the header's, and whether one of those is `filled`.
+    """
+    offsets, width = rows.offsets.to_numpy(), len(header.cells)
+    starts, ends = offsets[:-1], offsets[1:]
+
+    def column(at: int) -> "pd.Series[str]":
+        cells = rows.values.take(pa.array(starts + at, mask=starts + at >= ends))
+        return pd.Series(cells.fill_null(""), lines, TEXT).str.strip()
+
+    first, wide = column(0), ends - starts > width
+    unusual = first.str.startswith(("#", *_RULE)) | first.isin(["", *header.cells[:1]])
+    kept, filled = np.ones(len(rows), dtype=bool), np.zeros(len(rows), dtype=bool)
+    suspects = np.flatnonzero(unusual.to_numpy(dtype=bool) | wide)
+    for at, row in zip(suspects, rows.take(suspects).to_pylist(), strict=True):
+        cells = [cell.strip() for cell in row]
+        kept[at], filled[at] = not _is_filler(cells, header), any(cells[width:])
+    found = pd.DataFrame({name: column(at) for name, at in columns.items()}, lines)
+    return found[kept], pd.DataFrame({"any": wide, "filled": filled}, lines)[kept]
+
+
+def _is_filler(cells: list[str], header: Header) -> bool:
+    """Whether a row is empty, a rule, a `#` comment or a repeat of the header."""
+    comment = cells[0].startswith("#") and not any(cells[2:])
+    return comment or not "".join(cells).strip(_RULE) or cells == header.cells

@@ -1,11 +1,9 @@
 """The Standard Workload Format (SWF): 18 numbers a line, with -1 for what is unknown."""
 
+import io
 import math
-from array import array
 from collections import Counter
-from collections.abc import Iterator
 from itertools import islice
-from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -17,6 +15,7 @@ from sim.spec.names import choose, quote
 from sim.spec.numerals import read_numeral
 
 _WIDTH = 18
+_CHUNK_LINES = 20_000
 _FIELDS = {
     "name": 0,
     "submit_s": 1,
@@ -28,6 +27,8 @@ _FIELDS = {
     "user": 11,
 }
 """The index of each field that is read."""
+_REGULAR = r"[ \t]*(?:-?[0-9]{1,15}(?:\.[0-9]+)?[ \t]+){17}-?[0-9]+\s*"
+"""A line as the format defines it, which numpy reads. Any other is read field by field."""
 _SIZES = ("allocated", "requested")
 _PARTIAL_RUN = (2, 3, 4)
 """The statuses of a line that is one stretch of a job that was preempted or swapped out."""
@@ -36,7 +37,7 @@ _PARTIAL_RUN = (2, 3, 4)
 def is_swf(path: str, text: str) -> bool:
     if path.lower().endswith(".swf"):
         return True
-    _, first = next(_lines(text[:1_000_000]), (0, []))
+    first: list[str] = next(filter(None, map(_fields, text[:1_000_000].split("\n"))), [])
     return len(first) == _WIDTH and all(read_numeral(x) is not None for x in first)
 
 
@@ -62,54 +63,50 @@ def read_swf(
     return jobs, len(rows) - len(jobs)
 
 
-def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
-    """Each line's number and fields, also if a spreadsheet has put separators between them."""
-    for number, line in enumerate(text.replace('"', "").split("\n"), start=1):
-        line = line.strip()
-        if not line.startswith((";", "#")):
-            fields = line.replace(";", " ").replace("|", " ").split()
-            if "," in line and line.count(",") > len(fields):
-                fields = line.replace(",", " ").split()
-            if fields:
-                yield number, fields
+def _fields(line: str) -> list[str]:
+    """A line's fields, also if a spreadsheet has put separators between them."""
+    line = line.replace('"', "").strip()
+    if line.startswith((";", "#")):
+        return []
+    fields = line.replace(";", " ").replace("|", " ").split()
+    return line.replace(",", " ").split() if line.count(",") > len(fields) else fields
 
 
 def _numbers(path: str, text: str, skipped: SkippedRows) -> pd.DataFrame:
-    """The `_FIELDS` of each line. A log may lack the last fields, if all of its lines do."""
-    widths = Counter(
-        len(fields) for _, fields in islice(_lines(text[:1_000_000]), 2000) if len(fields) > 4
-    )
+    """The `_FIELDS` by line. A log may lack the last fields, if all of its lines do."""
+    head = map(_fields, text[:1_000_000].split("\n")[:2000])
+    widths = Counter(len(fields) for fields in head if len(fields) > 4)
     width = _WIDTH if _WIDTH in widths else max(widths, key=widths.__getitem__, default=5)
-    pick, unknown = itemgetter(*_FIELDS.values()), ["-1"] * (_WIDTH - width)
-    lines, numbers = array("q"), array("d")
-    for line, fields in _lines(text):
-        try:
-            if len(fields) != width:
-                raise BadCell(f"{path}:{line}: there are {len(fields)} fields, not {width}.")
-            fields += unknown
-            numbers.fromlist(_floats(pick(fields), path, line))
-            lines.append(line)
-        except BadCell as error:
-            skipped.add_unreadable([line], error)
-    table = np.frombuffer(numbers).reshape(-1, len(_FIELDS))
-    return pd.DataFrame(table, np.array(lines), list(_FIELDS), copy=False)
+    numbers = np.full((text.count("\n") + 1, len(_FIELDS)), math.nan)
+    file = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")
+    for start in range(0, len(numbers), _CHUNK_LINES):
+        lines = pd.Series(list(islice(file, _CHUNK_LINES)), dtype=TEXT)
+        lines.index += start
+        regular = lines.str.fullmatch(_REGULAR)
+        if regular.any():
+            read = np.loadtxt(lines[regular].tolist(), usecols=list(_FIELDS.values()))
+            numbers[lines.index[regular]] = read
+        for at, line in zip(lines.index[~regular].tolist(), lines[~regular].tolist(), strict=True):
+            try:
+                if fields := _fields(line):
+                    numbers[at] = _floats(fields, width, f"{path}:{at + 1}")
+            except BadCell as error:
+                skipped.add_unreadable([at + 1], error)
+    return pd.DataFrame(numbers, range(1, len(numbers) + 1), list(_FIELDS), copy=False).dropna()
 
 
-def _floats(fields: tuple[str, ...], path: str, line: int) -> list[float]:
-    try:
-        if math.isfinite(sum(numbers := list(map(float, fields)))):
-            return numbers
-    except ValueError:
-        pass  # a decimal comma, perhaps
+def _floats(fields: list[str], width: int, where: str) -> list[float]:
+    if len(fields) != width:
+        raise BadCell(f"{where}: there are {len(fields)} fields, not {width}.")
     numbers = []
-    for (name, index), field in zip(_FIELDS.items(), fields, strict=True):
-        number = read_numeral(field)
+    for name, index in _FIELDS.items():
+        number = read_numeral(fields[index]) if index < width else -1
         if number is not None and math.isfinite(number):
             numbers.append(float(number))
         elif name in ("status", "requested"):  # a job can do without them
             numbers.append(-1.0)
         else:
-            raise BadCell(f"{path}:{line}: field {index + 1}, {quote(field)}, is not a number.")
+            raise BadCell(f"{where}: field {index + 1}, {quote(fields[index])}, is not a number.")
     return numbers
 
 

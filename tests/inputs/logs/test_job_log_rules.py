@@ -161,7 +161,7 @@ def test_one_odd_row_is_named_and_the_others_are_read(read, row, cause):
 
 
 def test_lines_are_counted_across_quoted_line_breaks_and_chunks(read, monkeypatch):
-    monkeypatch.setattr("sim.inputs.files.delimited._CHUNK_CELLS", 8)
+    monkeypatch.setattr("sim.inputs.files.delimited._CHUNK_ROWS", 2)
     rows = read('Title\nname,submit,runtime,chips\n"a\nb",0,1,1\n\n\n\nc,0,x,1\nd,0,1\ne,0,1,1')
     assert (rows.name, skipped(rows)) == (("a\nb", "e"), [8, 9])
 
