@@ -97,11 +97,12 @@ class Planner:
         """For each tier, the most of these groups (rows of endpoints) that cross one trunk."""
         if len(groups) < 2:
             return ()
-        found, chips = [], self.fabric.chip_of(groups)
+        found, ends = [], np.column_stack([groups.min(axis=1), groups.max(axis=1)])
         for tier in range(len(self.fabric.trunks)):
-            owners = np.sort(self.fabric.group_of(tier, chips), axis=1)
-            crossing = owners[owners[:, 0] < owners[:, -1]]
-            each_once = crossing[np.diff(crossing, axis=1, prepend=-1) > 0]
+            lowest, highest = self.fabric.group_of(tier, self.fabric.chip_of(ends)).T
+            owners = self.fabric.group_of(tier, self.fabric.chip_of(groups[lowest < highest]))
+            owners.sort(axis=1)
+            each_once = np.append(owners[:, 0], owners[:, 1:][owners[:, 1:] > owners[:, :-1]])
             found.append(int(np.bincount(each_once).max(initial=1)))
         return tuple(found)
 

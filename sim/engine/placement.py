@@ -3,16 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from sim.engine.folding import budget
 from sim.engine.routing.placed_job import PlacedJob
-from sim.engine.routing.router import GroupRouter, sample_shapes
+from sim.engine.routing.rails import count_rails, rail_shapes
+from sim.engine.routing.router import GroupRouter, PlannedGroups, sample_shapes
 from sim.fabric.arrays import NO_INTS, Ints
 from sim.fabric.health import Health
 from sim.fabric.placement import FreeChips
-from sim.fabric.routing.symmetry import shapes
 from sim.fabric.topology import Fabric
 from sim.spec.errors import ScenarioError
 from sim.spec.jobs import Job, TransferJob
@@ -99,26 +101,57 @@ def route_jobs(
         for ends, made in zip(endpoints, calls, strict=True)
         for groups in made
     }
-    exact = {groups: shapes(fabric, ends) for groups, ends in rows.items()}
+    rails = [
+        count_rails(fabric, built, ends, chain(*made.values()))
+        for built, ends, made in zip(workloads, endpoints, calls, strict=True)
+    ]
+    exact = {
+        groups: rail_shapes(fabric, groups, rows[groups], count)
+        for made, count in zip(calls, rails, strict=True)
+        for groups in made
+    }
     hashes = (
         exact if method in ("folded", "unfolded") else sample_shapes(fabric, health, rows, exact)
     )
+    sampled = [any(hashes[x] is not exact[x] for x in made) for made in calls]
+    # A transfer holds no chips, so it may use the NICs of another job's rails.
+    alike = health.perfect and method != "unfolded" and all(len(chips) for _, chips in placed)
+    rails = [
+        count if alike and not rough else 1 for count, rough in zip(rails, sampled, strict=True)
+    ]
     planned = []
     for index, made in enumerate(calls):
         with _errors_under_job(index):
-            planned += [router.plan(x, rows[x], made[x], hashes[x]) for x in made]
+            planned += [(router.plan(x, rows[x], made[x], hashes[x]), rails[index]) for x in made]
     routed = router.route_all(planned, health)
     return [
         PlacedJob(
             job,
             chips,
-            ends,
-            built,
+            endpoints[i],
+            workloads[i],
             [next(routed) for _ in made],
-            any(hashes[x] is not exact[x] for x in made),
+            sampled[i],
+            rails[i],
         )
-        for (job, chips), ends, built, made in zip(placed, endpoints, workloads, calls, strict=True)
+        for i, ((job, chips), made) in enumerate(zip(placed, calls, strict=True))
     ]
+
+
+def undisturbed(router: GroupRouter, placed: PlacedJob) -> PlacedJob:
+    """The same job on the same routes, for a replay with no faults, variation or neighbours."""
+    if placed.sampled or placed.rails > 1:
+        return placed
+    calls = (call for routed in placed.routed for call in routed.calls)
+    rails = count_rails(router.fabric, placed.workload, placed.endpoints, calls)
+    if rails == 1:
+        return placed
+    planned = [
+        (PlannedGroups(x.groups, x.endpoints, x.calls, x.pattern, x.routes), rails)
+        for x in placed.routed
+    ]
+    routed = list(router.route_all(planned, Health(router.fabric)))
+    return replace(placed, routed=routed, rails=rails)
 
 
 def _endpoints(fabric: Fabric, job: Job, chips: Ints) -> Ints:

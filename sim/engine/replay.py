@@ -11,7 +11,7 @@ from sim.engine.metrics.blame import blame
 from sim.engine.metrics.jobs import JobMetrics
 from sim.engine.metrics.links import link_tables
 from sim.engine.metrics.timeline import TimelineRecorder
-from sim.engine.placement import place, route_jobs
+from sim.engine.placement import place, route_jobs, undisturbed
 from sim.engine.routing.router import GroupRouter
 from sim.engine.scripting import Script
 from sim.engine.simulation import Simulation, collect_garbage
@@ -96,9 +96,10 @@ def _time_alone(metrics: JobMetrics, scenario: Scenario) -> float | None:
     simulation, health = metrics.simulation, metrics.simulation.health
     if metrics.job.failure:
         return None
-    if len(simulation.jobs) == 1 and not (health.faults or health.declared or scenario.variation):
+    if len(simulation.jobs) == 1 and health.perfect:
         return metrics.duration
-    router, jobs = simulation.router, [metrics.job.placed]
+    router = simulation.router
+    jobs = [undisturbed(router, metrics.job.placed)]
     method: Method = "auto" if simulation.partition.method == "banded" else "folded"
     (job,) = Simulation(router, Health(router.fabric), jobs, method, scenario.bands).run().jobs
     return seconds(job.end - job.start)

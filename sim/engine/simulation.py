@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Sequence
+from weakref import WeakSet
 
 from simpy.core import EmptySchedule, StopSimulation
 
@@ -24,11 +25,12 @@ from sim.spec.base import Progress
 from sim.spec.scenario import Method
 
 _EVENTS_BETWEEN_REPORTS = 20_000
+_uncollected: "WeakSet[Simulation]" = WeakSet()
 
 
 def collect_garbage(chips: int) -> None:
     """Before a large run, free the last one's arrays, which its agents' cycles keep alive."""
-    if chips >= 1 << 16:
+    if chips >= 1 << 16 and _uncollected:
         gc.collect()
 
 
@@ -44,6 +46,7 @@ class Simulation:
         bands: int,
         fuse: bool = True,
     ) -> None:
+        _uncollected.add(self)
         self.router, self.health = router, health
         self.env, self.overrides = TickEnvironment(), HealthOverrides()
         self.link_table = LinkTable(router.fabric, health, placed)

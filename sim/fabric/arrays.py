@@ -54,7 +54,7 @@ def union(parts: Sequence[Ints]) -> tuple[Ints, list[Ints]]:
     flat = parts[0].ravel() if len(parts) == 1 else np.concatenate([NO_INTS, *parts], axis=None)
     if len(parts) == 1 and rising(flat):
         return flat, [np.arange(flat.size).reshape(parts[0].shape)]
-    if flat.size < _QUICK_TO_SORT or np.ptp(flat) > 64 * flat.size:
+    if flat.size < _QUICK_TO_SORT or np.ptp(flat) > 16 * flat.size:
         ordered, new = np.sort(flat), np.ones(flat.size, np.bool_)
         np.not_equal(ordered[1:], ordered[:-1], out=new[1:])
         values = ordered[new]
@@ -101,7 +101,8 @@ def members(labels: Ints) -> Iterator[tuple[int, Ints]]:
 def firsts(labels: Ints) -> Ints:
     """The first position of each label, for labels that run from 0 without gaps."""
     first = np.full(int(labels.max(initial=-1)) + 1, len(labels))
-    np.minimum.at(first, labels, np.arange(len(labels)))
+    runs = np.flatnonzero(np.append(labels.size > 0, labels[1:] != labels[:-1]))
+    np.minimum.at(first, labels[runs], runs)
     return first
 
 

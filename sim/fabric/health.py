@@ -144,6 +144,11 @@ class Health:
         self.chips, self.links = FaultHistories(on_chips), FaultHistories(on_links)
 
     @property
+    def perfect(self) -> bool:
+        """Whether there is no fault, no variation and nothing that a script could change."""
+        return not self.covered and self._speeds is None
+
+    @property
     def struck_links(self) -> Ints:
         """The links that a fault or a script names, rather than reaches through a dead chip."""
         return np.concatenate([NO_INTS, *(links for _, links in self.covered)])

@@ -45,6 +45,14 @@ class Fabric:
                     links.add("trunk", tier.name, len(sizes), capacity, tier.latency)
                 )
 
+    @property
+    def has_even_rails(self) -> bool:
+        """Whether all ranks of a domain have an equal share of NICs, and use the same trunks."""
+        nics, node, domain = self.node_nics, self.node_chips, self.domain.chips
+        if not nics or domain % node or (nics % node and node % nics):
+            return False
+        return not any((starts * node % domain).any() for starts in self.tier_starts)
+
     def chip_of(self, endpoints: Ints) -> Ints:
         return endpoints // self.ranks_per_chip
 
@@ -58,7 +66,7 @@ class Fabric:
         """Each chip's group in the tier with this index."""
         nodes = self.cluster.tiers[tier].nodes
         if isinstance(nodes, int):
-            return self.node_of(chips) // min(nodes, self.nodes)
+            return chips // (self.node_chips * min(nodes, self.nodes))
         return np.searchsorted(self.tier_starts[tier], self.node_of(chips), side="right") - 1
 
     def nic_of(self, chips: Ints) -> Ints:

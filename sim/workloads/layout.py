@@ -69,7 +69,11 @@ class Layout:
 
     def stage_ranks(self, stage: int) -> NDArray[np.int64]:
         """A stage's ranks: tensor shards fastest, then context shards, then replicas."""
-        return self._rank(stage, np.arange(self.ranks // self.pp, dtype=np.int64))
+        return self._first_stage + stage * self._stride("pp")
+
+    @cached_property
+    def _first_stage(self) -> NDArray[np.int64]:
+        return self._rank(np.arange(self.ranks // self.pp, dtype=np.int64))
 
     def groups(self, kind: GroupKind, stage: int, *, first: bool = False) -> NDArray[np.int64]:
         """A stage's process groups of one kind, a row of ranks each. `first` gives only one."""
@@ -80,22 +84,25 @@ class Layout:
             "ep": self.expert_tp,
             "expert_dp": self.expert_tp * self.ep,
         }.get(kind, 1)
-        rows = np.arange(1 if first else self.ranks // (self.pp * size), dtype=np.int64)[:, None]
-        positions = (rows // stride * size + np.arange(size)) * stride + rows % stride
-        return np.sort(self._rank(stage, positions), axis=1)
+        if first:
+            ranks = self._rank(np.arange(size, dtype=np.int64)[None] * stride)
+        else:
+            ranks = self._first_stage.reshape(-1, size, stride).swapaxes(1, 2).reshape(-1, size)
+        ranks = np.add(ranks, stage * self._stride("pp"), order="C")
+        return ranks if (ranks[:, 1:] > ranks[:, :-1]).all() else np.sort(ranks, axis=1)
 
-    def _rank(self, stage: int, position: NDArray[np.int64]) -> NDArray[np.int64]:
-        """The ranks at these positions in `stage_ranks`."""
+    def _rank(self, position: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The ranks at these positions in `stage_ranks(0)`."""
         return (
             position % self.tp * self._stride("tp")
             + position // self.tp % self.cp * self._stride("cp")
             + position // (self.tp * self.cp) * self._stride("dp")
-            + stage * self._stride("pp")
         )
 
     def index(self, axis: GridAxis) -> NDArray[np.int64]:
         """Each rank's coordinate along an axis."""
-        return np.arange(self.ranks, dtype=np.int64) // self._stride(axis) % self._degree(axis)
+        period = np.arange(self._degree(axis), dtype=np.int64).repeat(self._stride(axis))
+        return np.tile(period, self.ranks // len(period))
 
     def _degree(self, axis: GridAxis) -> int:
         return int(getattr(self, axis))

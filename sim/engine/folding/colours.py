@@ -20,12 +20,15 @@ def fold(jobs: Sequence[PlacedJob], table: LinkTable, budget: float) -> list[Int
     This is colour refinement (the Weisfeiler-Leman test) on a bipartite graph, with process groups
     on one side and the ranks and links that they use on the other. A colour is a hash. Each side
     mixes in the colours of its neighbours, in turn, until no colour splits any more.
+
+    Of a job with `rails`, the graph has only the first rank of each domain.
     """
     ranks = np.concatenate([_rank_colours(index, x, table) for index, x in enumerate(jobs)])
-    ends = np.cumsum([len(placed.endpoints) for placed in jobs])
+    ends = np.cumsum([len(placed.endpoints) // placed.rails for placed in jobs])
 
     def affordable(colours: Hashes) -> list[Ints] | None:
-        cohorts = [factorize(part) for part in np.split(colours, ends)[:-1]]
+        parts = zip(jobs, np.split(colours, ends)[:-1], strict=True)
+        cohorts = [factorize(part).repeat(placed.rails) for placed, part in parts]
         total = sum(of_cohorts(x.workload, part) for x, part in zip(jobs, cohorts, strict=True))
         return cohorts if total <= budget else None
 
@@ -46,10 +49,11 @@ def fold(jobs: Sequence[PlacedJob], table: LinkTable, budget: float) -> list[Int
 
 
 def _rank_colours(index: int, placed: PlacedJob, table: LinkTable) -> Hashes:
-    chips, workload = table.fabric.chip_of(placed.endpoints), placed.workload
+    workload, role = placed.workload, placed.workload.role[:: placed.rails]
     if workload.lockstep:
-        return mixed(workload.role, index)
-    colours = mixed(table.health.chips.of(chips) << 32 | workload.role, index)
+        return mixed(role, index)
+    chips = table.fabric.chip_of(placed.endpoints[:: placed.rails])
+    colours = mixed(table.health.chips.of(chips) << 32 | role, index)
     if any(program.step.compute_s for program in workload.programs):
         colours = mixed(colours + table.health.speeds(chips).view(np.uint64))
     return colours
@@ -69,14 +73,15 @@ def _graph(
     shared = (users > 1) & ~table.non_blocking
     colours = table.colours()
     tint = colours * ~(shared | table.non_blocking)
-    offset, width = 0, sum(len(placed.endpoints) for placed in jobs)
+    offset, width = 0, sum(len(placed.endpoints) // placed.rails for placed in jobs)
     column = np.full(len(shared), -1, np.int32)
     column[shared] = np.arange(width, width + np.count_nonzero(shared))
     rows, lengths, columns, weights = [_NO_HASHES], [NO_INTS], [np.empty(0, np.int32)], [_NO_HASHES]
     for placed in jobs:
         for routed in placed.routed:
-            places, size = table.places[routed], routed.groups.ranks.shape[1]
-            seats = mixed(np.arange(size) * routed.sends, len(rows)) | np.uint64(1)
+            places = table.places[routed]
+            ranks = (routed.first_rail // placed.rails + offset).astype(np.int32)
+            seats = mixed(np.arange(ranks.shape[1]) * routed.sends, len(rows)) | np.uint64(1)
             local_tint, local_column, local_shared = tint[places], column[places], shared[places]
             bypassable = table.bypassable[places]
             for shape in routed.shapes:
@@ -85,7 +90,7 @@ def _graph(
                 if bypassable.any():  # its route may change, so it stands alone
                     first += mixed(shape.rows) * bypassable[shape.links].any(axis=1)
                 rows.append(mixed(first))
-                seated = (routed.groups.ranks[shape.rows] + offset).astype(np.int32)
+                seated = ranks[shape.rows // routed.stride]
                 met = local_shared[shape.links].any(axis=0)
                 ends = np.hstack([seated, local_column[shape.links[:, met]]])
                 kept = ends >= 0
@@ -94,7 +99,7 @@ def _graph(
                 weights.append(
                     np.broadcast_to(np.concatenate([seats, edges[met]]), ends.shape)[kept]
                 )
-        offset += len(placed.endpoints)
+        offset += len(placed.endpoints) // placed.rails
     starts = np.concatenate([[0], np.cumsum(np.concatenate(lengths))]).astype(np.int32)
     extent = (len(starts) - 1, width + int(shared.sum()))
     graph = csr_array((np.concatenate(weights), np.concatenate(columns), starts), extent)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
 
 from sim.engine.routing.link_table import LinkTable
 from sim.engine.routing.placed_job import PlacedJob, RoutedGroups, SameShape
@@ -129,15 +129,18 @@ class LinkClasses:
             limits[places[np.isin(places, cohorts.ignored_links)]] &= ~np.uint8(_BETWEEN_BANDS)
         elif not cohorts.pacing.all() and routed in job.inside_replica_sets:
             kind = _INSIDE_BAND
-        pacing = cohorts.pacing[routed.groups.ranks[:, 0]] | (kind != _INSIDE_BAND)
-        seats = cohorts.of[routed.groups.ranks]
+        ranks = routed.first_rail
+        pacing, seats = cohorts.pacing[ranks[:, 0]] | (kind != _INSIDE_BAND), cohorts.of[ranks]
         # A cohort may send on one communicator and receive on another.
         of_row = _joined_rows(2 * seats + np.arange(2) if routed.sends else seats)
-        found = list(_communicators(routed, of_row, cohorts.of, pacing, kind))
+        found = list(_communicators(routed, of_row, seats, pacing, kind))
+        of_row, pacing = of_row.repeat(routed.stride), pacing.repeat(routed.stride)
         for shape in routed.shapes:
             if self._banded and routed in job.inside_replica_sets:
                 limits[places[shape.links[pacing[shape.rows]]]] |= _INSIDE_BAND
-            for index in np.unique(of_row[shape.rows[pacing[shape.rows]]]).tolist():
+            for index in np.flatnonzero(
+                np.bincount(of_row[shape.rows], pacing[shape.rows])
+            ).tolist():
                 found[index].shapes.append(shape)
         return of_row, found
 
@@ -161,28 +164,38 @@ class LinkClasses:
 
 def _joined_rows(cohorts: Ints) -> Ints:
     """Number the rows so that those which share a cohort, directly or through others, are equal."""
-    row, column = np.nonzero(cohorts != cohorts[:, :1])
-    if not row.size:
+    if (cohorts == cohorts[:, :1]).all():
         return distinct(cohorts[:, 0])[1]
-    from scipy.sparse.csgraph import connected_components  # slow to import, and rarely needed
-
     size = int(cohorts.max()) + 1
-    edges = np.divmod(pd.unique(cohorts[row, 0] * size + cohorts[row, column]), size)
-    graph = coo_array((np.ones(len(edges[0])), edges), (size, size))
-    component = connected_components(graph, directed=False)[1].astype(np.int64)
+    edges = np.divmod(_kinds_of(cohorts[:, :1] * size + cohorts[:, 1:]), size)
+    graph: nx.Graph[int] = nx.Graph(list(zip(*(x.tolist() for x in edges), strict=True)))
+    component = np.arange(size)
+    for joined in nx.connected_components(graph):
+        component[list(joined)] = min(joined)
     return distinct(component[cohorts[:, 0]])[1]
 
 
+def _kinds_of(values: Ints) -> Ints:
+    """The distinct values of a table, sorted. Most of its rows repeat the one before."""
+    flat, width = values.ravel(), values.shape[1]
+    later = flat[width:]
+    return np.sort(pd.unique(np.append(flat[:width], later[later != flat[: len(later)]])))
+
+
 def _communicators(
-    routed: RoutedGroups, of_row: Ints, cohort: Ints, pacing: Bools, kind: int
+    routed: RoutedGroups, of_row: Ints, seats: Ints, pacing: Bools, kind: int
 ) -> Iterator[CommunicatorRows]:
-    def cohorts_of(ranks: Ints) -> dict[int, list[int]]:
-        size, found = int(cohort.max()) + 1, defaultdict(list)
-        for key in np.sort(pd.unique((of_row[:, None] * size + cohort[ranks]).ravel())).tolist():
+    """`seats` has the cohort of each rank in `routed.first_rail`. Of a send, the source calls."""
+
+    def by_communicator(cohorts: Ints) -> dict[int, list[int]]:
+        size, found = int(seats.max()) + 1, defaultdict(list)
+        for key in _kinds_of(of_row[:, None] * size + cohorts).tolist():
             found[key // size].append(key % size)
         return found
 
-    callers = cohorts_of(routed.callers)
-    receivers = cohorts_of(routed.groups.ranks[:, routed.callers.shape[1] :])
+    callers, receivers = map(
+        by_communicator, np.hsplit(seats, [1 if routed.sends else seats.shape[1]])
+    )
     for index, rows in members(of_row):
-        yield CommunicatorRows(routed, rows[pacing[rows]], callers[index], receivers[index], kind)
+        paced = rows[pacing[rows]] * routed.stride
+        yield CommunicatorRows(routed, paced, callers[index], receivers[index], kind)

@@ -63,7 +63,7 @@ def unallocated(simulation: Simulation) -> list[dict[str, Any]]:
 def chips(simulation: Simulation, measured: Sequence[JobMetrics]) -> dict[str, Any]:
     """The columns of `chips`."""
     count = simulation.router.fabric.chips
-    job, compute_s = np.full(count, None, object), np.zeros(count)
+    job, compute_s = np.empty(count, object), np.zeros(count)
     for metrics in measured:
         placed = metrics.job.placed
         job[placed.chips], compute_s[placed.chips] = placed.job.name, metrics.compute_s

@@ -24,7 +24,6 @@ class JobMetrics:
 
     def __init__(self, simulation: Simulation, index: int) -> None:
         self.simulation, self.job = simulation, simulation.jobs[index]
-        self._cohort, self._pacing, _ = self.job.cohorts
         self._cohorts = [chip.cohort for chip in self.job.chips]
         job = self.job
         self.steps = max(len(job.barrier.step_ends), 1)
@@ -42,7 +41,8 @@ class JobMetrics:
         Compute and downtime are each rank's own. The cohort's other lines share what is left, and
         any time that they do not explain was spent waiting for peers.
         """
-        simulation, job, cohort = self.simulation, self.job, self._cohort
+        simulation, job, rails = self.simulation, self.job, self.job.placed.rails
+        cohort, pacing = job.cohorts.of[::rails], job.cohorts.pacing[::rails]
         if not job.placed.chips.size:
             return np.zeros(0)
         fabric, health, chip_health = (
@@ -50,7 +50,7 @@ class JobMetrics:
             simulation.health,
             simulation.chip_health,
         )
-        chips = fabric.chip_of(job.placed.endpoints)
+        chips = fabric.chip_of(job.placed.endpoints[::rails])
         labels = health.chips.of(chips)
         down = np.array([seconds(x.downtime(job.start, job.end)) for x in chip_health])[labels]
         lines: dict[str, Floats] = defaultdict(lambda: np.zeros(len(self._cohorts)))
@@ -69,7 +69,7 @@ class JobMetrics:
             running = np.array([x.mean(job.start, job.end, while_up=True) for x in chip_health])
             speed = health.speeds(chips) * running[labels]
             pace = np.full(len(self._cohorts), np.inf)
-            np.minimum.at(pace, cohort[self._pacing], speed[self._pacing])
+            np.minimum.at(pace, cohort[pacing], speed[pacing])
             compute = np.minimum(compute * pace[cohort] / speed, self.duration - down)
         rest = np.bincount(cohort, np.maximum(self.duration - down - compute, 0.0))
         sizes = np.bincount(cohort)
@@ -79,8 +79,12 @@ class JobMetrics:
         totals |= {"peer_wait": np.maximum(rest - explained, 0.0).sum(), "down": down.sum()}
         noise = 1e-13 * self.duration * len(cohort)
         self.ledger = {
-            name: float(x) / fabric.ranks_per_chip for name, x in totals.items() if x > noise
+            name: float(x) * rails / fabric.ranks_per_chip
+            for name, x in totals.items()
+            if x > noise
         }
+        if rails > 1:
+            return compute.repeat(fabric.domain.chips)
         per_chip: Floats = compute.reshape(-1, fabric.ranks_per_chip).mean(axis=1)
         return per_chip
 

@@ -78,13 +78,12 @@ def link_tables(
 
 def _class_sizes(classes: LinkClasses) -> Ints:
     """How many links each class stands for."""
-    sizes = np.bincount(classes.of)
+    copies = np.ones(len(classes.of))
     for routed, places in classes.table.places.items():
         for shape in routed.shapes:
-            if (copies := shape.route.copies) is not None:
-                of = classes.of[places[shape.links.ravel()]]
-                np.add.at(sizes, of, np.tile(copies - 1, len(shape.rows)))
-    return sizes
+            if shape.route.copies is not None:
+                copies[places[shape.links]] = shape.route.copies
+    return np.bincount(classes.of, copies).astype(np.int64)
 
 
 def _link_load(simulation: Simulation, row_of: dict[int, int]) -> dict[str, Any]:

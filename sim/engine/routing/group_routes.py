@@ -116,3 +116,17 @@ def thinned(fabric: Fabric, route: GroupRoute) -> GroupRoute:
     columns = np.concatenate(kept)
     calls = (replace(x, phases=tuple(phase.on(columns) for phase in x.phases)) for x in route.calls)
     return GroupRoute(route.endpoints, route.links[columns], tuple(calls), np.concatenate(copies))
+
+
+def for_all_rails(fabric: Fabric, route: GroupRoute, rails: int) -> GroupRoute:
+    """For a group along a rail: the load of all rails on its links, which stand for theirs."""
+    nics = fabric.links.are(route.links, "nic")
+    rails_on_nic = fabric.ranks_per_chip * max(fabric.node_chips // fabric.node_nics, 1)
+    users = np.where(nics, rails_on_nic, rails)
+
+    def scaled(phase: PhaseLoad) -> PhaseLoad:
+        times = users[phase.columns]
+        return replace(phase, payload=phase.payload * times, busy=phase.busy * times)
+
+    calls = (replace(x, phases=tuple(map(scaled, x.phases))) for x in route.calls)
+    return GroupRoute(route.endpoints, route.links, tuple(calls), rails // users)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from sim.engine.routing.group_routes import GroupRoute
+from sim.engine.routing.rails import fills_domains
 from sim.fabric.arrays import Floats, Ints
 from sim.spec.jobs import Job
 from sim.workloads.program import Collective, ProcessGroups, Workload
@@ -17,7 +18,7 @@ class SameShape:
     """Process groups that lie alike on the fabric, so that one route serves them all."""
 
     rows: Ints
-    """Their rows in the `ProcessGroups`."""
+    """Their rows in the `ProcessGroups`. In a job with `rails`, only those on the first rail."""
     route: GroupRoute
     links: Ints
     """For each of them, where its copy of the route's links is in `RoutedGroups.links`."""
@@ -34,9 +35,23 @@ class RoutedGroups:
     """How often a rank makes each call in a step."""
     pattern: dict[Collective, int]
     """Each call's index into `GroupRoute.calls`. Calls that differ only in size share one."""
+    routes: list[tuple[Ints, GroupRoute]]
+    """As they were planned: all rows of each shape, and the whole route of one of them."""
     shapes: list[SameShape]
     links: Ints
-    """All that any group uses, sorted."""
+    """All that `shapes` use, sorted."""
+    rails: int
+    """Those of its job."""
+
+    @cached_property
+    def stride(self) -> int:
+        """For how many rows each row in `shapes` stands."""
+        return 1 if fills_domains(self.groups, self.rails) else self.rails
+
+    @property
+    def first_rail(self) -> Ints:
+        """`groups.ranks`, without the ranks for which the first of their domain stands."""
+        return self.groups.ranks[:: self.stride, :: self.rails // self.stride]
 
     @cached_property
     def sends(self) -> bool:
@@ -56,11 +71,6 @@ class RoutedGroups:
             np.add.at(total, shape.links.ravel(), np.tile(load, len(shape.rows)))
         return total
 
-    @property
-    def callers(self) -> Ints:
-        """The ranks of each group that make the calls: of a send, only its source."""
-        return self.groups.ranks[:, :1] if self.sends else self.groups.ranks
-
 
 @dataclass(frozen=True, eq=False)
 class PlacedJob:
@@ -75,9 +85,11 @@ class PlacedJob:
     routed: list[RoutedGroups]
     sampled: bool
     """Whether some groups borrow the route of a group that lies only roughly as they do."""
+    rails: int = 1
+    """How many ranks in a row are alike, so that the first stands for them all: see `rails.py`."""
 
     @cached_property
     def inside_replica_sets(self) -> set[RoutedGroups]:
         """The process groups that never join two replica sets, such as the tensor-parallel ones."""
-        sets = ((x, self.workload.replica_set[x.groups.ranks]) for x in self.routed)
+        sets = ((x, self.workload.replica_set[x.first_rail]) for x in self.routed)
         return {routed for routed, of in sets if (of == of[:, :1]).all()}

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.collectives.planner import Choice, Planner
-from sim.engine.routing.group_routes import GroupRoute, group_route, thinned
+from sim.engine.routing.group_routes import GroupRoute, for_all_rails, group_route, thinned
 from sim.engine.routing.placed_job import RoutedGroups, SameShape
+from sim.engine.routing.rails import fills_domains
 from sim.fabric.arrays import NO_INTS, Hashes, Ints, among, distinct, factorize, members, union
 from sim.fabric.health import Health
 from sim.fabric.links import Down
@@ -41,6 +42,7 @@ class GroupRouter:
         self._routes: dict[Hashable, GroupRoute] = {}
         self._bounds: dict[tuple[str, GroupRoute], float] = {}
         self._thinned = cache(partial(thinned, fabric))
+        self._for_all_rails = cache(partial(for_all_rails, fabric))
 
     def wire_bound(self, call: Collective, route: GroupRoute) -> float:
         """The seconds that no algorithm could beat for a call by the group of this route."""
@@ -55,7 +57,8 @@ class GroupRouter:
         alike = [(int(shapes[rows[0]]), rows) for _, rows in members(factorize(shapes))]
         for shape, rows in alike:
             self._examples.setdefault(shape, endpoints[rows[0]])
-        crowd, pattern = self.planner.crowd(endpoints), {}
+        sends = all(call.op == "send" for call in calls)  # they have no algorithm to choose
+        crowd, pattern = () if sends else self.planner.crowd(endpoints), {}
         patterns: dict[tuple[Choice, ...], int] = {}
         for call in calls:
             choices = tuple(self._choice(call, shape, crowd) for shape, _ in alike)
@@ -66,12 +69,17 @@ class GroupRouter:
         ]
         return PlannedGroups(groups, endpoints, calls, pattern, routes)
 
-    def route_all(self, planned: Sequence[PlannedGroups], health: Health) -> Iterator[RoutedGroups]:
-        """Give every group its links. If it has healthy domains to itself, its route is thinned."""
+    def route_all(
+        self, planned: Sequence[tuple[PlannedGroups, int]], health: Health
+    ) -> Iterator[RoutedGroups]:
+        """Give every group its links. Each `PlannedGroups` comes with its job's `rails`.
+
+        One link stands for many if a group has healthy domains to itself, or runs along a rail.
+        """
         fabric = self.fabric
         inside = {
-            (x.groups, route): np.sort(fabric.domain_of(fabric.chip_of(x.endpoints[rows])))
-            for x in planned
+            (x.groups, route): np.sort(fabric.domain_of(fabric.chip_of(x.endpoints[rows, ::rails])))
+            for x, rails in planned
             for rows, route in x.routes
             if fabric.links.are(route.links[:1], "scale_up", "on_chip").any()
         }
@@ -79,19 +87,18 @@ class GroupRouter:
         visits = [x[np.diff(x, prepend=-1) > 0] for x in inside.values()]
         domains, which = distinct(np.concatenate([NO_INTS, faulty, *visits]))
         shared = domains[np.bincount(which) > 1]
-        for groups, endpoints, calls, pattern, routes in planned:
+        for each, rails in planned:
             parts = []
-            for rows, route in routes:
-                alone = np.zeros(len(rows), np.bool_)
-                if (groups, route) in inside:
-                    alone[:] = ~among(inside[groups, route], shared).any(axis=1)
-                parts += [(rows[alone], self._thinned(route))] if alone.any() else []
-                parts += [] if alone.all() else [(rows[~alone], route)]
-            links, places = union(
-                [translate(fabric, x.links, x.endpoints, endpoints[rows]) for rows, x in parts]
-            )
-            shapes = [SameShape(*part, place) for part, place in zip(parts, places, strict=True)]
-            yield RoutedGroups(groups, endpoints, calls, pattern, shapes, links)
+            for rows, route in each.routes:
+                if (each.groups, route) in inside:
+                    alone = ~among(inside[each.groups, route], shared).any(axis=1)
+                    parts += [(rows[alone], self._thinned(route))] if alone.any() else []
+                    parts += [] if alone.all() else [(rows[~alone], route)]
+                elif rails == 1 or fills_domains(each.groups, rails):
+                    parts.append((rows, route))
+                else:
+                    parts.append((rows[::rails], self._for_all_rails(route, rails)))
+            yield RoutedGroups(*each, *_translated(fabric, parts, each.endpoints), rails)
 
     def route_group(
         self, endpoints: Ints, choices: tuple[Choice, ...], down: Down = frozenset()
@@ -112,6 +119,16 @@ class GroupRouter:
         if (shape, choices) not in self._routes:
             self._routes[shape, choices] = self.route_group(self._examples[shape], choices)
         return self._routes[shape, choices]
+
+
+def _translated(
+    fabric: Fabric, parts: Sequence[tuple[Ints, GroupRoute]], endpoints: Ints
+) -> tuple[list[SameShape], Ints]:
+    """Shift each route to its rows of `endpoints`. Also returns all links that they use."""
+    links, places = union(
+        [translate(fabric, x.links, x.endpoints, endpoints[rows]) for rows, x in parts]
+    )
+    return [SameShape(*part, place) for part, place in zip(parts, places, strict=True)], links
 
 
 def sample_shapes(
