@@ -28,7 +28,7 @@ def notes(
     if scenario.timeline_ranks:
         yield "A campaign has no timeline, so `timeline_ranks` does nothing here."
     if campaign.job_log and campaign.job_log.rows and (steps := campaign.job_log.rows.steps):
-        yield f"Rows of the job log that are steps of its jobs: {steps:,}."
+        yield f"Rows of the job log that are parts or steps of its jobs: {steps:,}."
     yield from sources.notes
     for path, cause, lines in skipped_rows(campaign):
         rows = "1 row" if len(lines) == 1 else f"{len(lines):,} rows"
