@@ -1,9 +1,9 @@
 """A collective library's overheads: its launch time, step latencies and protocol efficiencies."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -58,6 +58,11 @@ class LinearCost(NamedTuple):
     latency_s: float
     hidden_s: float
     seconds_per_byte: float
+
+
+def time_alone(costs: Iterable[LinearCost], size: Any, maximum: Callable[..., Any] = max) -> Any:
+    """The time of flows that run one after another. For arrays, pass `np.maximum`."""
+    return sum(latency + maximum(hidden, size * rate) for latency, hidden, rate in costs)
 
 
 def busy_times(fabric: Fabric, raw: RawFlow, crowd: tuple[int, ...] = ()) -> BusyTimes:

@@ -13,7 +13,14 @@ import numpy as np
 
 from sim.collectives import bounds
 from sim.collectives.algorithms import ALGORITHMS, BUILT_IN, COMPOSED
-from sim.collectives.costs import BusyTimes, CostModel, LinearCost, busy_times, pipelined
+from sim.collectives.costs import (
+    BusyTimes,
+    CostModel,
+    LinearCost,
+    busy_times,
+    pipelined,
+    time_alone,
+)
 from sim.collectives.group import Group
 from sim.collectives.hierarchy import Hierarchy, LevelChoice
 from sim.collectives.loads import PhaseRouter, merged
@@ -85,7 +92,7 @@ class Selector:
         """An option's time alone on healthy links."""
         if (key := (option, protocol, low)) not in self._costs:
             self._costs[key] = self.models[protocol].linear_costs(self.flow_times(option, low))
-        return sum(latency + max(hidden, size * rate) for latency, hidden, rate in self._costs[key])
+        return float(time_alone(self._costs[key], size))
 
     def _least_time(self, options: Iterable[AlgorithmPlan], size: float) -> float:
         times = (self._time(*pair, size) for pair in product(options, self.models))

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from sim.collectives.ops import bus_factor
-from sim.collectives.planner import Choice, Flow, Planner
+from sim.collectives.planner import Planner
+from sim.collectives.solo import SoloTimer
 from sim.fabric.topology import Fabric
 from sim.inputs.measurements.benchmark import op_named
 from sim.inputs.scenarios import loading
@@ -83,12 +84,10 @@ def _read(sizes: Iterable[float | str] | float | str) -> list[float]:
 def _rows(planner: Planner, call: CollectiveJob, sizes: list[float]) -> Iterable[dict[str, Any]]:
     endpoints = planner.fabric.endpoints(np.arange(planner.fabric.chips))
     bound = planner.wire_bound(call.op, 1.0, endpoints)
-    latest: Choice | None = None
-    flows: tuple[Flow, ...] = ()
+    timer = SoloTimer(planner)
+    shape = timer.shape(endpoints)
     for size in sizes:
-        if (choice := planner.choose(call.op, size, call.algorithm, endpoints)) != latest:
-            latest, flows = choice, planner.flows(choice, endpoints)
-        terms = planner.terms(flows, size)
+        choice, terms = timer.call(shape, call.op, size, call.algorithm)
         rate = size / terms.time_s if terms.time_s else np.nan
         yield {
             "op": call.op,

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
-from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 import numpy as np
@@ -82,6 +81,25 @@ class _Reach(NamedTuple):
     other_roles: bool
 
 
+@dataclass(slots=True)
+class _Sum:
+    """Computes and blocking calls in a row."""
+
+    compute_s: float = 0.0
+    calls: dict[tuple[Collective, float], int] = field(default_factory=dict)
+    """How often each call is made, with so many seconds of compute beside it."""
+
+    def add(self, other: "_Sum", times: int) -> None:
+        self.compute_s += other.compute_s * times
+        calls = self.calls
+        for key, count in other.calls.items():
+            calls[key] = calls.get(key, 0) + count * times
+
+    def add_call(self, op: Communicate, times: int = 1) -> None:
+        key = _with_beside(op)
+        self.calls[key] = self.calls.get(key, 0) + times
+
+
 class _GraphBuilder:
     def __init__(self, workload: Workload) -> None:
         self.workload = workload
@@ -89,6 +107,7 @@ class _GraphBuilder:
         self.durations: dict[Duration, int] = {}
         self._meetings: dict[Hashable, int] = {}
         self.reach = cache(self._reach)
+        self.total = cache(self._total)
 
     def add(self, node: StepNode) -> int:
         self.nodes.append(node)
@@ -106,20 +125,26 @@ class _GraphBuilder:
     def _reach(self, groups: ProcessGroups) -> _Reach:
         """The groups of one `ProcessGroups` are alike in this, so the first speaks for all."""
         ranks, workload = groups.ranks[0], self.workload
-        return _Reach(*(bool(np.ptp(x[ranks])) for x in (workload.replica_set, workload.role)))
+        return _Reach(
+            *(
+                len(ranks) > 1 and bool(np.ptp(x[ranks]))
+                for x in (workload.replica_set, workload.role)
+            )
+        )
 
-
-@dataclass
-class _Sum:
-    """The ops since the last node."""
-
-    compute_s: float = 0.0
-    calls: Counter[tuple[Collective, float]] = field(default_factory=Counter)
-
-    def add(self, other: "_Sum", times: int = 1) -> None:
-        self.compute_s += other.compute_s * times
-        for key, count in other.calls.items():
-            self.calls[key] += count * times
+    def _total(self, block: Block) -> _Sum | None:
+        """A block's sum, or None if something in it waits for another role or replica set."""
+        total = _Sum()
+        for op, times in Counter(block.ops).items():
+            if isinstance(op, Compute):
+                total.compute_s += op.seconds * times
+            elif isinstance(op, Communicate) and not any(self.reach(op.collective.groups)):
+                total.add_call(op, times)
+            elif isinstance(op, Block) and (inner := self.total(op)) is not None:
+                total.add(inner, times)
+            else:
+                return None
+        return total
 
 
 class _RoleTracer:
@@ -130,19 +155,16 @@ class _RoleTracer:
         self._now = START
         self._pending = _Sum()
         self._streams: dict[str, int] = {}
-        """The last background call on each stream."""
+        """The last background call on each stream, until the role has waited for it."""
         self._tags: dict[Hashable, int] = {}
         self._launched: int | None = None
         self._counts: Counter[Hashable] = Counter()
-        self._sums: dict[Block, _Sum | None] = {}
-        self._busy_streams: set[str] = set()
 
     def trace(self, program: Program) -> list[int]:
         """Returns the nodes with which the role ends."""
-        self._busy_streams = {groups.stream for groups in program.step.launched}
         if program.step_ops is None:  # it decides as it goes, so only its totals are known
-            calls = Counter({(call, 0.0): count for call, count in program.step.calls.items()})
-            self._pending = _Sum(program.step.compute_s, +calls)
+            calls = {(call, 0.0): count for call, count in program.step.calls.items() if count}
+            self._pending = _Sum(program.step.compute_s, calls)
         else:
             self._follow(program.step_ops)
         return [self._flush(), *self._streams.values()]
@@ -153,7 +175,7 @@ class _RoleTracer:
                 case Compute():
                     self._pending.compute_s += op.seconds
                 case Communicate() if self._is_local(op.collective):
-                    self._pending.calls[_with_beside(op)] += 1
+                    self._pending.add_call(op)
                 case Communicate():
                     self._now = self._call(*_with_beside(op))
                 case Block():
@@ -175,30 +197,15 @@ class _RoleTracer:
                     self._wait_for(self._tags[op.tag])
 
     def _is_local(self, call: Collective) -> bool:
-        return not (
-            any(self._builder.reach(call.groups)) or call.groups.stream in self._busy_streams
-        )
+        return not (any(self._builder.reach(call.groups)) or call.groups.stream in self._streams)
 
     def _repeat(self, block: Block, times: int) -> None:
-        if (total := self._sum(block)) is not None:
-            self._pending.add(total, times)
-        else:
+        total, busy = self._builder.total(block), self._streams
+        if total is None or any(call.groups.stream in busy for call, _ in total.calls):
             for _ in range(times):
                 self._follow(block.ops)
-
-    def _sum(self, block: Block) -> _Sum | None:
-        """A block's total, or None if something in it waits."""
-        if block not in self._sums:
-            tally, self._sums[block] = block.tally, None
-            if not tally.breaks and all(map(self._is_local, tally.calls)):
-                outer, self._pending = self._pending, _Sum()
-                for op, times in Counter(block.ops).items():
-                    if isinstance(op, Block):
-                        self._repeat(op, times)
-                    else:
-                        self._follow([op] * times)
-                self._sums[block], self._pending = self._pending, outer
-        return self._sums[block]
+        else:
+            self._pending.add(total, times)
 
     def _flush(self) -> int:
         """Make a node of the pending ops. Returns the node after which the chip is free."""
@@ -215,6 +222,7 @@ class _RoleTracer:
         self._now = self._builder.add(StepNode([self._flush(), node]))
         if node == self._launched:
             self._launched = None
+        self._streams = {stream: last for stream, last in self._streams.items() if last != node}
 
     def _call(self, call: Collective, beside_s: float = 0.0) -> int:
         """A call that waits for the calls before it on its stream, and then for its group."""
@@ -243,9 +251,18 @@ def _with_beside(op: Communicate) -> tuple[Collective, float]:
 
 
 def _in_order(nodes: list[StepNode]) -> list[int]:
-    """The nodes, each after those that it waits for."""
-    sorter = TopologicalSorter({index: node.needs for index, node in enumerate(nodes)})
-    try:
-        return list(sorter.static_order())
-    except CycleError:
-        raise ScenarioError("the ranks of this job wait for each other for ever.") from None
+    """The nodes, each after those that it waits for. Several times faster than `graphlib`."""
+    waiting, followers = [], [list[int]() for _ in nodes]
+    for index, node in enumerate(nodes):
+        waiting.append(len(needs := node.needs))
+        for other in needs:
+            followers[other].append(index)
+    order = [index for index, count in enumerate(waiting) if not count]
+    for index in order:  # it grows as nodes become ready
+        for follower in followers[index]:
+            waiting[follower] -= 1
+            if not waiting[follower]:
+                order.append(follower)
+    if len(order) < len(nodes):
+        raise ScenarioError("the ranks of this job wait for each other for ever.")
+    return order

@@ -1,7 +1,8 @@
 """The critical path of a step, for given speeds of chips and times of calls."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +13,7 @@ from sim.workloads.program import Collective, Workload
 
 CallTimes = Mapping[Collective, Floats | float]
 """Each call's time in flight, in seconds: one figure, or one for each column of a walk."""
+_Maximum = Callable[[Any, Any], Any]
 
 
 class CriticalPath:
@@ -27,14 +29,10 @@ class CriticalPath:
         self._interference, self._in_background = workload.interference, interference
         graph = step_graph(workload)
         self.durations = graph.durations
-        last_use: dict[int, int] = {}
-        for index, node in graph.nodes.items():
-            last_use |= dict.fromkeys(node.needs, index)
-        finished: dict[int, list[int]] = defaultdict(list)  # clocks to free, as they can be large
-        for other, index in last_use.items():
-            finished[index] += [other] if other != START else []
+        self.calls = list(dict.fromkeys(x[0] for one in graph.durations for x in one.calls))
+        """The calls whose times a walk needs."""
         self._program = [
-            (index, node.after or [START], node, finished[index])
+            (index, node.after or [START], node)
             for index, node in graph.nodes.items()
             if index != START
         ]
@@ -57,39 +55,56 @@ class CriticalPath:
         `durations`, the start and the end of each run of ops.
         """
         with np.errstate(divide="ignore", invalid="ignore"):
-            slowness = 1 / np.atleast_2d(np.asarray(speeds, np.float64))
-            lengths = [self._length(x, call_s, slowness) for x in self.durations]
-            clock = np.zeros(1)
-            clocks: dict[int, Floats] = {START: clock}
-            for index, after, node, finished in self._program:
+            slowness: Any = 1 / np.atleast_2d(np.asarray(speeds, np.float64))
+            # One column is walked in plain floats, which is several times faster.
+            columns = (isinstance(call_s[call], np.ndarray) for call in self.calls)
+            plain = log is None and slowness.shape[1] == 1 and not any(columns)
+            maximum: _Maximum = max if plain else np.maximum
+            slowness = slowness[:, 0].tolist() if plain else slowness
+            lengths = [self._length(x, call_s, slowness, maximum) for x in self.durations]
+            clock: Any = 0.0 if plain else np.zeros(1)
+            clocks = {START: clock}
+            for index, after, node in self._program:
                 clock = clocks[after[0]]
                 for other in after[1:]:
-                    clock = np.maximum(clock, clocks[other])
-                if node.joins_sets and together and clock.size > 1:
-                    clock = clock.max(keepdims=True)
+                    clock = maximum(clock, clocks[other])
                 if node.duration is not None:
+                    if node.joins_sets and together and not plain:
+                        clock = clock.max(keepdims=True)
                     start, (length, lost) = clock, lengths[node.duration]
                     if node.background is not None and self._in_background:
-                        overlap = (clocks[node.background] - clock) / (length + lost)
-                        clock = clock + lost * np.fmin(np.fmax(overlap, 0.0), 1.0)
+                        overlap = np.divide(clocks[node.background] - clock, length + lost)
+                        share = np.fmin(np.fmax(overlap, 0.0), 1.0)
+                        clock = clock + np.fmin(lost * share, lost)  # infinite, not NaN
                     clock = clock + length
                     if log is not None:
                         log.append((node.duration, start, clock))
                 clocks[index] = clock
-                for other in finished:
-                    del clocks[other]
-        return np.where(np.isnan(clock), np.inf, clock)
+                if not plain:
+                    for other in self._finished[index]:
+                        del clocks[other]
+        return np.atleast_1d(np.where(np.isnan(clock), np.inf, clock))
+
+    @cached_property
+    def _finished(self) -> dict[int, list[int]]:
+        """After each node, the clocks that can be freed. With many columns they are large."""
+        last_use = {other: index for index, _, node in self._program for other in node.needs}
+        finished: dict[int, list[int]] = {index: [] for index, _, _ in self._program}
+        for other, index in last_use.items():
+            finished[index] += [other] if other != START else []
+        return finished
 
     def _length(
-        self, duration: Duration, call_s: CallTimes, slowness: Floats
-    ) -> tuple[Floats, Floats]:
+        self, duration: Duration, call_s: CallTimes, slowness: Any, maximum: _Maximum
+    ) -> tuple[Any, Any]:
         """Its seconds, and how many more if a background call runs beside all of it."""
         taken, slow = self._interference, slowness[duration.role % len(slowness)]
-        compute = duration.compute_s * slow if duration.compute_s else np.zeros(1)
+        compute = duration.compute_s * slow if duration.compute_s else 0.0
         total = compute
         for call, beside_s, count in duration.calls:
             time = call_s[call]
             if beside_s:
-                time = np.maximum(time, beside_s * slow + taken * time)
+                time = maximum(time, beside_s * slow + taken * time)
             total = total + count * time
-        return total, compute * (taken / (1 - taken))
+        lost = compute * (taken / (1 - taken)) if taken else 0.0
+        return total, lost

@@ -2,6 +2,9 @@
 
 import datetime
 import math
+import re
+from collections.abc import Iterable
+from typing import TypeVar
 
 import pandas as pd
 
@@ -20,6 +23,7 @@ from sim.studies.plan.sizes import right_size
 from sim.studies.plan.space import SearchKeys, Space
 from sim.views import formats as f
 
+_Tried = TypeVar("_Tried")
 _Planned = tuple[list[Design], list[str], bool]
 """The rows, their notes, and whether the search ran to its end."""
 
@@ -103,7 +107,8 @@ def _layouts(scenario: Scenario, index: int, space: Space, top: int, timer: Time
     simulated = f"Simulated {f.counted(found.simulated, 'layout')}"
     complete = found.unexplored_s == math.inf
     if complete:
-        notes = [f"{simulated}. No other that fits can be faster than these."]
+        able = "fits and runs" if found.replay_errors else "fits"
+        notes = [f"{simulated}. No other that {able} can be faster than these."]
     elif (gain := 1 - found.unexplored_s / found.trials[0].token_s) > 0:
         notes = [
             f"{simulated} before the time limit. The step of an untried one is at most "
@@ -111,6 +116,9 @@ def _layouts(scenario: Scenario, index: int, space: Space, top: int, timer: Time
         ]
     else:
         notes = [f"{simulated} before the time limit. No other can be faster than the first."]
+    for layouts, error in _by_cause(found.replay_errors):
+        others = f" and {f.counted(len(layouts) - 1, 'other')} like it" * (len(layouts) > 1)
+        notes.append(f"The layout ({layouts[0]}){others} could not be replayed: {error.message}")
     if space.job.micro_batches and {"tp", "pp", "cp", "micro_batch"} & set(space.searched):
         notes.append(
             "The job gives `micro_batches`, so the layouts differ in their batch and are ranked by "
@@ -142,6 +150,9 @@ def _sizes(
             f"{f.counted(sized.largest, 'chip')}. On {f.counted(row['chips'], 'chip')}{spares}, "
             f"the job {' and '.join(limits.missed(row))}{why}."
         ]
+    for sizes, error in _by_cause(sized.errors):
+        also = f" The same holds on {', '.join(f'{x:,}' for x in sizes[1:])}." * (len(sizes) > 1)
+        notes.append(f"On {f.counted(sizes[0], 'chip')}, a run was left out: {error.message}{also}")
     if not sized.complete:
         notes.append("The time limit left some sizes or layouts untried. Raise it to try them.")
     campaign = scenario.campaign
@@ -158,6 +169,17 @@ def _sizes(
     ):
         notes.append("The job has a cluster to itself: other jobs and `faults` are left out.")
     return sized.designs, notes, sized.complete
+
+
+def _by_cause(
+    errors: Iterable[tuple[_Tried, ScenarioError]],
+) -> list[tuple[list[_Tried], ScenarioError]]:
+    """Gathers what failed with messages that differ only in their figures, with the first error."""
+    causes: dict[str, tuple[list[_Tried], ScenarioError]] = {}
+    for tried, error in errors:
+        alike, _ = causes.setdefault(re.sub(r"\d[\d,.]*", "", error.message), ([], error))
+        alike += [tried] * (tried not in alike)
+    return list(causes.values())
 
 
 def _nothing_runs(refusal: ScenarioError | None, space: Space, index: int) -> ScenarioError:

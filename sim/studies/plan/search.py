@@ -2,7 +2,8 @@
 
 Layouts wait in a heap, ordered by a lower bound on their time. The first is put through the next of
 a series of ever costlier and tighter bounds, and last through a simulation. The search ends when
-the first cannot beat the layouts that were simulated.
+the first cannot beat the layouts that were simulated. The job's own layout goes ahead of them all,
+so that the answer is never worse than it, however soon time runs out.
 """
 
 import heapq
@@ -29,6 +30,8 @@ _GREED = (0, 0, 0, 0, 0.02, 0.02, 0.05, 0.05, 0.1, 0.2, 100)
 This turns the search from best-first to depth-first, so that it has answers when time is up."""
 _MOST_OVERRUN = 1.5
 """A search with a `slowest_s` may take this multiple of its time while it has found nothing."""
+_FIRST_LAYOUT_TEST = 3
+"""The index of the first test of a single layout. Earlier ones bound several at once."""
 _MEMORY_TEST = 4
 """The index of the test that checks memory."""
 _TIE = 1e-7
@@ -72,6 +75,10 @@ class SearchResult:
     """If time ran out: the least time for a token that an untried layout may have."""
     refusal: ScenarioError | None = None
     """Why the layout that came nearest to running could not. Its place is in the scenario."""
+    all_refused: bool = False
+    """Whether no layout could run at all, rather than none being fast enough."""
+    replay_errors: list[tuple[Candidate, ScenarioError]] = field(default_factory=list)
+    """The layouts that fit and might have been listed, but whose replay was refused or failed."""
 
 
 class _OutOfTime(Exception):
@@ -110,11 +117,14 @@ def with_job(scenario: Scenario, index: int, job: TrainingJob) -> Scenario:
 class _BranchAndBound:
     def __init__(self, scenario: Scenario, index: int, space: Space, timer: Timer) -> None:
         self.scenario, self.index, self.space, self.timer = scenario, index, space, timer
-        self.job = space.job.model_copy(update={"steps": 1, "tokens": None})
+        job = scenario.jobs[index]  # not the space's, which may be on another number of chips
+        assert isinstance(job, TrainingJob)
+        self.job = job.model_copy(update={"steps": 1, "tokens": None})
         self.bounds = Bounds(scenario, index, self.job)
         self.found = SearchResult()
         self._progress: Callable[..., Any] | None = None
         self._nearest = (-1, 0.0)
+        self._replayed: set[Candidate] = set()
         self._tests = (
             self._family,
             self._exchanging,
@@ -126,7 +136,7 @@ class _BranchAndBound:
 
     def run(self, top: int, share: float, slowest_s: float) -> SearchResult:
         found, start = self.found, self.timer.used()
-        families = self.space.families(self.bounds.ranks)
+        families = list(self.space.families(self.bounds.ranks))
         heap, greed = [(0.0, _QueuedLayout(0.0, x.cp, x, 0)) for x in families], 0.0
         heapq.heapify(heap)
 
@@ -146,21 +156,33 @@ class _BranchAndBound:
             return gone
 
         self._progress = used
+        too_slow = False
         with suppress(_OutOfTime):
+            if own := self.space.own_layout(families):
+                self._try_first(own, slowest_s)
             while heap and (greed or heap[0][0] <= cutoff()):
                 if (due := _GREED[min(int(used() * 10), 10)]) > greed:
                     greed = due
                     heap = sorted(queued(entry) for _, entry in heap)
-                successors = (
-                    self._run_next_test(heap[0][1]) if heap[0][1].token_s <= cutoff() else []
-                )
+                promising = heap[0][1].token_s <= cutoff()
+                successors = self._run_next_test(heap[0][1]) if promising else []
+                too_slow |= not promising
                 heapq.heappop(heap)
                 for successor in successors:
                     heapq.heappush(heap, queued(successor))
         if heap and (least := min(entry.token_s for _, entry in heap)) <= cutoff():
             found.unexplored_s = least
+        found.all_refused = not (heap or too_slow or found.trials)
         found.trials = [trial for trial in found.trials[:top] if trial.token_s <= slowest_s]
         return found
+
+    def _try_first(self, layout: Candidate, slowest_s: float) -> None:
+        """Put one layout through its tests in a row, ahead of the heap."""
+        family = layout._replace(zero=0, virtual_stages=1)
+        entries = self._run_next_test(_QueuedLayout(0.0, layout.cp, family, 0))
+        entries = [x._replace(layout=layout, depth=_FIRST_LAYOUT_TEST) for x in entries]
+        while entries and entries[0].token_s <= slowest_s:
+            entries = self._run_next_test(entries[0])
 
     def _run_next_test(self, entry: _QueuedLayout) -> list[_QueuedLayout]:
         """The layouts that an entry expands to, with tighter bounds; none if it is refused."""
@@ -187,27 +209,34 @@ class _BranchAndBound:
 
     def _pipelined(self, layout: Candidate) -> _Bounded:
         zeros = self.space.zeros(layout)
-        if self._may_fit(self.bounds.step(layout._replace(zero=max(zeros)))):
-            seconds = self.bounds.pipelined(layout)
-            for zero in zeros:
-                yield layout._replace(zero=zero), seconds
+        step = self.bounds.step(layout._replace(zero=max(zeros)))
+        seconds = self.bounds.relaxed(step, layout, any_zero=True)
+        for zero in zeros:
+            yield layout._replace(zero=zero), seconds
 
     def _staged(self, layout: Candidate) -> _Bounded:
         if self._may_fit(step := self.bounds.step(layout)):
-            yield layout, self.bounds.staged(step)
+            yield layout, self.bounds.relaxed(step, layout)
 
     def _chained(self, layout: Candidate) -> _Bounded:
         step = self.bounds.step(layout)
         check_fit(step, memory(step))
-        yield layout, self.bounds.critical_path(step)
+        yield layout, self.bounds.whole(step)
 
     def _simulated(self, layout: Candidate) -> _Bounded:
+        if layout in self._replayed:
+            return
+        self._replayed.add(layout)
         scenario = with_job(self.scenario, self.index, layout.applied(self.job))
-        result = run(scenario, progress=self._progress)
-        self.found.simulated += 1
-        row = records(result.jobs)[self.index]
-        if row["status"] == "failed":
-            raise ScenarioError(f"it fails: {row['reason']}")
+        try:
+            result = run(scenario, progress=self._progress)
+            self.found.simulated += 1
+            row = records(result.jobs)[self.index]
+            if row["status"] == "failed":
+                raise ScenarioError(f"it fails: {row['reason']}")
+        except ScenarioError as error:
+            self.found.replay_errors.append((layout, error))
+            raise
         self.found.trials.append(Trial(1 / row["tokens_per_s"], layout, row, result.notes))
         self.found.trials.sort(key=lambda x: (_rounded(x.token_s), x.layout.cp, x.layout))
         yield from ()
@@ -217,10 +246,7 @@ class _BranchAndBound:
         parts = needed(step, 0)
         if (fill := (sum(parts.values()) - parts["buffers"]) / rank_capacity(step)) <= 1:
             return True
-        if (
-            _MEMORY_TEST,
-            -fill,
-        ) > self._nearest:  # keep the message of the one that overflows least
+        if (_MEMORY_TEST, -fill) > self._nearest:  # keep the message of the least overflow
             try:
                 check_fit(step, memory(step))
             except ScenarioError as error:

@@ -39,6 +39,8 @@ class SizingResult:
     """Whether every size was searched to the end."""
     refusal: ScenarioError | None = None
     """Why some layout did not run."""
+    errors: list[tuple[int, ScenarioError]] = field(default_factory=list)
+    """What went wrong on the numbers of chips that were tried."""
 
 
 def right_size(
@@ -66,13 +68,16 @@ class _Sizing:
         batch_tokens = (self.job.global_batch or 0) * self.job.seq_len
         self.tokens = self.job.tokens or (self.job.steps or 0) * batch_tokens
         self._node_rates = cluster_rates(self._on(1))
+        chips_of = self.job.chips_at_work if campaign else self.job.chips_held
+        self._own_chips = chips_of(self.cluster.chips)
         self.sized = SizingResult()
         self._goodput: dict[int, float] = {}
 
     def run(self) -> SizingResult:
         sized, sizes = self.sized, self._sizes()
         sized.largest = max(sizes, default=0)
-        for chips in _coarse_to_fine(sizes, descending=not self.has_deadline):
+        order = _coarse_to_fine(sizes, descending=not self.has_deadline)
+        for chips in sorted(order, key=lambda chips: chips != self._own_chips):
             if self.timer.used() >= 1 and (sized.designs or self.timer.used() >= 1.2):
                 sized.complete = False
                 break
@@ -84,7 +89,7 @@ class _Sizing:
 
     def _find_nearest_miss(self, sizes: list[int]) -> None:
         """When the bounds rule out every size, simulate a likely one to show how far off it is."""
-        own = self.job.chips_held(self.cluster.chips)
+        own = self._own_chips
         powered = [x for x in sizes if not self._rates(x)[1] > self.limits.power_w] or sizes[:3]
         nearby = sorted(powered, key=lambda x: abs(math.log2(x / own)) - _roundness(x) / 3)
         for chips in (*nearby[:3], own):
@@ -133,10 +138,14 @@ class _Sizing:
             )
             sized.complete &= found.unexplored_s == math.inf
             sized.refusal = found.refusal or sized.refusal
+            sized.errors += [(chips, error) for _, error in found.replay_errors]
+            if found.all_refused and found.refusal and not found.replay_errors:
+                sized.errors.append((chips, found.refusal))
             for trial in found.trials:
                 self._choose_spares(chips, trial)
         except ScenarioError as error:
             sized.refusal = error
+            sized.errors.append((chips, error))
 
     def _choose_spares(self, chips: int, trial: Trial) -> None:
         """Run the job with ample spares, then with as many as it used, then with ever fewer."""

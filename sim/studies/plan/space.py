@@ -38,6 +38,9 @@ class Candidate(NamedTuple):
     micro_batch: int
     recompute: str
 
+    def __str__(self) -> str:
+        return ", ".join(f"{key} {value}" for key, value in self._asdict().items())
+
     def applied(self, job: TrainingJob) -> TrainingJob:
         degrees = {key: value for key, value in self._asdict().items() if key in _DEGREES}
         return job.model_copy(
@@ -88,10 +91,27 @@ class Space:
             ):
                 yield Candidate(tp, pp, dp, cp, ep, 0, 1, micro_batch, recompute)
 
+    def own_layout(self, families: Iterable[Candidate]) -> Candidate | None:
+        """The job's own layout, if it is of one of these families and the search allows it."""
+        own = {key: self._own(key) for key in KEYS if key != "dp"}
+        family = own | {"zero": 0, "virtual_stages": 1}
+        found = next((x for x in families if x == x._replace(**family)), None)
+        if found is None:
+            return None
+        layout = found._replace(**own)
+        if not self._has_copies(layout):
+            layout = layout._replace(zero=self.zeros(layout)[0])
+        asked = ((getattr(layout, key), values) for key, values in self._asked.items())
+        return layout if all(not values or x in values for x, values in asked) else None
+
     def zeros(self, family: Candidate) -> list[int]:
         """The ZeRO stages to try. With one copy of the weights they are all the same."""
         stages = self._values("zero", range(4))
-        return stages if family.dp * family.cp > 1 else stages[:1]
+        return stages if self._has_copies(family) else stages[:1]
+
+    def _has_copies(self, family: Candidate) -> bool:
+        """Whether several ranks may hold the same weights. A small `expert_tp` copies experts."""
+        return family.dp * family.cp > 1 or (self.job.parallel.expert_tp or family.tp) < family.tp
 
     def interleavings(self, family: Candidate) -> list[int]:
         layers = self.job.model.layers
@@ -123,9 +143,12 @@ class Space:
             return [size for size in sizes if batch // dp % size == 0]
         return self._values("micro_batch", (2**n for n in range(MOST_MICRO_BATCH.bit_length())))
 
+    def _own(self, key: str) -> Any:
+        return getattr(self.job.parallel if key in _DEGREES else self.job, key)
+
     def _values(self, key: str, usual: Iterable[Any]) -> list[Any]:
         """The user's values, or else `usual` and the job's own. An unsearched key keeps its own."""
-        own = getattr(self.job.parallel if key in _DEGREES else self.job, key)
+        own = self._own(key)
         if asked := self._asked.get(key):
             return asked
         if own is None or (key == "dp" and key in self._asked):

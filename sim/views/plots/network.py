@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from sim.collectives.ops import bus_factor
-from sim.collectives.planner import Choice, Flow, Planner
+from sim.collectives.planner import Planner
+from sim.collectives.solo import SoloTimer
 from sim.engine.placement import place
 from sim.fabric.arrays import Ints
 from sim.fabric.topology import Fabric
@@ -108,12 +109,13 @@ class _Curves:
     """Finds the process groups behind the rows of `collectives`, and times them at other sizes."""
 
     def __init__(self, record: Record) -> None:
-        self._scenario, self._planner = record.scenario, Planner(Fabric(record.scenario.cluster))
-        self._chips = place(self._planner.fabric, record.scenario.jobs, record.scenario.seed)
+        self._scenario, self._fabric = record.scenario, Fabric(record.scenario.cluster)
+        self._timer = SoloTimer(Planner(self._fabric))
+        self._chips = place(self._fabric, record.scenario.jobs, record.scenario.seed)
         self._calls = cache(self._calls_of)
 
     def alone(self, row: dict[str, Any], sizes: list[float]) -> list[float] | None:
-        op, planner = "send" if row["op"] == "send_recv" else row["op"], self._planner
+        op = "send" if row["op"] == "send_recv" else row["op"]
         found = [
             (call, group)
             for call, group in self._calls(row["job"])
@@ -124,18 +126,14 @@ class _Curves:
         if not found or row["ranks"] > _LARGEST_CURVE:
             return None
         call, group = found[0]
-        flows: dict[Choice, tuple[Flow, ...]] = {}
         factor = 1.0 if call.op == "send" else bus_factor(call.op, len(group))
-        curve = []
-        for size in sizes:
-            if (choice := planner.choose(call.op, size, call.algorithm, group)) not in flows:
-                flows[choice] = planner.flows(choice, group)
-            curve.append(size * factor / (planner.terms(flows[choice], size).time_s or np.nan))
-        return curve
+        shape = self._timer.shape(group)
+        calls = (self._timer.call(shape, call.op, size, call.algorithm) for size in sizes)
+        return [x * factor / (y.terms.time_s or np.nan) for x, y in zip(sizes, calls, strict=True)]
 
     def _calls_of(self, name: str) -> list[tuple[Collective, Ints]]:
         """A job's calls, each with the endpoints of its first group."""
-        fabric, jobs = self._planner.fabric, self._scenario.jobs
+        fabric, jobs = self._fabric, self._scenario.jobs
         job, chips = next(
             pair for pair in zip(jobs, self._chips, strict=True) if pair[0].name == name
         )

@@ -1,12 +1,11 @@
 """The computes and collectives of one microbatch's passes through a layer or a chunk of layers.
 
-They are plain values that name no ranks, so equal ones compare equal. `programs.py` turns them into
-ops.
+They are plain values that name no ranks, so equal ones compare equal. `ops.py` turns them into ops.
 """
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -87,24 +86,26 @@ class Passes:
             self._host_s += step.software.host_time_per_peer * peers
         self._layers: dict[Layer, dict[Pass, tuple[PlannedOp, ...]]] = {}
 
+    def of(self, step: Step) -> "Passes":
+        """The passes of another step whose layers cost the same. It reuses this one's plans."""
+        other = copy(self)
+        other.step = step
+        return other
+
     def layer(self, layer: Layer, kind: Pass) -> tuple[PlannedOp, ...]:
         """A pass through one layer, without ZeRO's collectives."""
         if layer not in self._layers:
             self._layers[layer] = self._plan_layer(layer)
         return self._layers[layer][kind]
 
-    def chunk(self, index: int, kind: Pass) -> list[tuple[Layer, tuple[PlannedOp, ...]]]:
-        """A pass through a chunk, layer by layer."""
-        triples = _neighbours(self.step.chunks[index], kind)
-        planned = {triple: self._with_zero_calls(*triple, kind) for triple in set(triples)}
-        return [(triple[1], planned[triple]) for triple in triples]
-
-    def tally(self, index: int, kind: Pass) -> list[tuple[tuple[PlannedOp, ...], int]]:
-        """Like `chunk`, but unordered: each distinct layer's ops, and how often they occur."""
+    def chunk(self, layers: tuple[Layer, ...], kind: Pass) -> list[tuple[PlannedOp, ...]]:
+        """A pass through a chunk of layers: each one's ops, in the order of the pass."""
         if self.step.job.parallel.zero < 2:
-            return [(self.layer(one, kind), n) for one, n in self.step.chunk_counts[index].items()]
-        triples = Counter(_neighbours(self.step.chunks[index], kind))
-        return [(self._with_zero_calls(*triple, kind), n) for triple, n in triples.items()]
+            return [self.layer(layer, kind) for layer in in_pass_order(layers, kind)]
+        ordered = in_pass_order(layers, kind)
+        triples = list(zip((None, *ordered), ordered, (*ordered[1:], None), strict=False))
+        planned = {triple: self._with_zero_calls(*triple, kind) for triple in set(triples)}
+        return [planned[triple] for triple in triples]
 
     def _with_zero_calls(
         self, previous: Layer | None, layer: Layer, following: Layer | None, kind: Pass
@@ -323,12 +324,8 @@ class Passes:
         return needed(before), needed(after)
 
 
-def _neighbours(
-    chunk: tuple[Layer, ...], kind: Pass
-) -> list[tuple[Layer | None, Layer, Layer | None]]:
-    """(previous, layer, following) for each layer of a chunk, in the order of the pass."""
-    layers = chunk if kind == "forward" else chunk[::-1]
-    return list(zip((None, *layers), layers, (*layers[1:], None), strict=False))
+def in_pass_order(layers: tuple[Layer, ...], kind: Pass) -> tuple[Layer, ...]:
+    return layers if kind == "forward" else layers[::-1]
 
 
 def _gradient(call: PlannedCall) -> PlannedCall:

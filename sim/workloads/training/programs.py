@@ -1,25 +1,19 @@
 """A training step as one program for each pipeline stage."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import chain
 
-import numpy as np
-
 from sim.spec.cluster import Cluster
 from sim.spec.training import TrainingJob
-from sim.workloads.layout import AXIS, GroupKind
+from sim.workloads.layout import GroupKind
 from sim.workloads.models.shapes import Layer, forward_flops, parameters
 from sim.workloads.program import (
     Block,
-    Collective,
-    Communicate,
-    Compute,
     Findings,
     Launch,
     Op,
-    ProcessGroups,
     Program,
     Receive,
     Send,
@@ -27,8 +21,9 @@ from sim.workloads.program import (
     Workload,
 )
 from sim.workloads.training.memory import check_fit, gib, memory, rank_capacity
-from sim.workloads.training.passes import Passes, PlannedCall, PlannedCompute, PlannedOp
-from sim.workloads.training.schedules import ChunkPass, Pass, pass_order
+from sim.workloads.training.ops import PipelineSends, StageGroups, StageOps
+from sim.workloads.training.passes import Passes, PlannedCall, in_pass_order
+from sim.workloads.training.schedules import ChunkPass, pass_order
 from sim.workloads.training.step import Step, settle
 
 
@@ -39,12 +34,9 @@ def training(job: TrainingJob, cluster: Cluster, chips: int) -> Workload:
     stages = memory(step)
     if job.check_memory:
         check_fit(step, stages)
-    layout, steps, sends = step.layout, step.steps or 1, _PipelineSends(step)
+    layout, steps = step.layout, step.steps or 1
     return Workload(
-        tuple(
-            Program.repeating(_ProgramWriter(passes, sends, stage).ops(), steps)
-            for stage in range(layout.pp)
-        ),
+        tuple(Program.repeating(ops, steps) for ops in step_ops(passes, StageGroups(layout))),
         role=layout.index("pp"),
         replica_set=layout.index("dp") // layout.replicas_per_set,
         findings=lambda step_s: _findings(passes, chips, stages, step_s),
@@ -54,6 +46,22 @@ def training(job: TrainingJob, cluster: Cluster, chips: int) -> Workload:
         coupled=job.parallel.zero >= 2,
         interference=step.software.interference,
     )
+
+
+def step_ops(passes: Passes, groups: StageGroups) -> list[list[Op]]:
+    """Each stage's ops in one step."""
+    sends = PipelineSends(passes.step, groups)
+    ops_of = cache(lambda stage: StageOps(passes, groups, stage))
+    return [
+        _ProgramWriter(passes, ops_of(groups.stand_in(stage)), sends, stage).ops()
+        for stage in range(passes.step.layout.pp)
+    ]
+
+
+def last_ops(passes: Passes, groups: StageGroups) -> list[Op]:
+    """The end of the first stage's step: its last pass and what follows, without their sends."""
+    sends = PipelineSends(passes.step, groups)
+    return _ProgramWriter(passes, StageOps(passes, groups, 0), sends, 0).last_ops()
 
 
 def _findings(
@@ -95,55 +103,16 @@ def memory_notes(step: Step, stages: list[dict[str, float]]) -> list[str]:
     ]
 
 
-class _PipelineSends:
-    """The sends between stages. The sender's and the receiver's programs need the same objects."""
-
-    def __init__(self, step: Step) -> None:
-        self.step = step
-        self._groups: dict[tuple[int, int, Pass], ProcessGroups] = {}
-        self._sends: dict[tuple[ProcessGroups, str], Collective] = {}
-
-    def activations(self, source: int, target: int) -> Collective | None:
-        """The send between two adjacent chunks. None without a pipeline, or past either end."""
-        step, pp = self.step, self.step.layout.pp
-        if pp == 1 or not 0 <= min(source, target) < len(step.chunks) - 1:
-            return None
-        job = step.job
-        values = job.micro_batch * job.seq_len / step.layout.cp * job.model.hidden * step.cut.stream
-        kind: Pass = "forward" if source < target else "backward"
-        purpose = "activations" if source < target else "activation_gradients"
-        return self._send(source % pp, target % pp, kind, values * step.job.value_bytes, purpose)
-
-    def embedding(self, source: int, target: int) -> Collective:
-        """One direction of the exchange that sums a tied embedding's gradient over both ends."""
-        step = self.step
-        size = step.tied * step.gradient_bytes
-        size /= step.layout.sizes["dp"] if step.job.parallel.zero >= 2 else 1
-        kind: Pass = "forward" if source < target else "backward"
-        return self._send(source, target, kind, size, "tied_embedding")
-
-    def _send(self, source: int, target: int, kind: Pass, size: float, purpose: str) -> Collective:
-        if (source, target, kind) not in self._groups:
-            pairs = np.stack([self.step.layout.stage_ranks(end) for end in (source, target)], 1)
-            self._groups[source, target, kind] = ProcessGroups(pairs, "pp", f"pp_{kind}")
-        groups = self._groups[source, target, kind]
-        send = Collective(groups, "send", size, purpose, source)
-        return self._sends.setdefault((groups, purpose), send)
-
-
 class _ProgramWriter:
-    """Writes one stage's program. Ops that recur are one object, so the engine fuses them once."""
+    """Writes one stage's program."""
 
-    def __init__(self, passes: Passes, sends: _PipelineSends, stage: int) -> None:
-        self.passes, self.step, self.sends, self.stage = passes, passes.step, sends, stage
-        self._groups = cache(self._new_groups)
-        self._collective = cache(self._new_collective)
-        self._op = cache(self._new_op)
-        self._layer = cache(self._new_layer)
+    def __init__(self, passes: Passes, made: StageOps, sends: PipelineSends, stage: int) -> None:
+        self.passes, self.step, self.stage = passes, passes.step, stage
+        self.made, self.sends = made, sends
 
     def ops(self) -> list[Op]:
         """One step: any weight prefetch, the schedule's passes, gradient sync, the optimiser."""
-        step, stage, passes = self.step, self.stage, self.passes
+        step, stage = self.step, self.stage
         order = pass_order(
             step.job.parallel.schedule,
             stage,
@@ -151,24 +120,33 @@ class _ProgramWriter:
             step.virtual_stages,
             step.micro_batches,
         )
-        plain = {
-            chunk_pass: self._plain_pass(chunk_pass, self._layer_blocks(chunk_pass))
-            for chunk_pass in set(order)
-        }
+        plain = {x: self._with_transfers(x, self._block(x)) for x in set(order)}
         bodies = [plain[chunk_pass] for chunk_pass in order]
-        gradients, weights = passes.gradient_buckets(stage), passes.weight_buckets(stage)
         opening: list[Op] = []
-        closing = self._tied_exchange()
-        if gradients and step.overlap_gradients:
+        closing = self._tied_exchange() + self._closing(order, bodies)
+        if step.prefetch and (weights := self.passes.weight_buckets(stage)):
+            opening = self._prefetch_weights(weights, order, bodies)
+        return [*opening, *chain.from_iterable(bodies), *closing]
+
+    def last_ops(self) -> list[Op]:
+        kind = self.passes.kinds[-1]
+        order = [(kind, chunk) for chunk in reversed(range(self.step.virtual_stages))]
+        bodies: list[list[Op]] = [[self._block(order[-1])] for _ in order]
+        closing = self._closing(order, bodies)
+        blocks = [op for op in bodies[-1] if isinstance(op, Block)]
+        launches = any(isinstance(op, Launch) for block in blocks for op in block.ops)
+        return [*blocks, *(op for op in closing if launches or not isinstance(op, Wait))]
+
+    def _closing(self, order: Sequence[ChunkPass], bodies: list[list[Op]]) -> list[Op]:
+        """What follows the last pass: the gradients' sync, the optimiser, the weights' gather."""
+        step, stage, passes = self.step, self.stage, self.passes
+        closing: list[Op] = []
+        if (gradients := passes.gradient_buckets(stage)) and step.overlap_gradients:
             closing.append(self._launch_gradients(gradients, order, bodies))
         else:
             closing += self._blocking(gradients)
-        closing.append(self._op(passes.optimiser(stage)))
-        if weights and step.prefetch:
-            opening = self._prefetch_weights(weights, order, bodies)
-        else:
-            closing += self._blocking(weights)
-        return [*opening, *chain.from_iterable(bodies), *closing]
+        closing.append(self.made.op(passes.optimiser(stage)))
+        return closing if step.prefetch else closing + self._blocking(passes.weight_buckets(stage))
 
     def _launch_gradients(
         self,
@@ -191,9 +169,9 @@ class _ProgramWriter:
             for layer, block in self._layer_blocks(chunk_pass):
                 ops.append(block)
                 ops += [
-                    Launch(self._collective(*call[:4]), "gradients") for call in due_buckets(layer)
+                    Launch(self.made.collective(call), "gradients") for call in due_buckets(layer)
                 ]
-            bodies[last[chunk_pass]] = self._with_transfers(chunk_pass, ops)
+            bodies[last[chunk_pass]] = self._with_transfers(chunk_pass, Block(tuple(ops)))
         return Wait("gradients")
 
     def _prefetch_weights(
@@ -214,13 +192,13 @@ class _ProgramWriter:
             for layer, block in self._layer_blocks(chunk_pass):
                 needed = due_buckets(layer)
                 for call in needed:
-                    launches.append(Launch(self._collective(*call[:4]), len(launches)))
+                    launches.append(Launch(self.made.collective(call), len(launches)))
                 ops += [Wait(len(launches) - 1), block] if needed else [block]
-            bodies[order.index(chunk_pass)] = self._with_transfers(chunk_pass, ops)
+            bodies[order.index(chunk_pass)] = self._with_transfers(chunk_pass, Block(tuple(ops)))
         return launches
 
     def _blocking(self, buckets: dict[GroupKind, tuple[PlannedCall, int]]) -> list[Op]:
-        return [Block((self._op(call),) * count) for call, count in buckets.values()]
+        return [Block((self.made.op(call),) * count) for call, count in buckets.values()]
 
     def _tied_exchange(self) -> list[Op]:
         other = self.step.layout.pp - 1 - self.stage
@@ -235,16 +213,19 @@ class _ProgramWriter:
         """The chunk's index in the whole model."""
         return chunk_pass[1] * self.step.layout.pp + self.stage
 
-    def _layer_blocks(self, chunk_pass: ChunkPass) -> list[tuple[Layer, Block]]:
-        layers = self.passes.chunk(self._chunk_index(chunk_pass), chunk_pass[0])
-        return [(layer, self._layer(planned)) for layer, planned in layers]
+    def _layers(self, chunk_pass: ChunkPass) -> tuple[Layer, ...]:
+        return self.step.chunks[self._chunk_index(chunk_pass)]
 
-    def _plain_pass(self, chunk_pass: ChunkPass, layers: Iterable[tuple[Layer, Block]]) -> list[Op]:
-        return self._with_transfers(chunk_pass, [block for _, block in layers])
+    def _layer_blocks(self, chunk_pass: ChunkPass) -> Iterator[tuple[Layer, Op]]:
+        layers = in_pass_order(self._layers(chunk_pass), chunk_pass[0])
+        return zip(layers, self._block(chunk_pass).ops, strict=True)
 
-    def _with_transfers(self, chunk_pass: ChunkPass, ops: list[Op]) -> list[Op]:
-        """A pass's ops, between the receive of its input and the send of its output."""
-        body: list[Op] = [Block(tuple(ops))] if ops else []
+    def _block(self, chunk_pass: ChunkPass) -> Block:
+        return self.made.chunk(self._layers(chunk_pass), chunk_pass[0])
+
+    def _with_transfers(self, chunk_pass: ChunkPass, block: Block) -> list[Op]:
+        """A pass's block, between the receive of its input and the send of its output."""
+        body: list[Op] = [block] if block.ops else []
         if chunk_pass[0] == "weights":
             return body
         index, direction = self._chunk_index(chunk_pass), 1 if chunk_pass[0] == "forward" else -1
@@ -253,24 +234,6 @@ class _ProgramWriter:
         if leaving := self.sends.activations(index, index + direction):
             body.append(Send(leaving, index + direction))
         return body
-
-    def _new_layer(self, planned: tuple[PlannedOp, ...]) -> Block:
-        return Block(
-            tuple(self._op(op) for op in planned if isinstance(op, PlannedCall) or op.seconds)
-        )
-
-    def _new_op(self, planned: PlannedOp) -> Op:
-        if isinstance(planned, PlannedCompute):
-            return Compute(*planned)
-        beside = Compute(*planned.beside) if planned.beside and planned.beside.seconds else None
-        return Communicate(self._collective(*planned[:4]), beside)
-
-    def _new_collective(self, group: GroupKind, op: str, size: float, purpose: str) -> Collective:
-        algorithm = self.step.job.algorithms.get(AXIS[group], "auto")
-        return Collective(self._groups(group), op, size, purpose, self.stage, algorithm)
-
-    def _new_groups(self, group: GroupKind) -> ProcessGroups:
-        return ProcessGroups(self.step.layout.groups(group, self.stage), AXIS[group], AXIS[group])
 
 
 class _BucketCounter:

@@ -36,6 +36,17 @@ def pass_order(
     return tuple(_defer_weight_passes(order, stage) if schedule == "zero_bubble" else order)
 
 
+@lru_cache(maxsize=4096)
+def after_last_backward(
+    schedule: PipelineSchedule, stage: int, stages: int, chunks: int, micro_batches: int
+) -> tuple[ChunkPass, ...]:
+    """The passes that a stage still has to run once it has sent its last gradients back."""
+    if schedule != "zero_bubble":
+        return ()
+    order = pass_order(schedule, stage, stages, chunks, micro_batches)
+    return order[len(order) - order[::-1].index(("backward", 0)) :]
+
+
 def _rounds(stages: int, micro_batches: int) -> list[int]:
     """Microbatches go through a stage's chunks in rounds. Returns their sizes, largest first.
 

@@ -4,8 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import accumulate, pairwise
+from functools import cache, cached_property
+from itertools import accumulate, chain, pairwise
 
 from sim.spec.chip import VALUE_BYTES
 from sim.spec.cluster import Cluster
@@ -85,17 +85,23 @@ class Step:
     @cached_property
     def chunk_counts(self) -> tuple[Counter[Layer], ...]:
         """For each chunk, how often each distinct layer occurs in it."""
-        return tuple(map(Counter, self.chunks))
+        counts = {chunk: Counter(chunk) for chunk in set(self.chunks)}
+        return tuple(counts[chunk] for chunk in self.chunks)
 
     @cached_property
     def stage_parameters(self) -> tuple[Counter[GroupKind], ...]:
         """For each stage, the sum of `held` over its layers."""
-        totals = tuple(Counter[GroupKind]() for _ in range(self.layout.pp))
-        for index, counts in enumerate(self.chunk_counts):
-            for layer, times in counts.items():
+
+        @cache
+        def total(chunks: tuple[tuple[Layer, ...], ...]) -> Counter[GroupKind]:
+            found = Counter[GroupKind]()
+            for layer, times in Counter(chain.from_iterable(chunks)).items():
                 for group, count in self.held(layer).items():
-                    totals[index % self.layout.pp][group] += count * times
-        return totals
+                    found[group] += count * times
+            return found
+
+        pp = self.layout.pp
+        return tuple(total(self.chunks[stage::pp]) for stage in range(pp))
 
     def share(self, stage: int, zero_level: int) -> float:
         """For how many parameters a rank keeps the state that ZeRO shards from `zero_level` up.
@@ -107,8 +113,13 @@ class Step:
         return sum(n / (self.layout.sizes[group] if sharded else 1) for group, n in counts)
 
 
-def settle(job: TrainingJob, cluster: Cluster, chips: int) -> Step:
-    """Fill in a job's defaults for this many chips. Checks everything except memory."""
+def settle(
+    job: TrainingJob, cluster: Cluster, chips: int, stacks: dict[Cut, Stack] | None = None
+) -> Step:
+    """Fill in a job's defaults for this many chips. Checks everything except memory.
+
+    Steps of one model that are given the same `stacks` share their `Layer` objects.
+    """
     parallel, model = job.parallel, job.model
     check_heads(model, parallel.tp)
     layout = lay_out(parallel, model, chips * cluster.ranks_per_chip, job.name)
@@ -116,7 +127,8 @@ def settle(job: TrainingJob, cluster: Cluster, chips: int) -> Step:
     software = job.software or cluster.software
     imbalance = job.routing_imbalance if layout.ep > 1 else 1.0
     cut = Cut(layout.tp, layout.ep, layout.expert_tp, parallel.sequence_parallel, imbalance)
-    layers = stack(model, cut)
+    stacks = {} if stacks is None else stacks
+    layers = stacks[cut] = stacks.get(cut) or stack(model, cut)
     sizes = _chunk_sizes(job, software, layers)
     chunks = [layers.blocks[a:b] for a, b in pairwise(accumulate(sizes, initial=0))]
     chunks[0] = layers.entry + chunks[0]

@@ -95,9 +95,9 @@ def test_no_bound_exceeds_the_simulated_step(seed):
         least = (
             bounds.computing(family, {}),
             bounds.exchanging(family),
-            bounds.pipelined(layout),
-            bounds.staged(step),
-            bounds.critical_path(step),
+            bounds.relaxed(step, layout, any_zero=True),
+            bounds.relaxed(step, layout),
+            bounds.whole(step),
         )
         assert 0 < max(least) <= step_s * (1 + 1e-9), layout
 
@@ -147,6 +147,34 @@ def test_out_of_time_it_still_answers_and_says_so():
     assert "time limit" in table.attrs["notes"][0]
 
 
+THREE_SITES = TWO_NODES | {
+    "chips": 24,
+    "tiers": [{"name": "site", "nodes": [3, 2, 1], "uplink": "10 Gbps", "latency": "7.5 ms"}],
+}
+
+
+def test_out_of_time_it_is_no_slower_than_the_scenarios_own_layout():
+    model = MODEL | {"layers": 6, "experts": 4, "top_k": 2}
+    own = {"tp": 2, "pp": 6, "ep": 4, "expert_tp": 1, "zero": 1}
+    source = scenario(THREE_SITES, model=model, global_batch=24, parallel=own)
+    best = sim.plan(source, time_limit="1 ns").iloc[0]
+    assert best["step_time_s"] == sim.run(source).jobs["step_time_s"][0]
+    assert (best["tp"], best["pp"], best["ep"]) == (2, 6, 4)
+
+
+def test_a_layout_whose_replay_fails_is_reported(monkeypatch):
+    def run(scenario, **arguments):
+        if scenario.jobs[0].parallel.tp == 2:
+            raise sim.ScenarioError("it would take too long.")
+        return sim.run(scenario, **arguments)
+
+    monkeypatch.setattr("sim.studies.plan.search.run", run)
+    table = sim.plan(scenario(), ["tp"])
+    assert sorted(table["tp"]) == [1, 4, 8]
+    assert "(tp 2, pp 1, dp 4," in table.attrs["notes"][1]
+    assert "could not be replayed: it would take too long." in table.attrs["notes"][1]
+
+
 # On a network this fast, speed is in proportion to the chips. A node costs $1 a second.
 FREE = paper.cluster(
     scale_up=[{"name": "bus", "wiring": "switch", "size": 4, "bandwidth": "1000 EB/s"}],
@@ -170,6 +198,38 @@ def test_a_deadline_takes_the_fewest_whole_nodes():
     assert (best["chips"], best["spares"], best["dp"]) == (36, 0, 36)  # 1,000 / 30 is 33.3
     assert best["end_s"] == pytest.approx(1000 / 36 * DAY)
     assert best["cluster_cost_usd"] == pytest.approx(1000 * DAY / 4)
+
+
+@pytest.mark.parametrize("campaign", [{}, {"campaign": {}}])
+def test_the_chips_that_the_job_sets_do_not_bind_the_search(campaign):
+    source = long_job(campaign, chips=128, **({"spares": 8} if campaign else {}))
+    source["cluster"] = FREE | {"chips": 136}
+    table = sim.plan(source, ["dp"], deadline="30 d")
+    assert (table["chips"][0], table["dp"][0]) == (36, 36)
+
+
+def test_sizes_that_cannot_run_are_reported_beside_those_that_can():
+    """The deadline needs 36 chips, but the sharded state fits only from 44."""
+    source = long_job(parallel={"zero": 3})
+    needs = [sim.run(source, {"cluster.chips": x, "jobs.train.tokens": 1}) for x in (40, 44)]
+    memory = sum(x.jobs["memory_bytes"][0] for x in needs) / 2
+    table = sim.plan(source, [], deadline="30 d", overrides={"cluster.chip.memory": f"{memory} B"})
+    assert table["chips"][0] == 44
+    (note,) = (x for x in table.attrs["notes"] if "does not fit in memory" in x)
+    assert note.startswith("On 40 chips")
+    assert note.endswith("The same holds on 36.")
+
+
+def test_an_error_from_a_sizes_campaign_is_reported(monkeypatch):
+    def run(scenario):
+        if scenario.jobs[0].chips == 36:
+            raise sim.ScenarioError("it would take too long.")
+        return sim.run(scenario)
+
+    monkeypatch.setattr("sim.studies.plan.rows.run", run)
+    table = sim.plan(long_job({"campaign": {}}), [], deadline="30 d")
+    assert table["chips"][0] == 40
+    assert "On 36 chips, a run was left out: it would take too long." in table.attrs["notes"]
 
 
 def test_a_fixed_batch_allows_only_its_divisors():

@@ -5,10 +5,8 @@ import random
 import pytest
 
 import sim
-from sim.collectives.planner import Planner
-from sim.fabric.topology import Fabric
-from sim.workloads.training.sizing import least_step_time, solo_price
-from sim.workloads.training.step import settle
+from sim.studies.plan.bounds import Bounds
+from sim.studies.plan.space import Space
 
 TEXT = {"layers": 6, "hidden": 512, "heads": 8, "ffn": 1024, "vocab": 2048}
 MODELS = {
@@ -60,10 +58,19 @@ def test_folded_equals_unfolded(kind, seed):
 
 @pytest.mark.parametrize("seed", range(4, 16))
 @pytest.mark.parametrize("kind", MODELS)
-def test_no_replay_beats_the_lower_bound(kind, seed):
-    scenario = drawn(kind, seed)
-    cluster, job = scenario.cluster, sim.run(scenario).jobs.iloc[0]
-    step = settle(scenario.jobs[0], cluster, cluster.chips)
-    priced = least_step_time(step, solo_price(step, Planner(Fabric(cluster))))
-    assert 0 < least_step_time(step) <= priced <= job.step_time_s * (1 + 1e-9)
-    assert 0 < job.mfu <= 1
+def test_no_replay_beats_any_bound_of_a_plan(kind, seed):
+    """The seeds give every schedule with every stage of ZeRO."""
+    scenario = sim.load(drawn(kind, seed), {"variation": "5%" if seed % 5 < 2 else 0, "seed": seed})
+    row, job = sim.run(scenario).jobs.iloc[0], scenario.jobs[0]
+    space, bounds = Space(job, []), Bounds(scenario, 0, job)
+    layout = space.own_layout(space.families(bounds.ranks))
+    family, step = layout._replace(zero=0, virtual_stages=1), bounds.step(layout)
+    relaxed = (
+        bounds.computing(family, {}),
+        bounds.exchanging(family),
+        bounds.relaxed(step, layout, any_zero=True),
+        bounds.relaxed(step, layout),
+    )
+    assert 0 < min(relaxed) <= max(relaxed) <= bounds.whole(step) * (1 + 1e-9)
+    assert bounds.whole(step) <= row.step_time_s * (1 + 1e-9)
+    assert 0 < row.mfu <= 1

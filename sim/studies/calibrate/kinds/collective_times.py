@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from sim.collectives.costs import BusyTimes, CostModel
+from sim.collectives.costs import BusyTimes, CostModel, time_alone
 from sim.collectives.planner import Planner
 from sim.fabric.arrays import Floats, Ints
 from sim.fabric.topology import Fabric
@@ -119,9 +119,7 @@ class CollectiveTimer:
                 models[key] = [CostModel(library, x, option.op) for x in library.protocols or [""]]
             sizes = self.sizes[option.rows]
             for cost_model in models[key]:
-                prices = cost_model.linear_costs(option.demands)
-                terms = (once + np.maximum(hidden, sizes * rate) for once, hidden, rate in prices)
-                yield option, sum(terms, np.zeros(1))
+                yield option, time_alone(cost_model.linear_costs(option.demands), sizes, np.maximum)
 
     def predict(self, constants: LibraryConstants | None = None) -> tuple[Floats, list[str]]:
         """Each run's time and algorithm; without `constants`, under its own system's."""

@@ -1,7 +1,7 @@
 """Training steps: the constants of a software profile, and the step times that they give.
 
-A replay is too slow to sit inside a least-squares loop. The loop runs on `least_step_time`, a lower
-bound with the same kernels and collectives, scaled for each run to match its latest replay.
+A replay is too slow to sit inside a least-squares loop. The loop runs on the step's relaxed
+critical path, scaled for each run to match its latest replay.
 """
 
 from collections import Counter
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from sim.collectives.planner import Planner
+from sim.collectives.solo import SoloTimer
 from sim.fabric.arrays import Bools, Floats
 from sim.fabric.topology import Fabric
 from sim.inputs.measurements.step_runs import StepRun
@@ -21,9 +22,9 @@ from sim.spec.software import Generation, Software
 from sim.studies.calibrate.fitter import Constant, FitProblem, fit, one_at_a_time
 from sim.studies.calibrate.predictor import Predictor
 from sim.studies.calibrate.profiles import replay_job, software_of, with_constants
+from sim.studies.step_walker import FirstGroups, StepWalker
 from sim.workloads.training.memory import churned, needed
-from sim.workloads.training.sizing import least_step_time, solo_price
-from sim.workloads.training.step import settle
+from sim.workloads.training.step import Step, settle
 
 _OVERHEAD = "memory_overhead"
 CONSTANTS = {
@@ -80,20 +81,20 @@ class StepPredictor(Predictor[str]):
     def __init__(self, runs: Sequence[StepRun], tick: Callable[[], None]) -> None:
         self.runs, self.software, self._tick = runs, software_of(runs[0]), tick
         self.groups = [run.model for run in runs]
-        planners: dict[str, Planner] = {}
-        self._steps, self._call_times = [], []
+        timers: dict[str, SoloTimer] = {}
+        self._steps, self._first_groups = [], []
         for run in runs:
             cluster = run.scenario.cluster
             key = f"{cluster.system} {cluster.chips} {cluster.ranks_per_chip}"
             try:
-                planners[key] = planners.get(key) or Planner(Fabric(cluster))
+                timers[key] = timers.get(key) or SoloTimer(Planner(Fabric(cluster)))
                 step = settle(run.job, cluster, cluster.chips)
-                call_time = solo_price(step, planners[key])
-                least_step_time(step, call_time)
+                groups = FirstGroups(step.layout, timers[key], np.arange(step.layout.ranks))
+                _walked_s(step, groups)
             except ScenarioError as error:
                 raise ScenarioError(f"{run.where}: {error}") from None
             self._steps.append(step)
-            self._call_times.append(call_time)
+            self._first_groups.append(groups)
         self._scales = np.ones(len(runs))
 
     def typical(self, used: Bools) -> dict[str, float]:
@@ -142,10 +143,12 @@ class StepPredictor(Predictor[str]):
 
     def _bounds(self, constants: Mapping[str, float], used: Bools) -> Floats:
         software = with_constants(self.software, constants)
-        pairs = compress(zip(self._steps, self._call_times, strict=True), used)
-        return np.array(
-            [least_step_time(replace(step, software=software), calls) for step, calls in pairs]
-        )
+        pairs = compress(zip(self._steps, self._first_groups, strict=True), used)
+        return np.array([_walked_s(replace(step, software=software), x) for step, x in pairs])
+
+
+def _walked_s(step: Step, groups: FirstGroups) -> float:
+    return StepWalker(step, groups).relaxed_s(step)
 
 
 def _row(run: StepRun, predicted_s: float, memory_bytes: float) -> dict[str, object]:

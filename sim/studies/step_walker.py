@@ -1,0 +1,209 @@
+"""Lower bounds on a training step's time, from its critical path, for plans and fits.
+
+They follow the first rank of each stage, and give each call healthy links to itself. A program then
+needs only the shape of each process group, not its ranks, so it is cheap at any size.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sim.collectives.solo import SoloTimer
+from sim.engine.critical_path.walk import CriticalPath
+from sim.fabric.arrays import Floats, Ints
+from sim.workloads.layout import AXIS, GroupKind, Layout
+from sim.workloads.models.shapes import Layer
+from sim.workloads.program import (
+    Collective,
+    Communicate,
+    Findings,
+    Op,
+    ProcessGroups,
+    Program,
+    Receive,
+    Send,
+    Tally,
+    Workload,
+)
+from sim.workloads.training.ops import StageGroups, StageOps
+from sim.workloads.training.passes import Passes
+from sim.workloads.training.programs import last_ops, step_ops
+from sim.workloads.training.schedules import Pass, after_last_backward
+from sim.workloads.training.step import Step
+
+_ONE_RANK = np.zeros((1, 1), np.int64)
+
+
+class FreeGroups(StageGroups):
+    """Groups whose calls take no time."""
+
+    def within(self, kind: GroupKind, stage: int) -> ProcessGroups:
+        return ProcessGroups(_ONE_RANK, AXIS[kind], AXIS[kind])
+
+    def stand_ins(self, *, across_replicas: bool) -> list[int]:
+        """For each stage, the first whose groups lie on the fabric as its own do.
+
+        The groups that sum gradients are the largest, so they are compared only if asked.
+        """
+        return [0] * self.layout.pp
+
+    def time_s(self, call: Collective) -> float:
+        return 0.0
+
+
+class FirstGroups(FreeGroups):
+    """Stands for a stage's groups by the first, for a job whose ranks are at these `endpoints`."""
+
+    def __init__(self, layout: Layout, timer: SoloTimer, endpoints: Ints) -> None:
+        super().__init__(layout)
+        self._timer, self._endpoints = timer, endpoints
+        stride = layout.groups("tp", 1, first=True) - layout.groups("tp", 0, first=True)
+        self.first_ranks: Ints = np.arange(layout.pp) * stride[0, 0]
+        self._shape_of: dict[ProcessGroups, int] = {}
+        self._of_shape = cache(self._new_groups)
+        self._shapes = cache(self._shapes_by_stage)
+        self._stand_ins = cache(self._new_stand_ins)
+
+    def within(self, kind: GroupKind, stage: int) -> ProcessGroups:
+        return self._of_shape(self._shapes(kind)[stage], AXIS[kind], AXIS[kind])
+
+    def between(self, source: int, target: int, stream: str) -> ProcessGroups:
+        return self._of_shape(self._pair_shapes[source, target], "pp", stream)
+
+    def stand_in(self, stage: int) -> int:
+        return self._stand_ins(True)[stage]
+
+    def stand_ins(self, *, across_replicas: bool) -> list[int]:
+        return self._stand_ins(across_replicas)
+
+    def time_s(self, call: Collective) -> float:
+        shape = self._shape_of[call.groups]
+        return self._timer.call(shape, call.op, call.size_bytes, call.algorithm).terms.time_s
+
+    def _new_stand_ins(self, across_replicas: bool) -> list[int]:
+        layout = self.layout
+        dense = layout.ep == 1 and layout.expert_tp == layout.tp  # experts then add no new groups
+        kinds: Iterable[GroupKind] = ("tp", "cp", "dp") if dense else AXIS
+        each = [self._shapes(x) for x in kinds if across_replicas or AXIS[x] != "dp"]
+        shapes = list(zip(*each, strict=True))
+        return [shapes.index(own) for own in shapes]
+
+    @cached_property
+    def _pair_shapes(self) -> dict[tuple[int, int], int]:
+        """Of the sends between neighbouring stages, and between the last and the first."""
+        pp = self.layout.pp
+        pairs = [(stage, (stage + way) % pp) for stage in range(pp) for way in (1, -1)]
+        ends = self._endpoints[self.first_ranks[np.array(pairs)]]
+        return dict(zip(pairs, self._timer.shapes(ends), strict=True))
+
+    def _shapes_by_stage(self, kind: GroupKind) -> list[int]:
+        ranks = self.layout.groups(kind, 0, first=True) + self.first_ranks[:, None]
+        return self._timer.shapes(self._endpoints[ranks])
+
+    def _new_groups(self, shape: int, axis: str, stream: str) -> ProcessGroups:
+        groups = ProcessGroups(_ONE_RANK, axis, stream)
+        self._shape_of[groups] = shape
+        return groups
+
+
+class StepWalker:
+    """Walks a step, or parts of it. `speeds` is one figure, or that of each stage's first rank."""
+
+    def __init__(self, step: Step, groups: FreeGroups, speeds: ArrayLike = 1.0) -> None:
+        self.step, self._passes, self._groups = step, Passes(step), groups
+        self._speeds = np.atleast_1d(speeds)
+        self._stand_ins = groups.stand_ins(across_replicas=step.job.parallel.zero >= 2)
+        self._made: dict[int, StageOps] = {}
+        self._chunks: dict[tuple[int, tuple[Layer, ...], Pass], list[float]] = {}
+
+    def whole_s(self) -> float:
+        """The critical path of the whole step."""
+        path = _critical_path(step_ops(self._passes, self._groups), self.step.software.interference)
+        times = {call: self._groups.time_s(call) for call in path.calls}
+        return path.step_s(times, self._speeds[:, None])
+
+    def microbatch_s(self) -> float:
+        """One microbatch's passes through all layers, on the stage that would be the fastest."""
+        layers = sum(self.step.chunks, ())
+        stages = set(self._stand_ins)
+        return sum(
+            times * min(min(self._chunk_s(stage, (layer,), kind)) for stage in stages)
+            for layer, times in Counter(layers).items()
+            for kind in self._passes.kinds
+        )
+
+    def relaxed_s(self, step: Step, *, closing: bool = True) -> float:
+        """The critical path if a stage waits only for its first activations and last gradients.
+
+        Sends are free. With `closing`, the first stage then syncs its gradients and updates its
+        weights. `step` is this walker's, or one that differs only in `virtual_stages` or in ZeRO 0
+        for 1. The cost does not grow with the microbatches.
+        """
+        pp, kinds, times = step.layout.pp, self._passes.kinds, list[float]()
+        sizes = (pp, step.virtual_stages, step.micro_batches)
+        for stage in range(pp):
+            chunks = step.chunks[stage::pp]
+            pass_s = self._timer_of(stage)
+            work = sum(n * pass_s(x, kind) for x, n in Counter(chunks).items() for kind in kinds)
+            first, last = (pass_s(chunks[0], kind) for kind in kinds[:2])
+            deferred = after_last_backward(step.job.parallel.schedule, stage, *sizes)
+            after = sum(pass_s(chunks[chunk], kind) for kind, chunk in deferred)
+            between = step.micro_batches * work - first - last - after
+            if closing and stage == 0:
+                passes = self._passes if step is self.step else self._passes.of(step)
+                after += self._alone_s(last_ops(passes, self._groups))[0]
+                after -= pass_s(chunks[0], kinds[-1])
+            times += (first, between, last, after)
+        path, parts, sends = _relaxed_pipeline(pp)
+        return path.step_s(dict(zip(parts, times, strict=True)) | dict.fromkeys(sends, 0.0))
+
+    def _timer_of(self, stage: int) -> Callable[[tuple[Layer, ...], Pass], float]:
+        stand_in, column = self._stand_ins[stage], stage % len(self._speeds)
+        return lambda layers, kind: self._chunk_s(stand_in, layers, kind)[column]
+
+    def _chunk_s(self, stage: int, layers: tuple[Layer, ...], kind: Pass) -> list[float]:
+        """A pass through some layers with this stage's groups, at each of the speeds."""
+        if (found := self._chunks.get(key := (stage, layers, kind))) is None:
+            if stage not in self._made:
+                self._made[stage] = StageOps(self._passes, self._groups, stage)
+            found = self._chunks[key] = self._alone_s([self._made[stage].chunk(layers, kind)])
+        return found
+
+    def _alone_s(self, ops: Sequence[Op]) -> list[float]:
+        path = _critical_path([ops], self.step.software.interference)
+        ends: Floats = path.walk({x: self._groups.time_s(x) for x in path.calls}, self._speeds)
+        return list(np.broadcast_to(ends, self._speeds.shape).tolist())
+
+
+def _critical_path(stages: Sequence[Sequence[Op]], interference: float = 0.0) -> CriticalPath:
+    """Of one rank for each list of ops."""
+    programs = tuple(Program(lambda _: (), Tally(), ops) for ops in stages)  # never replayed
+    roles = np.arange(len(stages))
+    built = Workload(programs, roles, 0 * roles, lambda _: Findings(), interference=interference)
+    return CriticalPath(built, interference=False)
+
+
+@cache
+def _relaxed_pipeline(stages: int) -> tuple[CriticalPath, list[Collective], list[Collective]]:
+    """A pipeline of one microbatch, its stages' parts, and its sends.
+
+    Each stage has four parts: its first forward pass, the work between, its last backward pass and
+    the work after. They are written as calls, whose times are a walk's inputs, so that one graph
+    serves every layout with so many stages.
+    """
+
+    def call(op: str) -> Collective:
+        return Collective(ProcessGroups(_ONE_RANK, "pp", op), op, 0.0, op)
+
+    send, parts, programs = call("send"), [call("work") for _ in range(4 * stages)], []
+    for stage in range(stages):
+        first, between, last, after = map(Communicate, parts[4 * stage : 4 * stage + 4])
+        fed, feeds = stage > 0, stage < stages - 1
+        ops: list[Op] = [Receive(send, stage)] * fed
+        ops += [first, *[Send(send, stage + 1)] * feeds, between]
+        ops += [*[Receive(send, -stage - 1)] * feeds, last, *[Send(send, -stage)] * fed, after]
+        programs.append(ops)
+    return _critical_path(programs), parts, [send]

@@ -1,0 +1,113 @@
+"""The ops that a training program is made of. Each is built once, so the engine fuses it once."""
+
+from functools import cache
+
+import numpy as np
+
+from sim.workloads.layout import AXIS, GroupKind, Layout
+from sim.workloads.models.shapes import Layer
+from sim.workloads.program import Block, Collective, Communicate, Compute, Op, ProcessGroups
+from sim.workloads.training.passes import Passes, PlannedCall, PlannedCompute, PlannedOp
+from sim.workloads.training.schedules import Pass
+from sim.workloads.training.step import Step
+
+
+class StageGroups:
+    """Lists the ranks of a layout's process groups. Nothing else in a program names a rank."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+
+    def within(self, kind: GroupKind, stage: int) -> ProcessGroups:
+        return ProcessGroups(self.layout.groups(kind, stage), AXIS[kind], AXIS[kind])
+
+    def between(self, source: int, target: int, stream: str) -> ProcessGroups:
+        """Each rank of one stage, paired with its counterpart in another."""
+        pairs = np.stack([self.layout.stage_ranks(end) for end in (source, target)], 1)
+        return ProcessGroups(pairs, "pp", stream)
+
+    def stand_in(self, stage: int) -> int:
+        """The stage whose groups this one uses. In a replay, that is itself."""
+        return stage
+
+
+class StageOps:
+    """Turns planned computes and calls into ops on one stage's groups."""
+
+    def __init__(self, passes: Passes, groups: StageGroups, stage: int) -> None:
+        self._passes, self._source, self._stage = passes, groups, stage
+        self._groups: dict[GroupKind, ProcessGroups] = {}
+        self._collectives: dict[tuple[object, ...], Collective] = {}
+        self._ops: dict[PlannedOp, Op] = {}
+        self._layers: dict[tuple[PlannedOp, ...], Block] = {}
+        self._chunks: dict[tuple[tuple[Layer, ...], Pass], Block] = {}
+
+    def chunk(self, layers: tuple[Layer, ...], kind: Pass) -> Block:
+        """A pass through some layers: a block for each, in the order of the pass."""
+        if (layers, kind) not in self._chunks:
+            planned = self._passes.chunk(layers, kind)
+            blocks = {id(x): self.layer(x) for x in {id(x): x for x in planned}.values()}
+            self._chunks[layers, kind] = Block(tuple(blocks[id(x)] for x in planned))
+        return self._chunks[layers, kind]
+
+    def layer(self, planned: tuple[PlannedOp, ...]) -> Block:
+        if (block := self._layers.get(planned)) is None:
+            ops = (self.op(x) for x in planned if isinstance(x, PlannedCall) or x.seconds)
+            block = self._layers[planned] = Block(tuple(ops))
+        return block
+
+    def op(self, planned: PlannedOp) -> Op:
+        if planned not in self._ops:
+            if isinstance(planned, PlannedCompute):
+                self._ops[planned] = Compute(*planned)
+            else:
+                beside = planned.beside
+                compute = Compute(*beside) if beside and beside.seconds else None
+                self._ops[planned] = Communicate(self.collective(planned), compute)
+        return self._ops[planned]
+
+    def collective(self, call: PlannedCall) -> Collective:
+        kind, op, size, purpose = key = call[:4]
+        if kind not in self._groups:
+            self._groups[kind] = self._source.within(kind, self._stage)
+        if key not in self._collectives:
+            algorithm = self._passes.step.job.algorithms.get(AXIS[kind], "auto")
+            self._collectives[key] = Collective(
+                self._groups[kind], op, size, purpose, self._stage, algorithm
+            )
+        return self._collectives[key]
+
+
+class PipelineSends:
+    """The sends between stages. The sender's and the receiver's programs need the same objects."""
+
+    def __init__(self, step: Step, groups: StageGroups) -> None:
+        self.step = step
+        self._pairs = cache(groups.between)
+        self._sends: dict[tuple[ProcessGroups, str], Collective] = {}
+        job = step.job
+        values = job.micro_batch * job.seq_len / step.layout.cp * job.model.hidden * step.cut.stream
+        self._activation_bytes = values * job.value_bytes
+
+    def activations(self, source: int, target: int) -> Collective | None:
+        """The send between two adjacent chunks. None without a pipeline, or past either end."""
+        pp = self.step.layout.pp
+        if pp == 1 or not 0 <= min(source, target) < len(self.step.chunks) - 1:
+            return None
+        kind: Pass = "forward" if source < target else "backward"
+        purpose = "activations" if source < target else "activation_gradients"
+        return self._send(source % pp, target % pp, kind, self._activation_bytes, purpose)
+
+    def embedding(self, source: int, target: int) -> Collective:
+        """One direction of the exchange that sums a tied embedding's gradient over both ends."""
+        step = self.step
+        size = step.tied * step.gradient_bytes
+        size /= step.layout.sizes["dp"] if step.job.parallel.zero >= 2 else 1
+        kind: Pass = "forward" if source < target else "backward"
+        return self._send(source, target, kind, size, "tied_embedding")
+
+    def _send(self, source: int, target: int, kind: Pass, size: float, purpose: str) -> Collective:
+        groups = self._pairs(source, target, f"pp_{kind}")
+        if (groups, purpose) not in self._sends:
+            self._sends[groups, purpose] = Collective(groups, "send", size, purpose, source)
+        return self._sends[groups, purpose]
