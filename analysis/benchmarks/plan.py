@@ -1,21 +1,24 @@
-"""How long `plan` takes for Llama 3.1 405B on 16,384 chips. The target is 60 s."""
+"""How long `plan` takes. The targets are 15 s for rainier-bench, and 60 s for the others."""
 
 import time
+from pathlib import Path
 
 import sim
 
 CASES = [
-    ("trn2-ultraserver", None),
-    ("trn2-ultraserver", "tp,pp,micro_batch"),
-    ("p5", None),
+    (Path(__file__).with_name("rainier-bench.yaml"), None, None),
+    ("llama-405b", "trn2-ultraserver", None),
+    ("llama-405b", "trn2-ultraserver", "tp,pp,micro_batch"),
+    ("llama-405b", "p5", None),
 ]
 
 if __name__ == "__main__":
-    for system, search in CASES:
+    for scenario, system, search in CASES:
         wall, cpu = time.perf_counter(), time.process_time()
-        table = sim.plan("llama-405b", search, overrides={"cluster.system": system})
+        table = sim.plan(scenario, search, overrides={"cluster.system": system} if system else {})
         print(
-            f"{system}, searching {search or 'every key'}: {time.perf_counter() - wall:.1f} s, "
+            f"{Path(scenario).stem}{f' on {system}' if system else ''}, searching "
+            f"{search or 'every key'}: {time.perf_counter() - wall:.1f} s, "
             f"{time.process_time() - cpu:.1f} s of CPU; the best MFU is {table['mfu'][0]:.1%}. "
             f"{table.attrs['notes'][0]}"
         )

@@ -5,15 +5,15 @@ needs only the shape of each process group, not its ranks, so it is cheap at any
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cache, cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from sim.collectives.solo import SoloTimer
-from sim.engine.critical_path.walk import CriticalPath
-from sim.fabric.arrays import Floats, Ints
+from sim.engine.critical_path.graph import BlockSums
+from sim.engine.critical_path.walk import CriticalPath, duration_s
+from sim.fabric.arrays import Ints
 from sim.workloads.layout import AXIS, GroupKind, Layout
 from sim.workloads.models.shapes import Layer
 from sim.workloads.program import (
@@ -31,7 +31,7 @@ from sim.workloads.program import (
 from sim.workloads.training.ops import StageGroups, StageOps
 from sim.workloads.training.passes import Passes
 from sim.workloads.training.programs import last_ops, step_ops
-from sim.workloads.training.schedules import Pass, after_last_backward
+from sim.workloads.training.schedules import ChunkPass, Pass, after_last_backward
 from sim.workloads.training.step import Step
 
 _ONE_RANK = np.zeros((1, 1), np.int64)
@@ -110,20 +110,18 @@ class FirstGroups(FreeGroups):
 
 
 class StepWalker:
-    """Walks a step, or parts of it. `speeds` is one figure, or that of each stage's first rank."""
+    """Walks a step, or parts of it. `speeds` has one figure, or one for each stage."""
 
-    def __init__(self, step: Step, groups: FreeGroups, speeds: ArrayLike = 1.0) -> None:
+    def __init__(self, step: Step, groups: FreeGroups, speeds: Sequence[float] = (1.0,)) -> None:
         self.step, self._passes, self._groups = step, Passes(step), groups
-        self._speeds = np.atleast_1d(speeds)
+        self._speeds, self._sums = speeds, BlockSums()
         self._stand_ins = groups.stand_ins(across_replicas=step.job.parallel.zero >= 2)
         self._made: dict[int, StageOps] = {}
         self._chunks: dict[tuple[int, tuple[Layer, ...], Pass], list[float]] = {}
 
     def whole_s(self) -> float:
         """The critical path of the whole step."""
-        path = _critical_path(step_ops(self._passes, self._groups), self.step.software.interference)
-        times = {call: self._groups.time_s(call) for call in path.calls}
-        return path.step_s(times, self._speeds[:, None])
+        return self._walk_s(step_ops(self._passes, self._groups))
 
     def microbatch_s(self) -> float:
         """One microbatch's passes through all layers, on the stage that would be the fastest."""
@@ -144,38 +142,58 @@ class StepWalker:
         """
         pp, kinds, times = step.layout.pp, self._passes.kinds, list[float]()
         sizes = (pp, step.virtual_stages, step.micro_batches)
+        known: dict[Hashable, list[float]] = {}  # most stages are alike
         for stage in range(pp):
-            chunks = step.chunks[stage::pp]
-            pass_s = self._timer_of(stage)
-            work = sum(n * pass_s(x, kind) for x, n in Counter(chunks).items() for kind in kinds)
-            first, last = (pass_s(chunks[0], kind) for kind in kinds[:2])
+            chunks, column = step.chunks[stage::pp], stage % len(self._speeds)
             deferred = after_last_backward(step.job.parallel.schedule, stage, *sizes)
-            after = sum(pass_s(chunks[chunk], kind) for kind, chunk in deferred)
-            between = step.micro_batches * work - first - last - after
-            if closing and stage == 0:
-                passes = self._passes if step is self.step else self._passes.of(step)
-                after += self._alone_s(last_ops(passes, self._groups))[0]
-                after -= pass_s(chunks[0], kinds[-1])
-            times += (first, between, last, after)
+            if (key := (self._stand_ins[stage], column, chunks, deferred)) not in known:
+                known[key] = self._parts_s(*key)
+            times += known[key]
+        if closing:
+            passes = self._passes if step is self.step else self._passes.of(step)
+            times[3] += self._walk_s([last_ops(passes, self._groups, self._ops_of(0))])
+            times[3] -= self._chunk_s(0, step.chunks[0], kinds[-1])[0]  # it was counted twice
         path, parts, sends = _relaxed_pipeline(pp)
         return path.step_s(dict(zip(parts, times, strict=True)) | dict.fromkeys(sends, 0.0))
 
-    def _timer_of(self, stage: int) -> Callable[[tuple[Layer, ...], Pass], float]:
-        stand_in, column = self._stand_ins[stage], stage % len(self._speeds)
-        return lambda layers, kind: self._chunk_s(stand_in, layers, kind)[column]
+    def _ops_of(self, stage: int) -> StageOps:
+        if stage not in self._made:
+            self._made[stage] = StageOps(self._passes, self._groups, stage)
+        return self._made[stage]
+
+    def _parts_s(
+        self,
+        stage: int,
+        column: int,
+        chunks: tuple[tuple[Layer, ...], ...],
+        deferred: tuple[ChunkPass, ...],
+    ) -> list[float]:
+        """The times of a stage's four parts in `_relaxed_pipeline`."""
+        pass_s = {
+            (layers, kind): self._chunk_s(stage, layers, kind)[column]
+            for layers in set(chunks)
+            for kind in self._passes.kinds
+        }
+        work = sum(pass_s[layers, kind] for layers in chunks for kind in self._passes.kinds)
+        first, last = pass_s[chunks[0], "forward"], pass_s[chunks[0], "backward"]
+        after = sum(pass_s[chunks[chunk], kind] for kind, chunk in deferred)
+        return [first, self.step.micro_batches * work - first - last - after, last, after]
 
     def _chunk_s(self, stage: int, layers: tuple[Layer, ...], kind: Pass) -> list[float]:
         """A pass through some layers with this stage's groups, at each of the speeds."""
         if (found := self._chunks.get(key := (stage, layers, kind))) is None:
-            if stage not in self._made:
-                self._made[stage] = StageOps(self._passes, self._groups, stage)
-            found = self._chunks[key] = self._alone_s([self._made[stage].chunk(layers, kind)])
+            total = self._sums(self._ops_of(stage).chunk(layers, kind))
+            assert total is not None  # a plain pass has only computes and blocking calls
+            duration, taken = total.duration(), self.step.software.interference
+            times = {call: self._groups.time_s(call) for call, *_ in duration.calls}
+            found = [duration_s(duration, times, 1 / x, taken, max) for x in self._speeds]
+            self._chunks[key] = found
         return found
 
-    def _alone_s(self, ops: Sequence[Op]) -> list[float]:
-        path = _critical_path([ops], self.step.software.interference)
-        ends: Floats = path.walk({x: self._groups.time_s(x) for x in path.calls}, self._speeds)
-        return list(np.broadcast_to(ends, self._speeds.shape).tolist())
+    def _walk_s(self, stages: Sequence[Sequence[Op]]) -> float:
+        path = _critical_path(stages, self.step.software.interference)
+        times = {call: self._groups.time_s(call) for call in path.calls}
+        return path.step_s(times, [[speed] for speed in self._speeds])
 
 
 def _critical_path(stages: Sequence[Sequence[Op]], interference: float = 0.0) -> CriticalPath:

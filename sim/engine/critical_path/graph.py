@@ -1,7 +1,7 @@
 """One step of a job's programs, as a graph of what waits for what."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
@@ -99,6 +99,36 @@ class _Sum:
         key = _with_beside(op)
         self.calls[key] = self.calls.get(key, 0) + times
 
+    def duration(self, role: int = 0) -> Duration:
+        return Duration(role, self.compute_s, tuple((*key, n) for key, n in self.calls.items()))
+
+
+class BlockSums:
+    """Sums each block once. `waits` says whether a call on some groups waits for other clocks."""
+
+    def __init__(self, waits: Callable[[ProcessGroups], bool] = lambda _: False) -> None:
+        self._waits = waits
+        self._sums: dict[Block, _Sum | None] = {}
+
+    def __call__(self, block: Block) -> _Sum | None:
+        """None if anything in it waits, or runs in the background."""
+        if block not in self._sums:
+            self._sums[block] = self._new_sum(block)
+        return self._sums[block]
+
+    def _new_sum(self, block: Block) -> _Sum | None:
+        total = _Sum()
+        for op, times in Counter(block.ops).items():
+            if isinstance(op, Compute):
+                total.compute_s += op.seconds * times
+            elif isinstance(op, Communicate) and not self._waits(op.collective.groups):
+                total.add_call(op, times)
+            elif isinstance(op, Block) and (inner := self(op)) is not None:
+                total.add(inner, times)
+            else:
+                return None
+        return total
+
 
 class _GraphBuilder:
     def __init__(self, workload: Workload) -> None:
@@ -107,7 +137,7 @@ class _GraphBuilder:
         self.durations: dict[Duration, int] = {}
         self._meetings: dict[Hashable, int] = {}
         self.reach = cache(self._reach)
-        self.total = cache(self._total)
+        self.total = BlockSums(lambda groups: any(self.reach(groups)))
 
     def add(self, node: StepNode) -> int:
         self.nodes.append(node)
@@ -131,20 +161,6 @@ class _GraphBuilder:
                 for x in (workload.replica_set, workload.role)
             )
         )
-
-    def _total(self, block: Block) -> _Sum | None:
-        """A block's sum, or None if something in it waits for another role or replica set."""
-        total = _Sum()
-        for op, times in Counter(block.ops).items():
-            if isinstance(op, Compute):
-                total.compute_s += op.seconds * times
-            elif isinstance(op, Communicate) and not any(self.reach(op.collective.groups)):
-                total.add_call(op, times)
-            elif isinstance(op, Block) and (inner := self.total(op)) is not None:
-                total.add(inner, times)
-            else:
-                return None
-        return total
 
 
 class _RoleTracer:
@@ -211,8 +227,7 @@ class _RoleTracer:
         """Make a node of the pending ops. Returns the node after which the chip is free."""
         pending, builder = self._pending, self._builder
         if pending.compute_s or pending.calls:
-            calls = tuple((*key, count) for key, count in pending.calls.items())
-            duration = builder.duration(Duration(self._role, pending.compute_s, calls))
+            duration = builder.duration(pending.duration(self._role))
             background = self._launched if builder.workload.interference else None
             self._now = builder.add(StepNode([self._now], duration, background=background))
             self._pending = _Sum()

@@ -99,12 +99,24 @@ class CriticalPath:
     ) -> tuple[Any, Any]:
         """Its seconds, and how many more if a background call runs beside all of it."""
         taken, slow = self._interference, slowness[duration.role % len(slowness)]
-        compute = duration.compute_s * slow if duration.compute_s else 0.0
-        total = compute
-        for call, beside_s, count in duration.calls:
-            time = call_s[call]
-            if beside_s:
-                time = maximum(time, beside_s * slow + taken * time)
-            total = total + count * time
-        lost = compute * (taken / (1 - taken)) if taken else 0.0
-        return total, lost
+        lost = (
+            duration.compute_s * slow * taken / (1 - taken) if taken and duration.compute_s else 0.0
+        )
+        return duration_s(duration, call_s, slow, taken, maximum), lost
+
+
+def duration_s(
+    duration: Duration,
+    call_s: CallTimes,
+    slowness: Any,
+    interference: float,
+    maximum: _Maximum = np.maximum,
+) -> Any:
+    """The time of ops in a row on a chip that is `slowness` times slower than a healthy one."""
+    total = duration.compute_s * slowness if duration.compute_s else 0.0
+    for call, beside_s, count in duration.calls:
+        time = call_s[call]
+        if beside_s:
+            time = maximum(time, beside_s * slowness + interference * time)
+        total = total + count * time
+    return total

@@ -86,7 +86,7 @@ class Bounds:
         if not self._scenario.variation:
             return StepWalker(step, groups)
         chips = self._timer.planner.fabric.chip_of(self._endpoints[groups.first_ranks])
-        return StepWalker(step, groups, self._speeds[chips])
+        return StepWalker(step, groups, self._speeds[chips].tolist())
 
     def _new_groups(self, layout: Layout) -> FirstGroups:
         return FirstGroups(layout, self._timer, self._endpoints)

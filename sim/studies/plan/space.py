@@ -94,7 +94,7 @@ class Space:
     def own_layout(self, families: Iterable[Candidate]) -> Candidate | None:
         """The job's own layout, if it is of one of these families and the search allows it."""
         own = {key: self._own(key) for key in KEYS if key != "dp"}
-        family = own | {"zero": 0, "virtual_stages": 1}
+        family: dict[str, Any] = own | {"zero": 0, "virtual_stages": 1}
         found = next((x for x in families if x == x._replace(**family)), None)
         if found is None:
             return None

@@ -58,10 +58,9 @@ def step_ops(passes: Passes, groups: StageGroups) -> list[list[Op]]:
     ]
 
 
-def last_ops(passes: Passes, groups: StageGroups) -> list[Op]:
+def last_ops(passes: Passes, groups: StageGroups, made: StageOps) -> list[Op]:
     """The end of the first stage's step: its last pass and what follows, without their sends."""
-    sends = PipelineSends(passes.step, groups)
-    return _ProgramWriter(passes, StageOps(passes, groups, 0), sends, 0).last_ops()
+    return _ProgramWriter(passes, made, PipelineSends(passes.step, groups), 0).last_ops()
 
 
 def _findings(
