@@ -116,9 +116,9 @@ def _layouts(scenario: Scenario, index: int, space: Space, top: int, timer: Time
         ]
     else:
         notes = [f"{simulated} before the time limit. No other can be faster than the first."]
-    for layouts, error in _by_cause(found.replay_errors):
+    for layouts, first in _by_cause(found.replay_errors):
         others = f" and {f.counted(len(layouts) - 1, 'other')} like it" * (len(layouts) > 1)
-        notes.append(f"The layout ({layouts[0]}){others} could not be replayed: {error.message}")
+        notes.append(f"The layout ({layouts[0]}){others} could not be replayed: {first.message}")
     if space.job.micro_batches and {"tp", "pp", "cp", "micro_batch"} & set(space.searched):
         notes.append(
             "The job gives `micro_batches`, so the layouts differ in their batch and are ranked by "
