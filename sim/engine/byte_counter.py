@@ -8,7 +8,7 @@ import numpy as np
 from sim.engine.clock import ONE, TICKS
 from sim.engine.fusion.timetable import MAX_PULSES
 from sim.engine.sharing.loads import Burst, LinkLoad
-from sim.fabric.arrays import Bools, Floats, Ints
+from sim.fabric.arrays import Bools, Floats, Ints, looked_up
 
 MAX_INTERVALS = 2000
 """The most intervals in the history of a link. Beyond that, neighbours are merged."""
@@ -23,7 +23,7 @@ _SAME_INSTANT = 1e-11
 class _LoadCounter:
     """One load's bursts. Amounts are those of its largest send."""
 
-    __slots__ = ("bursts", "fastest", "pulses", "pulses_left", "work")
+    __slots__ = ("bursts", "fastest", "payload", "pulses", "pulses_left", "work")
 
     def __init__(self) -> None:
         self.work = self.fastest = 0
@@ -32,6 +32,7 @@ class _LoadCounter:
         self.pulses: list[tuple[float, Burst]] = []
         """The first few again, with their origins, for the peak."""
         self.pulses_left = MAX_PULSES
+        self.payload: Floats | None = None
 
 
 class ByteCounter:
@@ -52,7 +53,7 @@ class ByteCounter:
             counter.bursts += origin_s + start_s, origin_s + end_s, work
             if rate > counter.fastest:
                 counter.fastest = rate
-            if self._adds_pulses and counter.pulses_left > 0:
+            if self._adds_pulses and load.crosses_non_blocking and counter.pulses_left > 0:
                 counter.pulses.append((origin_s, burst))
                 counter.pulses_left -= 1 if pulses is None else len(pulses) or 1
         self._bursts += len(bursts)
@@ -103,8 +104,9 @@ class ByteCounter:
     def _payloads(self) -> Iterator[tuple[Floats, _LoadCounter]]:
         """For each load, its bytes on each link for a byte of its largest send."""
         for load, counter in self._in_order():
-            at = load.classes.searchsorted(self._classes).clip(max=len(load.classes) - 1)
-            yield np.where(load.classes[at] == self._classes, load.payload[at], 0.0), counter
+            if counter.payload is None:
+                counter.payload = looked_up(self._classes, load.classes, load.payload)
+            yield counter.payload, counter
 
     def _resampled(self, most: int) -> tuple[Floats, Floats]:
         """The bounds of up to `most` intervals, and a row for each load with its work in each."""
@@ -139,9 +141,12 @@ class ByteCounter:
 def _pulses(counter: _LoadCounter) -> Floats:
     """The start, the end and the rate of each time that a load ran, as three rows."""
     lone = [
-        (at + x.start_s, at + x.end_s, x.rate / ONE) for at, x in counter.pulses if x.pulses is None
+        value
+        for at, (_, start_s, end_s, _, rate, pulses) in counter.pulses
+        if pulses is None
+        for value in (at + start_s, at + end_s, rate / ONE)
     ]
-    rows = [np.reshape(lone, (-1, 3))]
+    rows = [np.array(lone).reshape(-1, 3)]
     for origin_s, burst in counter.pulses:
         if burst.pulses is not None:
             rates = np.full(len(burst.pulses), burst.rate / ONE)

@@ -1,7 +1,8 @@
 """Builds the agents of a replay, and runs them to the end."""
 
 import gc
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from weakref import WeakSet
 
 from simpy.core import EmptySchedule, StopSimulation
@@ -32,6 +33,17 @@ def collect_garbage(chips: int) -> None:
     """Before a large run, free the last one's arrays, which its agents' cycles keep alive."""
     if chips >= 1 << 16 and _uncollected:
         gc.collect()
+
+
+@contextmanager
+def _few_collections() -> Iterator[None]:
+    """Agents make many objects and few cycles, so the garbage collector would search in vain."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and max(usual[0], 100_000))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 class Simulation:
@@ -79,6 +91,7 @@ class Simulation:
     def end(self) -> int:
         return max(job.end for job in self.jobs)
 
+    @_few_collections()
     def run(self, script: Script | None = None, progress: Progress | None = None) -> "Simulation":
         env = self.env
         if script:

@@ -82,7 +82,14 @@ def among(values: Ints, ordered: Ints) -> Bools:
     """Whether each value is in a sorted array."""
     if not ordered.size:
         return np.zeros(values.shape, np.bool_)
-    found: Bools = ordered[ordered.searchsorted(values).clip(max=len(ordered) - 1)] == values
+    found: Bools = ordered.take(ordered.searchsorted(values), mode="clip") == values
+    return found
+
+
+def looked_up(wanted: Ints, ordered: Ints, amounts: Floats) -> Floats:
+    """The amount at each wanted index of a sparse vector, or 0."""
+    at = ordered.searchsorted(wanted)
+    found: Floats = amounts.take(at, mode="clip") * (ordered.take(at, mode="clip") == wanted)
     return found
 
 
@@ -104,6 +111,13 @@ def firsts(labels: Ints) -> Ints:
     runs = np.flatnonzero(np.append(labels.size > 0, labels[1:] != labels[:-1]))
     np.minimum.at(first, labels[runs], runs)
     return first
+
+
+def rounded(values: Floats) -> Floats:
+    """Drop the last bits, in which loads that are equal on paper can differ."""
+    bits = values.view(np.int64) + 64
+    bits &= ~127
+    return bits.view(np.float64)
 
 
 def mixed(values: NDArray[np.generic], salt: int = 0) -> Hashes:

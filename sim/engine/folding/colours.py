@@ -4,8 +4,10 @@ import itertools
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
+from sim.engine.cache import CACHE, digest
 from sim.engine.folding.budget import of_cohorts
 from sim.engine.routing.link_table import LinkTable
 from sim.engine.routing.placed_job import PlacedJob
@@ -35,17 +37,22 @@ def fold(jobs: Sequence[PlacedJob], table: LinkTable, budget: float) -> list[Int
     cohorts = affordable(ranks)
     if cohorts is None or sum(len(x.endpoints) for x in table.places) < 2:
         return cohorts
-    graph, rows, links = _graph(jobs, table)
-    columns, count = np.concatenate([ranks, links]), -1
-    for turn in itertools.count(1):
-        rows = mixed(rows + graph @ columns)
-        previous, count = count, int(factorize(rows).max(initial=-1))
-        if count == previous:
-            break
-        columns = mixed(columns + graph.T @ rows)
-        if turn.bit_count() == 1 and affordable(columns) is None:
-            return None
-    return affordable(columns)
+
+    def refined() -> Hashes | None:
+        graph, rows, links = _graph(jobs, table)
+        columns, count = np.concatenate([ranks, links]), -1
+        for turn in itertools.count(1):
+            rows = mixed(rows + graph @ columns)
+            previous, count = count, len(pd.unique(rows))
+            if count == previous:
+                break
+            columns = mixed(columns + graph.T @ rows)
+            if turn.bit_count() == 1 and affordable(columns) is None:
+                return None
+        return columns[: len(ranks)].copy()
+
+    colours = CACHE.get(("fold", table.key, digest(ranks)), refined, lambda _: ranks.nbytes)
+    return None if colours is None else affordable(colours)
 
 
 def _rank_colours(index: int, placed: PlacedJob, table: LinkTable) -> Hashes:

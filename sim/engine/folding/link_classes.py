@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from sim.engine.cache import CACHE, digest
 from sim.engine.routing.link_table import LinkTable
 from sim.engine.routing.placed_job import PlacedJob, RoutedGroups, SameShape
 from sim.fabric.arrays import NO_INTS, Bools, Ints, distinct, factorize, firsts, members, mixed
@@ -60,6 +61,20 @@ class CommunicatorRows:
         return np.concatenate([NO_INTS, *(classes for _, classes, _ in self.crossings)])
 
 
+class _Classified(NamedTuple):
+    """The part of `LinkClasses` that is kept between runs."""
+
+    of: Ints
+    first: Ints
+    limits: NDArray[np.uint8]
+    communicators: list[list[CommunicatorRows]]
+    """By `RoutedGroups`."""
+
+    def size(self) -> int:
+        ranks = sum(2 * x[0].routed.endpoints.nbytes for x in self.communicators)
+        return self.of.nbytes + ranks + 2000 * sum(map(len, self.communicators))
+
+
 class LinkClasses:
     """Links of a class have one capacity, the same faults and the same load from each communicator.
 
@@ -70,12 +85,30 @@ class LinkClasses:
         self, jobs: Sequence[PlacedJob], table: LinkTable, cohorts: Sequence[CohortMap]
     ) -> None:
         self.table, self._banded = table, not all(x.pacing.all() for x in cohorts)
-        self.communicators: list[list[CommunicatorRows]] = [[] for _ in jobs]
+        maps = (
+            digest(x.of[:: job.rails], x.pacing[:: job.rails], x.ignored_links)
+            for job, x in zip(jobs, cohorts, strict=True)
+        )
+        found = CACHE.get(
+            ("classes", table.key, *maps), lambda: self._classify(jobs, cohorts), _Classified.size
+        )
+        self.of = found.of
+        """The class of each link of the table."""
+        self.first, self._limits = found.first, found.limits
+        """The link that stands for each class. The arrays below have an entry for each class."""
+        self.label, self.non_blocking = table.label[self.first], table.non_blocking[self.first]
+        by_groups = iter(found.communicators)  # they may be an earlier run's
+        self.communicators = [
+            [replace(rows, routed=routed) for routed in job.routed for rows in next(by_groups)]
+            for job in jobs
+        ]
         """By job."""
-        colours = table.colours()
+
+    def _classify(self, jobs: Sequence[PlacedJob], cohorts: Sequence[CohortMap]) -> _Classified:
+        table, colours = self.table, self.table.colours()
         limits = np.full(len(table.ids), _UNBANDED | _BETWEEN_BANDS, np.uint8)
         found: list[tuple[RoutedGroups, Ints, list[CommunicatorRows]]] = []
-        for job, cohort_map, communicators in zip(jobs, cohorts, self.communicators, strict=True):
+        for job, cohort_map in zip(jobs, cohorts, strict=True):
             for routed in job.routed:
                 of_row, mine = self._gather(job, routed, cohort_map, limits)
                 salts = mixed(np.arange(len(mine)), len(found)) | np.uint64(1)
@@ -85,23 +118,17 @@ class LinkClasses:
                     np.add.at(tint, shape.links.ravel(), edges.ravel())
                 colours[table.places[routed]] += tint
                 found.append((routed, of_row, mine))
-                communicators += mine
         if self._banded:
             areas = table.detour_area[(limits & _INSIDE_BAND > 0) & (table.detour_area >= 0)]
             trunks = table.fabric.links.are(table.ids, "trunk")
             limits[np.isin(table.detour_area, areas) | trunks] |= _INSIDE_BAND
         limits[table.non_blocking] = 0
-        colours += limits
-        self.of: Ints = factorize(colours)
-        """The class of each link of the table."""
-        self.first = firsts(self.of)
-        """The link that stands for each class. The arrays below have an entry for each class."""
-        self.label, self.non_blocking = table.label[self.first], table.non_blocking[self.first]
-        self._limits = limits[self.first]
-        stands_for = np.full(len(table.ids), -1)
-        stands_for[self.first] = np.arange(len(self.first))
+        of = factorize(colours + limits)
+        first, stands_for = firsts(of), np.full(len(of), -1, np.int32)
+        stands_for[first] = np.arange(len(first))
         for routed, of_row, mine in found:
-            self._find_crossings(routed, of_row, mine, stands_for)
+            self._find_crossings(routed, of_row, mine, stands_for, limits)
+        return _Classified(of, first, limits[first], [mine for *_, mine in found])
 
     def limit(self, rows: CommunicatorRows, classes: Ints) -> Bools:
         """Whether each of these classes can hold a communicator back."""
@@ -145,18 +172,22 @@ class LinkClasses:
         return of_row, found
 
     def _find_crossings(
-        self, routed: RoutedGroups, of_row: Ints, found: list[CommunicatorRows], stands_for: Ints
+        self,
+        routed: RoutedGroups,
+        of_row: Ints,
+        found: list[CommunicatorRows],
+        stands_for: NDArray[np.int32],
+        limits: NDArray[np.uint8],
     ) -> None:
         places = self.table.places[routed]
         local, bypassable = stands_for[places], self.table.bypassable[places]
-        bypassable[bypassable] = self.limit(found[0], self.of[places[bypassable]])
+        bypassable[bypassable] = limits[places[bypassable]] & found[0].kind > 0
+        stands = local >= 0
         for shape in routed.shapes:
-            crossed = local[shape.links]
-            row, column = np.nonzero(crossed >= 0)
+            row, column = np.divmod(np.flatnonzero(stands[shape.links]), shape.links.shape[1] or 1)
+            crossed = local[shape.links[row, column]].astype(np.int64)
             for index, mine in members(of_row[shape.rows[row]]):
-                found[index].crossings.append(
-                    (shape, crossed[row[mine], column[mine]], column[mine])
-                )
+                found[index].crossings.append((shape, crossed[mine], column[mine]))
             if bypassable.any():
                 for place in np.flatnonzero(bypassable[shape.links].any(axis=1)).tolist():
                     found[of_row[shape.rows[place]]].may_detour.append((shape, place))

@@ -7,15 +7,18 @@ from functools import cached_property
 import numpy as np
 
 from sim.collectives.planner import Choice, Flow
-from sim.fabric.arrays import Floats, Hashes, Ints, factorize, firsts, mixed, union
+from sim.fabric.arrays import (
+    Floats,
+    Hashes,
+    Ints,
+    factorize,
+    firsts,
+    looked_up,
+    mixed,
+    rounded,
+    union,
+)
 from sim.fabric.topology import Fabric
-
-
-def rounded(values: Floats) -> Floats:
-    """Drop the last bits, in which loads that are equal on paper can differ."""
-    bits = values.view(np.int64) + 64
-    bits &= ~127
-    return bits.view(np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +44,7 @@ class PhaseLoad:
         """Two rows: the payload in these columns, and the capacity that it takes."""
         if not self.columns.size:
             return np.zeros((2, len(columns)))
-        at = self.columns.searchsorted(columns).clip(max=len(self.columns) - 1)
-        return np.where(self.columns[at] == columns, [self.payload[at], self.busy[at]], 0.0)
+        return np.array([looked_up(columns, self.columns, x) for x in (self.payload, self.busy)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,11 @@ class CallRoute:
     choice: Choice
     flows: tuple[Flow, ...]
     phases: tuple[PhaseLoad, ...]
+
+    @cached_property
+    def outline(self) -> list[bool]:
+        """Whether each phase loads any link."""
+        return [bool(flow.links.size) for flow in self.flows]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +71,11 @@ class GroupRoute:
     calls: tuple[CallRoute, ...]
     copies: Ints | None = None
     """How many like links each of its links stands for, if not one."""
+
+    def array_bytes(self) -> int:
+        """Roughly the memory that it holds."""
+        loads = sum(flow.links.nbytes for call in self.calls for flow in call.flows)
+        return self.endpoints.nbytes + 2 * self.links.nbytes + 5 * loads
 
     @cached_property
     def link_colours(self) -> Hashes:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from sim.engine.cache import digest, network_key
 from sim.engine.routing.placed_job import PlacedJob, RoutedGroups
 from sim.fabric.arrays import NO_INTS, Bools, Hashes, Ints, among, mixed, union
 from sim.fabric.health import Health
@@ -19,6 +20,12 @@ class LinkTable:
         all_routed = [routed for job in jobs for routed in job.routed]
         used = [routed.links for routed in all_routed]
         may_stop = health.links.may_stop
+        self.key = (
+            network_key(fabric.cluster),
+            digest(health.links.ids, health.links.labels, may_stop),
+            *(job.key for job in jobs),
+        )
+        """Equal for tables that are the same, with the same ranks on the same links."""
         met = [may_stop[among(may_stop, links)] for links in used if may_stop.size]
         areas = list(self._detour_areas(np.concatenate([NO_INTS, *met])))
         self.ids, parts = union(used + areas)

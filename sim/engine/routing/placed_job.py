@@ -1,11 +1,14 @@
 """A job on its chips, with the links that each of its process groups would use."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from weakref import ref
 
 import numpy as np
 
+from sim.engine.cache import digest
 from sim.engine.routing.group_routes import GroupRoute
 from sim.engine.routing.rails import fills_domains
 from sim.fabric.arrays import Floats, Ints
@@ -87,6 +90,13 @@ class PlacedJob:
     """Whether some groups borrow the route of a group that lies only roughly as they do."""
     rails: int = 1
     """How many ranks in a row are alike, so that the first stands for them all: see `rails.py`."""
+
+    @cached_property
+    def key(self) -> Hashable:
+        """Equal for jobs whose ranks lie in the same places, and whose routes are the same."""
+        ranks = (x[:: self.rails] for x in (self.endpoints, self.workload.replica_set))
+        routes = ((x.sends, *map(ref, x.shapes)) for x in self.routed)
+        return digest(*ranks), self.rails, *routes
 
     @cached_property
     def inside_replica_sets(self) -> set[RoutedGroups]:

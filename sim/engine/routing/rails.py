@@ -8,6 +8,7 @@ on the same trunks. So only the first rail is routed and folded.
 
 from collections.abc import Iterable
 
+from sim.engine.cache import CACHE, digest, network_key
 from sim.fabric.arrays import Hashes, Ints, factorize, firsts
 from sim.fabric.routing.symmetry import shapes
 from sim.fabric.topology import Fabric
@@ -43,7 +44,9 @@ def rail_shapes(fabric: Fabric, groups: ProcessGroups, endpoints: Ints, rails: i
     if rails > 1 and fills_domains(groups, rails):  # only their trunks can tell domains apart
         kinds = factorize(shapes(fabric, endpoints[:, :1]))
         return shapes(fabric, endpoints[firsts(kinds)])[kinds]
-    return shapes(fabric, endpoints[::rails]).repeat(rails)
+    first = endpoints[::rails]
+    key = ("shapes", network_key(fabric.cluster), digest(first))
+    return CACHE.get(key, lambda: shapes(fabric, first), lambda x: x.nbytes).repeat(rails)
 
 
 def _are_whole_domains(columns: Ints, width: int) -> bool:

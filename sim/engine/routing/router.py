@@ -1,12 +1,14 @@
 """Routes one process group of each shape, and shifts its links to the others of that shape."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
+from weakref import ref
 
 import numpy as np
 
 from sim.collectives.planner import Choice, Planner
+from sim.engine.cache import CACHE, digest, network_key
 from sim.engine.routing.group_routes import GroupRoute, for_all_rails, group_route, thinned
 from sim.engine.routing.placed_job import RoutedGroups, SameShape
 from sim.engine.routing.rails import fills_domains
@@ -32,23 +34,29 @@ class PlannedGroups(NamedTuple):
     """The rows of each shape, and the route of one of them."""
 
 
+class _Example(NamedTuple):
+    """The group that is routed for a shape."""
+
+    endpoints: Ints
+    key: bytes
+
+
+_Value = TypeVar("_Value")
+
+
 class GroupRouter:
-    """Chooses the algorithms and the route of each shape of group once."""
+    """Chooses the algorithms and the route of each shape of group once, for later runs too."""
 
     def __init__(self, fabric: Fabric) -> None:
         self.fabric, self.planner = fabric, Planner(fabric)
-        self._examples: dict[int, Ints] = {}
-        self._choices: dict[Hashable, Choice] = {}
-        self._routes: dict[Hashable, GroupRoute] = {}
-        self._bounds: dict[tuple[str, GroupRoute], float] = {}
-        self._thinned = cache(partial(thinned, fabric))
-        self._for_all_rails = cache(partial(for_all_rails, fabric))
+        self._network = network_key(fabric.cluster)
+        self._examples: dict[int, _Example] = {}
+        self._kept: dict[Hashable, Any] = {}
+        self._bound = cache(lambda op, route: self.planner.wire_bound(op, 1.0, route.endpoints))
 
     def wire_bound(self, call: Collective, route: GroupRoute) -> float:
         """The seconds that no algorithm could beat for a call by the group of this route."""
-        if (call.op, route) not in self._bounds:
-            self._bounds[call.op, route] = self.planner.wire_bound(call.op, 1.0, route.endpoints)
-        return call.size_bytes * self._bounds[call.op, route]
+        return call.size_bytes * self._bound(call.op, route)
 
     def plan(
         self, groups: ProcessGroups, endpoints: Ints, calls: dict[Collective, int], shapes: Hashes
@@ -56,7 +64,9 @@ class GroupRouter:
         """Plan the groups in the rows of `endpoints`, which have these shapes."""
         alike = [(int(shapes[rows[0]]), rows) for _, rows in members(factorize(shapes))]
         for shape, rows in alike:
-            self._examples.setdefault(shape, endpoints[rows[0]])
+            if shape not in self._examples:
+                example = endpoints[rows[0]].copy()
+                self._examples[shape] = _Example(example, digest(example))
         sends = all(call.op == "send" for call in calls)  # they have no algorithm to choose
         crowd, pattern = () if sends else self.planner.crowd(endpoints), {}
         patterns: dict[tuple[Choice, ...], int] = {}
@@ -92,13 +102,13 @@ class GroupRouter:
             for rows, route in each.routes:
                 if (each.groups, route) in inside:
                     alone = ~among(inside[each.groups, route], shared).any(axis=1)
-                    parts += [(rows[alone], self._thinned(route))] if alone.any() else []
+                    parts += [(rows[alone], self._reduced(thinned, route))] if alone.any() else []
                     parts += [] if alone.all() else [(rows[~alone], route)]
                 elif rails == 1 or fills_domains(each.groups, rails):
                     parts.append((rows, route))
                 else:
-                    parts.append((rows[::rails], self._for_all_rails(route, rails)))
-            yield RoutedGroups(*each, *_translated(fabric, parts, each.endpoints), rails)
+                    parts.append((rows[::rails].copy(), self._reduced(for_all_rails, route, rails)))
+            yield RoutedGroups(*each, *self._translated(parts, each.endpoints), rails)
 
     def route_group(
         self, endpoints: Ints, choices: tuple[Choice, ...], down: Down = frozenset()
@@ -107,28 +117,50 @@ class GroupRouter:
         calls = [(choice, self.planner.flows(choice, endpoints, down)) for choice in choices]
         return group_route(self.fabric, endpoints, calls)
 
+    def _once(
+        self,
+        key: Hashable,
+        compute: Callable[[], _Value],
+        array_bytes: Callable[[_Value], int] = lambda _: 0,
+    ) -> _Value:
+        """From `CACHE`, and held for this run even if that has no room for it."""
+        if key not in self._kept:
+            self._kept[key] = CACHE.get((self._network, key), compute, array_bytes)
+        found: _Value = self._kept[key]
+        return found
+
     def _choice(self, call: Collective, shape: int, crowd: tuple[int, ...]) -> Choice:
-        key = (shape, call.op, call.size_bytes, str(call.algorithm), crowd)
-        if key not in self._choices:
-            self._choices[key] = self.planner.choose(
-                call.op, call.size_bytes, call.algorithm, self._examples[shape], crowd
-            )
-        return self._choices[key]
+        endpoints, example = self._examples[shape]
+        return self._once(
+            ("choice", example, call.op, call.size_bytes, str(call.algorithm), crowd),
+            lambda: self.planner.choose(call.op, call.size_bytes, call.algorithm, endpoints, crowd),
+        )
 
     def _route(self, shape: int, choices: tuple[Choice, ...]) -> GroupRoute:
-        if (shape, choices) not in self._routes:
-            self._routes[shape, choices] = self.route_group(self._examples[shape], choices)
-        return self._routes[shape, choices]
+        endpoints, example = self._examples[shape]
+        route = partial(self.route_group, endpoints, choices)
+        return self._once(("route", example, choices), route, GroupRoute.array_bytes)
 
+    def _reduced(self, how: Callable[..., GroupRoute], route: GroupRoute, *more: int) -> GroupRoute:
+        reduce = partial(how, self.fabric, route, *more)
+        return self._once((how, ref(route), more), reduce, GroupRoute.array_bytes)
 
-def _translated(
-    fabric: Fabric, parts: Sequence[tuple[Ints, GroupRoute]], endpoints: Ints
-) -> tuple[list[SameShape], Ints]:
-    """Shift each route to its rows of `endpoints`. Also returns all links that they use."""
-    links, places = union(
-        [translate(fabric, x.links, x.endpoints, endpoints[rows]) for rows, x in parts]
-    )
-    return [SameShape(*part, place) for part, place in zip(parts, places, strict=True)], links
+    def _translated(
+        self, parts: Sequence[tuple[Ints, GroupRoute]], endpoints: Ints
+    ) -> tuple[list[SameShape], Ints]:
+        """Shift each route to its rows of `endpoints`. Also returns all links that they use."""
+        moves = [(rows, route, endpoints[rows]) for rows, route in parts]
+
+        def shift() -> tuple[list[SameShape], Ints]:
+            moved = [translate(self.fabric, x.links, x.endpoints, ends) for _, x, ends in moves]
+            links, places = union(moved)
+            return [SameShape(*part, at) for part, at in zip(parts, places, strict=True)], links
+
+        return CACHE.get(
+            ("links", *((ref(route), digest(rows, ends)) for rows, route, ends in moves)),
+            shift,
+            lambda found: found[1].nbytes + sum(x.links.nbytes + x.rows.nbytes for x in found[0]),
+        )
 
 
 def sample_shapes(

@@ -147,8 +147,10 @@ class Communicator:
         for index, flow in enumerate(slowest.flows):
             load = None
             if flow.links.size:
-                amounts = np.hstack([_amounts(part, slowest, index) for part in parts]) / flow.lead
-                payload, busy = (np.bincount(places, x).astype(np.float64) for x in amounts)
+                amounts = np.concatenate([_amounts(part, slowest, index) for part in parts], axis=1)
+                payload, busy = (
+                    np.bincount(places, x / flow.lead).astype(np.float64) for x in amounts
+                )
                 load = self._network.load(self.rows, classes, payload, busy)
             found.append((load, ticks(latency[index])))
         return found
@@ -183,10 +185,7 @@ class Communicator:
 
 
 def _same_phases(route: CallRoute, other: CallRoute) -> bool:
-    def outline(of: CallRoute) -> list[bool]:
-        return [bool(flow.links.size) for flow in of.flows]
-
-    return route is other or outline(route) == outline(other)
+    return route is other or route.outline == other.outline
 
 
 def _amounts(part: _Contribution, slowest: CallRoute, index: int) -> Floats:
@@ -194,12 +193,11 @@ def _amounts(part: _Contribution, slowest: CallRoute, index: int) -> Floats:
 
     A route with other phases is spread over those of `slowest`, in proportion to their lengths.
     """
-    phases, share = part.route.phases[index : index + 1], part.sign
-    if not _same_phases(part.route, slowest):
-        phases = part.route.phases
-        whole = sum(x.seconds_per_byte for x in slowest.phases)
-        share *= slowest.phases[index].seconds_per_byte / whole
+    if _same_phases(part.route, slowest):
+        return part.sign * part.route.phases[index].amounts(part.columns)
+    whole = sum(x.seconds_per_byte for x in slowest.phases)
+    share = part.sign * (slowest.phases[index].seconds_per_byte / whole)
     total = np.zeros((2, len(part.columns)))
-    for phase in phases:
+    for phase in part.route.phases:
         total += share * phase.amounts(part.columns)
     return total

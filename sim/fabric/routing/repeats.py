@@ -22,6 +22,7 @@ from sim.fabric.arrays import (
     kinds_of_run,
     members,
     mixed,
+    rounded,
     summed,
 )
 from sim.fabric.links import Down
@@ -147,8 +148,8 @@ class Repeats:
         for index, rows in self.fabric.links.by_family(links):
             family = self.fabric.links.families[index]
             scale = float(load[rows].max())
-            unit = load[rows] / scale
-            key = tuple(hash(x.tobytes()) for x in (shifts, times, links[rows], unit.round(13)))
+            unit = rounded(load[rows] / scale)
+            key = tuple(hash(x.tobytes()) for x in (shifts, times, links[rows], unit))
             if key not in self._blocks:
                 owners = self.fabric.owners(family, shifts * self.stride)
                 moved = family.shifted(links[rows], owners[:, None])
@@ -205,8 +206,8 @@ class Repeats:
         fabric = self.fabric
         trunks = fabric.links.are(found.links, "trunk")
         scale = float(ends_at[0].max()) or 1.0
-        leaving, entering = (total / scale for total in ends_at)
-        key = key, hash(leaving.round(13).tobytes()), hash(entering.round(13).tobytes())
+        leaving, entering = (rounded(total / scale) for total in ends_at)
+        key = key, hash(leaving.tobytes()), hash(entering.tobytes())
         if key not in self._blocks:
             loads = nic_loads(fabric, by_chip(leaving), by_chip(entering), self.dead)
             self._blocks[key] = LoadBlock(*loads)
