@@ -16,7 +16,7 @@ from sim.collectives.algorithms import phases
 from sim.collectives.algorithms.multi_ring import is_limited
 from sim.collectives.group import Group
 from sim.collectives.phase import Move, Phase, Unsupported
-from sim.fabric.arrays import Floats, Ints, kinds_of_run, members
+from sim.fabric.arrays import Floats, Ints, kinds_of_run, members, modulo
 
 LevelChoice = tuple[int, str]
 """One level of a hierarchical collective: the cut that it reaches up to, and its algorithm."""
@@ -206,7 +206,7 @@ class Hierarchy:
         kind = placed = kinds_of_run(below.kind, first)
         if low < group.nic_level:  # an algorithm may depend on where in a domain its members lie
             inside = group.endpoints[group.order[group.cells[low]]]
-            inside = inside % group.strides[min(high, group.nic_level)] // group.strides[low]
+            inside = modulo(inside, group.strides[min(high, group.nic_level)]) // group.strides[low]
             placed = kinds_of_run(inside * len(below.shardings) + below.kind, first)
             kind = placed if placed.max() < _MOST_SHAPES else kind
         subgroup_sets, shardings, holders = [], [], []

@@ -74,6 +74,11 @@ def factorize(values: NDArray[np.generic]) -> Ints:
     return pd.factorize(values)[0].astype(np.int64, copy=False)
 
 
+def modulo(values: Ints, size: int) -> Ints:
+    """`values % size`. Most sizes are powers of two, for which a mask is ten times faster."""
+    return values & (size - 1) if size.bit_count() == 1 else values % size
+
+
 def rising(values: Ints) -> bool:
     return bool((values[1:] > values[:-1]).all())
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import networkx as nx
 import numpy as np
 
-from sim.fabric.arrays import Ints
+from sim.fabric.arrays import Ints, modulo
 from sim.spec.cluster import Dimension
 from sim.spec.errors import ScenarioError
 
@@ -63,7 +63,7 @@ class Domain:
 
     def coordinate(self, chips: Ints, d: int) -> Ints:
         """Where the chips lie along dimension d."""
-        return chips // self.strides[d] % self.sizes[d]
+        return modulo(chips // self.strides[d], self.sizes[d])
 
     def port_towards(self, d: int, sources: Ints, targets: Ints) -> Ints:
         """The port by which each chip reaches a neighbour in a dimension that has no switch."""
@@ -72,7 +72,7 @@ class Domain:
         if wiring == "graph":
             ports: Ints = (self._neighbours[d][here] == there[..., None]).argmax(axis=-1)
             return ports
-        ahead = (there - here) % self.sizes[d]
+        ahead = modulo(there - here, self.sizes[d])
         return ahead - 1 if wiring == "full_mesh" else (ahead != 1).astype(np.int64)
 
     def neighbours(self, chip: int, d: int) -> Ints:

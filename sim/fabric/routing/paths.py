@@ -13,7 +13,7 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
-from sim.fabric.arrays import NO_LOADS, Floats, Ints, Loads, distinct, members, summed
+from sim.fabric.arrays import NO_LOADS, Floats, Ints, Loads, distinct, members, modulo, summed
 from sim.fabric.domain import Domain
 from sim.fabric.topology import Fabric
 from sim.spec.errors import ScenarioError
@@ -81,15 +81,19 @@ def _closed_form(
         return NO_LOADS, np.zeros(0)
     domain, key = fabric.domain, np.zeros_like(sources)
     for d, dimension in enumerate(domain.dimensions):
-        ahead = (domain.coordinate(targets, d) - domain.coordinate(sources, d)) % dimension.size
+        ahead = modulo(targets // domain.strides[d] - sources // domain.strides[d], dimension.size)
         key += (ahead if dimension.wiring == "ring" else ahead > 0) * domain.strides[d]
     offsets, kind = distinct(key)
     ahead = offsets[:, None] // np.array(domain.strides) % domain.sizes
     apart = np.minimum(ahead, domain.sizes - ahead)
+    latency = (apart @ np.array([x.latency for x in domain.dimensions]))[kind]
+    if (apart.sum(axis=1) == 1).all():
+        return summed(
+            _between_neighbours(fabric, apart.argmax(axis=1)[kind], sources, targets, share)
+        ), latency
     cost = ((apart + 1).prod(axis=1) * (apart / (apart + 1)).sum(axis=1))[kind]
     if cost.sum() > MAX_HOPS:
         raise too_many_hops(cost.sum())
-    latency = (apart @ np.array([x.latency for x in domain.dimensions]))[kind]
     loads = NO_LOADS
     for _, rows in members((np.cumsum(cost) // _CHUNK).astype(np.int64)):
         kinds, which = distinct(kind[rows])
@@ -98,6 +102,15 @@ def _closed_form(
             [loads, *_walk(fabric, hops, which, sources[rows], targets[rows], share[rows])]
         )
     return loads, latency
+
+
+def _between_neighbours(
+    fabric: Fabric, dimension: Ints, sources: Ints, targets: Ints, share: Floats
+) -> Iterator[Loads]:
+    """Sends of one hop each, as rings make them."""
+    for d, rows in members(dimension):
+        for links in fabric.links.hops(d, sources[rows], targets[rows]):
+            yield links, share[rows]
 
 
 class _PathHops(NamedTuple):
@@ -152,12 +165,11 @@ def _walk(
         size, stride, here = domain.sizes[d], domain.strides[d], domain.coordinate(sources, d)
         ring = domain.dimensions[d].wiring == "ring"
         step = (np.ones_like(here) if ring else domain.coordinate(targets, d) - here)[send]
-        at = (here[send] + table.start[hop, d] * step) % size
+        at = modulo(here[send] + table.start[hop, d] * step, size)
         chips += (at - here[send]) * stride
         rows = np.flatnonzero(table.dimension[hop] == d)
-        legs.append(
-            (d, rows, ((at[rows] + table.sign[hop[rows]] * step[rows]) % size - at[rows]) * stride)
-        )
+        after = modulo(at[rows] + table.sign[hop[rows]] * step[rows], size)
+        legs.append((d, rows, (after - at[rows]) * stride))
     for d, rows, move in legs:
         for links in fabric.links.hops(d, chips[rows], chips[rows] + move):
             yield links, share[send[rows]] * table.share[hop[rows]]

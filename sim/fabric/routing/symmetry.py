@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sim.fabric.arrays import Hashes, Ints, distinct, mixed
+from sim.fabric.arrays import Hashes, Ints, distinct, mixed, modulo
 from sim.fabric.topology import Fabric
 
 
@@ -13,8 +13,11 @@ def shapes(fabric: Fabric, groups: Ints) -> Hashes:
     are inside a domain.
     """
     domain, width = fabric.domain, groups.shape[1]
-    order = np.argsort(groups, axis=1)
-    chips = fabric.chip_of(np.take_along_axis(groups, order, axis=1))
+    order = np.arange(width)
+    if not (groups[:, 1:] > groups[:, :-1]).all():
+        order = np.argsort(groups, axis=1)
+        groups = np.take_along_axis(groups, order, axis=1)
+    chips = fabric.chip_of(groups)
     tiers = [fabric.group_of(tier, chips) for tier in range(len(fabric.trunks))]
     domains = fabric.domain_of(chips)
     shared = np.zeros_like(chips)
@@ -68,7 +71,7 @@ def translate(fabric: Fabric, links: Ints, model: Ints, groups: Ints) -> Ints:
             anchor = np.searchsorted(fabric.domain_of(chips), fabric.domain_of(owner))
             leads, lead = distinct(anchor)
             shift = their_chips[:, leads] - chips[leads]
-            if (shift % fabric.domain.chips).any():
+            if modulo(shift, fabric.domain.chips).any():
                 new = their_chips[:, anchor]
                 base = fabric.domain_of(new) * fabric.domain.chips
                 shift = base + _shifted(fabric, owner, chips[anchor], new) - owner
@@ -87,5 +90,5 @@ def _shifted(fabric: Fabric, chips: Ints, old: Ints, new: Ints) -> Ints:
     domain = fabric.domain
     place = np.zeros_like(new)
     for size, stride in zip(domain.sizes, domain.strides, strict=True):
-        place += (new // stride + (chips // stride - old // stride)) % size * stride
+        place += modulo(new // stride + (chips // stride - old // stride), size) * stride
     return place
