@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from sim.engine.cache import CACHE, digest
-from sim.engine.folding.budget import of_cohorts
+from sim.engine.folding.budget import cohort_ops
 from sim.engine.routing.link_table import LinkTable
 from sim.engine.routing.placed_job import PlacedJob
 from sim.fabric.arrays import NO_INTS, Hashes, Ints, factorize, mixed
@@ -31,7 +31,7 @@ def fold(jobs: Sequence[PlacedJob], table: LinkTable, budget: float) -> list[Int
     def affordable(colours: Hashes) -> list[Ints] | None:
         parts = zip(jobs, np.split(colours, ends)[:-1], strict=True)
         cohorts = [factorize(part).repeat(placed.rails) for placed, part in parts]
-        total = sum(of_cohorts(x.workload, part) for x, part in zip(jobs, cohorts, strict=True))
+        total = sum(cohort_ops(x.workload, part) for x, part in zip(jobs, cohorts, strict=True))
         return cohorts if total <= budget else None
 
     cohorts = affordable(ranks)

@@ -1,5 +1,7 @@
 """Which ranks move together: the only thing that the method changes."""
 
+import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -26,62 +28,67 @@ class Partition:
     """By job."""
     classes: LinkClasses
     coalescing: dict[ProcessGroups, int] = field(default_factory=dict)
-    """For groups that crowd each other, how many calls in a row are played as one."""
+    """For groups whose calls share links, how many calls in a row are played as one."""
     approximations: tuple[Approximation, ...] = ()
 
 
 def partition(
     jobs: Sequence[PlacedJob], table: LinkTable, router: GroupRouter, method: Method, bands: int
 ) -> Partition:
-    """Gather ranks into cohorts. `auto` folds while that is cheap, and bands otherwise."""
+    """Gather ranks into cohorts. `auto` folds if that is within the limit, and bands otherwise."""
     if method == "banded" or any(placed.sampled for placed in jobs):
         return _banded(jobs, table, router, bands, may_drop=method == "auto")
+    most_ops: float = budget.MAX_OPS
+    if method == "auto":
+        most_ops = min(budget.band_ops(jobs, bands) + budget.LIMIT, most_ops)
     cohorts: list[Ints] | None
     if method == "unfolded":
         workloads = (placed.workload for placed in jobs)
         cohorts = [x.role if x.lockstep else np.arange(len(x.role)) for x in workloads]
     else:
-        cheap = min(max(budget.CHEAP, budget.of_bands(jobs, bands)), budget.MOST)
-        cohorts = fold(jobs, table, cheap if method == "auto" else budget.MOST)
+        cohorts = fold(jobs, table, most_ops)
     if cohorts is not None:
         exact = [CohortMap(part, np.ones(len(part), np.bool_)) for part in cohorts]
         classes = LinkClasses(jobs, table, exact)
-        crowds = budget.crowds(jobs, classes)
+        ops, shared = _cohort_ops(jobs, exact), budget.shared_calls(jobs, classes)
         if method != "auto":
-            budget.check(sum(crowd.phases for crowd in crowds), method)
-        if method != "auto" or sum(crowd.effort() for crowd in crowds) <= budget.CROWDED:
-            return Partition("folded" if method == "auto" else method, exact, classes)
+            # An exact answer was asked for, so it is refused only if it is too large at best:
+            # when all that share a link are in lockstep, and their rates are solved together.
+            budget.check(ops + sum(x.calls for x in shared), method)
+            return Partition(method, exact, classes)
+        if ops + budget.shared_ops(shared) <= most_ops:
+            return Partition("folded", exact, classes)
     if method == "folded":
         raise ScenarioError(
-            "faults, variation or placement leave too little symmetry to fold: the exact replay "
-            f"would take more than {budget.MOST / budget.PER_SECOND / 60:.0f} minutes. Use "
-            "`method: auto` or `method: banded`.",
+            "faults, variation or placement leave too little symmetry to fold: the replay would "
+            f"play more than {budget.MAX_OPS:,} ops one by one. Use `method: auto` or `banded`.",
             ("method",),
         )
     return _banded(jobs, table, router, bands, may_drop=True)
 
 
+def _cohort_ops(jobs: Sequence[PlacedJob], cohorts: Sequence[CohortMap]) -> float:
+    return sum(budget.cohort_ops(x.workload, y.of) for x, y in zip(jobs, cohorts, strict=True))
+
+
 def _banded(
     jobs: Sequence[PlacedJob], table: LinkTable, router: GroupRouter, bands: int, may_drop: bool
 ) -> Partition:
-    """Where a layer's calls crowd shared links, they are merged, and `auto` also drops bands."""
+    """Keeps calls that share links within the limit: by coalescing, and then with fewer bands."""
     asked = bands
     while True:
         cohorts = [band(placed, table, router, bands) for placed in jobs]
-        total = sum(budget.of_cohorts(x.workload, y.of) for x, y in zip(jobs, cohorts, strict=True))
         classes = LinkClasses(jobs, table, cohorts)
-        crowds = budget.crowds(jobs, classes)
-        powers = (1 << power for power in range(17))
-        coalesced = next(
-            (x for x in powers if sum(c.effort(x) for c in crowds) <= budget.CHEAP), 1 << 16
-        )
-        crowding = sum(crowd.effort(coalesced) for crowd in crowds)
-        if bands == 1 or not may_drop or (crowding <= budget.CHEAP and total <= budget.MOST):
+        shared = budget.shared_calls(jobs, classes)
+        coalesced = _coalescing(shared)
+        shared_ops = budget.shared_ops(shared, coalesced)
+        ops = _cohort_ops(jobs, cohorts) + shared_ops
+        # Shared ops are calls times other communicators, so they grow with the square of the bands.
+        excess = max(math.sqrt(shared_ops / budget.LIMIT), ops / budget.MAX_OPS)
+        if excess <= 1 or bands == 1 or not may_drop:
             break
-        # Fewer bands make fewer activities, and each one cheaper to share out.
-        excess = max((crowding / budget.CHEAP) ** 0.6, total / budget.MOST, 2.0)
         bands = max(int(bands / excess), 1)
-    budget.check(total + crowding, "banded")
+    budget.check(ops, "banded")
     detail = (
         f"This result is an estimate: replicas move in up to {bands} band{'s' * (bands > 1)}, each "
         "at the pace of its slowest."
@@ -100,5 +107,13 @@ def _banded(
         if placed.sampled:
             detail = "Placement is irregular: process groups that lie roughly alike share a route."
             found.append(Approximation("sampled_routes", placed.job.name, detail))
-    coalescing = {crowd.groups: coalesced for crowd in crowds}
+    coalescing = {x.groups: coalesced for x in shared}
     return Partition("banded", cohorts, classes, coalescing, tuple(found))
+
+
+def _coalescing(shared: Sequence[budget.SharedCalls]) -> int:
+    """How many calls in a row to play as one: doubled until that meets the limit or cannot help."""
+    coalesced, enough = 1, max(budget.LIMIT, budget.shared_ops(shared, sys.maxsize))
+    while budget.shared_ops(shared, coalesced) > enough:
+        coalesced *= 2
+    return coalesced

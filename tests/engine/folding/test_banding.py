@@ -54,7 +54,7 @@ def test_each_step_waits_for_the_replica_that_is_slow_in_it():
 
 def test_auto_is_exact_while_that_is_cheap_and_says_when_it_is_not(monkeypatch):
     assert sim.run(troubled(0)).summary["exact"]
-    monkeypatch.setattr(budget, "CHEAP", 1000)
+    monkeypatch.setattr(budget, "LIMIT", 1000)
     summary = sim.run(troubled(0), {"bands": 5}).summary
     assert (summary["method"], summary["exact"], summary["agents"]) == ("banded", False, 10)
 
@@ -65,7 +65,7 @@ def test_scattered_groups_share_routes_and_merge_calls_but_move_the_same_bytes(m
     scenario = {"cluster": cluster, "jobs": [job]}
     true = sim.run(scenario, {"method": "unfolded"})
     monkeypatch.setattr(router, "MAX_SHAPES", 2)
-    monkeypatch.setattr(budget, "CHEAP", 10)
+    monkeypatch.setattr(budget, "LIMIT", 10)
     rough = sim.run(scenario)
     assert not rough.summary["exact"]
     shortcuts = rough.approximations
@@ -108,8 +108,7 @@ def test_servers_that_share_links_merge_their_repeated_calls(monkeypatch):
     job |= {"requests": requests, "placement": [0, 2, 1, 3]}
     scenario = {"cluster": one_domain(4, "ring", "1 us"), "jobs": [job]}
     true = sim.run(scenario)
-    monkeypatch.setattr(budget, "CROWDED", 10)
-    monkeypatch.setattr(budget, "CHEAP", 10)
+    monkeypatch.setattr(budget, "LIMIT", 10)
     merged = sim.run(scenario)
     coalesced = ["coalesced_calls" in set(x.approximations.name) for x in (true, merged)]
     assert (true.summary["method"], coalesced) == ("folded", [False, True])
