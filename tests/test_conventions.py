@@ -16,7 +16,7 @@ def type_names(module):
             yield node.name.lstrip("_")
         elif isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name):
             name = target.id.lstrip("_")
-            if name[:1].isupper() and not name.isupper():
+            if name[:1].isupper() and not name.isupper() and "TypeVar" not in ast.unparse(node):
                 yield name
 
 

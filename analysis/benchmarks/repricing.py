@@ -1,136 +1,133 @@
-"""How far `reprice: cached` is from `always`, and contention in a campaign from a replay.
+"""A campaign's step cost against replays, on seeded random scenarios of 512 to 4,096 chips.
 
-python analysis/benchmarks/repricing.py
-
-`estimated` is `cached` with no budget for replaying jobs as they stand, which is how
-large jobs and campaigns of many jobs get their step times.
+python analysis/benchmarks/repricing.py [faults|replacements|neighbours ...] [--seeds N]
 """
 
-import time
-from unittest.mock import patch
+import argparse
+import math
+
+import numpy as np
 
 import sim
-from sim.campaign.step_cost import model
 
-LAYOUTS = {
-    "dp": {"zero": 1},
-    "tp, pp": {"tp": 4, "pp": 4, "zero": 1},
-    "zero 3": {"tp": 4, "zero": 3},
-}
-SLOW = {"mtbf": "400 h", "repair": "6 h"}
-TROUBLES = {
-    "slow chips": [SLOW | {"component": "chip", "factor": x} for x in (0.6, 0.85)],
-    "slow NICs": [SLOW | {"component": "nic", "factor": x} for x in (0.1, 0.5)],
-    "elastic": [{"component": "chip", "mtbf": "800 h", "repair": "8 h"}],
-}
-TROUBLES["all"] = [failure for failures in TROUBLES.values() for failure in failures]
-JOB = {"model": "llama-3.1-8b", "seq_len": 4096, "check_memory": False}
+LAYOUTS = [
+    ("llama-3.1-8b", {"tp": 4}),
+    ("llama-3.1-8b", {"tp": 8, "pp": 2}),
+    ("llama-3.1-70b", {"tp": 8, "pp": 4}),
+    ("llama-3.1-70b", {"tp": 8, "pp": 2, "virtual_stages": 2}),
+    ("llama-2-13b", {"tp": 4}),
+    ("mixtral-8x7b", {"tp": 4, "pp": 2, "ep": 8}),
+    ("qwen3-30b-a3b", {"tp": 2, "pp": 2, "ep": 16}),
+]
+SYSTEMS = {"trn2": (16, 16, 4), "trn2-ultraserver": (16, 16, 4), "p5": (8, 32, 1)}
+"""The chips and the NICs of a node, and how much wider `tp` is there."""
 
 
-def estimated(scenario):
-    with patch.object(model, "FEW_JOBS", 0):
-        return sim.run(scenario)
+def healthy(rng, sizes):
+    """One job that fills a cluster, with any stage of ZeRO and perhaps thin trunks."""
+
+    def any_of(*choices):
+        return choices[rng.integers(len(choices))]
+
+    system, (model, parallel) = any_of(*SYSTEMS), any_of(*LAYOUTS)
+    parallel = parallel | {"tp": parallel["tp"] * any_of(1, min(SYSTEMS[system][2], 2))}
+    parallel["zero"] = any_of(0, 1) if "virtual_stages" in parallel else any_of(0, 1, 1, 2, 3)
+    tiers = [{"name": "pod", "nodes": any_of(8, 16), "oversubscription": any_of(1, 4, 8)}]
+    job = {"name": "job", "model": model, "seq_len": 4096, "parallel": parallel}
+    job |= {"micro_batches": any_of(4, 8), "check_memory": False}
+    return {"cluster": {"system": system, "chips": any_of(*sizes), "tiers": tiers}, "jobs": [job]}
 
 
-def report(name, reference, **others):
-    errors = "  ".join(f"{key} {value / reference - 1:+7.2%}" for key, value in others.items())
-    print(f"{name:28} {reference:8.4f}  {errors}", flush=True)
+def with_faults(seed, sizes=(512, 768, 1024, 2048, 4096)):
+    """Two to eight lasting faults at once: slow chips and nodes, slow or dead NICs and links."""
+    rng = np.random.default_rng(seed)
+    scenario = healthy(rng, sizes)
+    cluster = scenario["cluster"]
+    node_chips, node_nics, _ = SYSTEMS[cluster["system"]]
+    faults = []
+    for _ in range(rng.integers(2, 9)):
+        chip, slow = int(rng.integers(cluster["chips"])), round(rng.uniform(0.1, 0.9), 2)
+        node, left = chip // node_chips, slow * (rng.random() < 0.6)
+        nics = range(node * node_nics, node * node_nics + int(rng.choice([1, 1, 4, 12])))
+        kinds = [
+            [{"chip": chip, "factor": max(slow, 0.4) * (rng.random() > 0.03)}],
+            [{"node": node, "factor": max(slow, 0.4)}],
+            [{"nic": nic, "factor": left} for nic in nics],
+            [{"link": [chip & ~1, chip | 1], "factor": left if node_chips > 8 else slow}],
+            [{"uplink": ["pod", node // cluster["tiers"][0]["nodes"]], "factor": slow}],
+        ]
+        faults += kinds[rng.integers(len(kinds))]
+    return scenario | {"faults": faults}
 
 
-def one_job(parallel, failures):
-    job = JOB | {
-        "name": "a",
-        "global_batch": 256,
-        "parallel": parallel,
-        "checkpoint": {"interval": "30 min", "save": "10 s"},
-        "recovery": {"policy": "elastic", "restart": "1 min"},
-    }
-    campaign = {"duration": "1 d", "failures": failures}
-    return {"cluster": {"system": "trn2", "chips": 128}, "jobs": [job], "campaign": campaign}
+def step_error(scenario):
+    """Of the campaign's step against the replay's. It is infinite if only one of them stalls."""
+    replay = sim.run(scenario).jobs.iloc[0]
+    campaign = {"takes_out": "nothing", "duration": "1 d"}
+    found = sim.run(scenario | {"campaign": campaign}).jobs.iloc[0]
+    stalls = [job["status"] == "failed" for job in (replay, found)]
+    if any(stalls):
+        return 0.0 if all(stalls) else math.inf
+    return found["step_time_s"] / replay["step_time_s"] - 1
 
 
-def large_job(policy):
-    job = {
-        "name": "a",
-        "model": "llama-3.1-70b",
-        "chips": 2048,
-        "spares": 128 * (policy == "restart"),
-        "seq_len": 8192,
-        "global_batch": 1024,
-        "parallel": {"tp": 16, "pp": 4, "zero": 1},
-        "checkpoint": {"interval": "30 min", "save": "10 s"},
-        "recovery": {"policy": policy, "restart": "1 min"},
-    }
-    failures = [failure | {"mtbf": "15000 h"} for failure in TROUBLES["all"]]
-    cluster = {"system": "trn2-ultraserver", "chips": 2048 + job["spares"]}
-    return {
-        "cluster": cluster,
-        "jobs": [job],
-        "campaign": {"duration": "12 h", "failures": failures},
-    }
-
-
-def thin_trunk(second):
-    """Two jobs that each have two nodes in each of two pods."""
-    tiers = [{"name": "pod", "nodes": 4, "oversubscription": 32}]
-    jobs = [
-        JOB
-        | {"name": name, "micro_batches": 2, "parallel": {"tp": 4, "zero": 1}, "steps": 40}
-        | {"placement": [*range(first, first + 32), *range(first + 64, first + 96)]}
-        for name, first in (("a", 0), ("b", 32))
+def with_replacements(seed, sizes=(512, 768, 1024, 2048)):
+    """A day in which about six nodes die and a few parts are slow, with spares or elastic."""
+    rng = np.random.default_rng(seed)
+    scenario = healthy(rng, sizes)
+    cluster, (job,) = scenario["cluster"], scenario["jobs"]
+    chips, policy = cluster["chips"], ("restart", "elastic")[rng.integers(2)]
+    job |= {"chips": chips, "checkpoint": {"interval": "1 h", "save": "10 s"}}
+    job |= {"spares": 128 * (policy == "restart"), "recovery": {"policy": policy}}
+    cluster["chips"] += job["spares"]
+    failures = [
+        {"component": "chip", "mtbf": f"{chips * 4} h", "repair": "8 h"},
+        {"component": "chip", "mtbf": f"{chips * 12} h", "repair": "3 h", "factor": 0.7},
+        {"component": "nic", "mtbf": f"{chips * 24} h", "repair": "3 h", "factor": 0.3},
     ]
-    jobs[1] |= second
-    return {"cluster": {"system": "trn2", "chips": 128, "tiers": tiers}, "jobs": jobs}
+    return scenario | {"seed": seed, "campaign": {"duration": "1 d", "failures": failures}}
 
 
-def many_jobs():
-    tiers = [{"name": "pod", "nodes": 4, "oversubscription": 8}]
-    jobs = [
-        JOB
-        | {"name": f"n{chips}", "chips": chips, "micro_batches": 2, "steps": 2000}
-        | {"parallel": {"tp": 16, "zero": 1}}
-        for chips in (32, 48, 96, 128)
-    ]
-    mix = {job["name"]: 1 for job in jobs}
-    arrivals = {"rate": "8/h", "count": 40, "mix": mix, "length_spread": 0.5}
-    cluster = {"system": "trn2", "chips": 512, "tiers": tiers}
-    return {"cluster": cluster, "jobs": jobs, "campaign": {"arrivals": arrivals}}
+def with_neighbours(seed, sizes=(512,)):
+    """Three jobs whose chips alternate node by node, so that they share every thin trunk."""
+    rng = np.random.default_rng(seed)
+    scenario = healthy(rng, sizes)
+    cluster, jobs = scenario["cluster"], []
+    run = 64 if cluster["system"] == "trn2-ultraserver" else SYSTEMS[cluster["system"]][0]
+    chips = np.arange(3 * 256).reshape(-1, 3, run)
+    for index in range(3):
+        placed = {"name": f"job{index}", "placement": chips[:, index].ravel().tolist()}
+        jobs.append(scenario["jobs"][0] | placed | {"micro_batches": int(rng.choice([4, 4, 8]))})
+    cluster["tiers"][0]["oversubscription"], cluster["chips"] = 8, chips.size
+    return {"cluster": cluster, "jobs": jobs, "campaign": {"duration": "1 h"}}
+
+
+def goodput_error(scenario):
+    """Of the first job, against replaying every change."""
+    cached, always = (
+        sim.run(scenario, {"campaign.reprice": how}).jobs["goodput"][0]
+        for how in ("cached", "always")
+    )
+    return cached / always - 1
+
+
+SUITES = {
+    "faults": lambda seed: step_error(with_faults(seed)),
+    "replacements": lambda seed: goodput_error(with_replacements(seed)),
+    "neighbours": lambda seed: goodput_error(with_neighbours(seed)),
+}
 
 
 if __name__ == "__main__":
-    always = {"campaign.reprice": "always"}
-    print("Goodput of one job on 128 chips, against `always`")
-    for layout, parallel in LAYOUTS.items():
-        for trouble, failures in TROUBLES.items():
-            scenario = one_job(parallel, failures)
-            report(
-                f"{layout}; {trouble}",
-                sim.run(scenario, always).summary["goodput"],
-                cached=sim.run(scenario).summary["goodput"],
-                estimated=estimated(scenario).summary["goodput"],
-            )
-    print("Goodput of one job on 2,048 chips, with all three troubles")
-    for policy in ("restart", "elastic"):
-        goodput = sim.run(large_job(policy), always).summary["goodput"]
-        report(policy, goodput, estimated=estimated(large_job(policy)).summary["goodput"])
-    print("Step time of the first of two jobs on one thin trunk, against the replay")
-    for micro_batches in (2, 3, 4, 8):
-        name, scenario = (
-            f"2 and {micro_batches} microbatches",
-            thin_trunk({"micro_batches": micro_batches}),
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
+    parser.add_argument("--seeds", type=int, default=30)
+    arguments = parser.parse_args()
+    for name in arguments.suites or SUITES:
+        errors = np.array([SUITES[name](seed) for seed in range(arguments.seeds)])
+        median, ninth = np.quantile(np.abs(errors), [0.5, 0.9], method="higher")
+        print(
+            f"{name}: median {median:.2%}, nine in ten within {ninth:.2%}, "
+            f"from {errors.min():+.2%} to {errors.max():+.2%}",
+            flush=True,
         )
-        report(
-            name,
-            sim.run(scenario).jobs["step_time_s"][0],
-            cached=sim.run(scenario | {"campaign": {}}).jobs["step_time_s"][0],
-            estimated=estimated(scenario | {"campaign": {}}).jobs["step_time_s"][0],
-        )
-    print("Step times of 40 jobs on thin trunks, against `always`")
-    errors = (
-        sim.run(many_jobs()).jobs["step_time_s"] / sim.run(many_jobs(), always).jobs["step_time_s"]
-        - 1
-    )
-    print(
-        f"bias {errors.mean():+.1%}, mean {errors.abs().mean():.1%}, most {errors.abs().max():.1%}"
-    )
-    print(f"{time.process_time():.0f} s of CPU")

@@ -8,6 +8,7 @@ import numpy as np
 from sim.campaign.pool import NOBODY, ChipPool, Slowdown
 from sim.campaign.submissions import Submission
 from sim.fabric.arrays import NO_INTS, Ints
+from sim.fabric.topology import Fabric
 
 
 class SpareChips:
@@ -65,6 +66,12 @@ class SpareChips:
             self._ready.pop(domain, None)
 
 
+def bundle_on(fabric: Fabric, chips: Ints, wanted: int) -> int:
+    """A job's bundle on these chips. If they already split its bundles, replacements may too."""
+    split = wanted > 1 and np.ptp(fabric.domain_of(chips).reshape(-1, wanted), axis=1).any()
+    return 1 if split else wanted
+
+
 class Allocation:
     """A job's chips. Their number never changes: it gets a free chip by giving up a useless one.
 
@@ -83,10 +90,7 @@ class Allocation:
     ) -> None:
         """`on_move` is called with chips that go to work (1) or leave it (-1)."""
         self._pool, self._owner, self._on_move = pool, submission.index, on_move
-        bundle = submission.bundle
-        if bundle > 1 and np.ptp(pool.fabric.domain_of(chips).reshape(-1, bundle), axis=1).any():
-            bundle = 1  # its placement already splits bundles, so replacements may too
-        self.bundle = bundle
+        self.bundle = bundle = bundle_on(pool.fabric, chips, submission.bundle)
         self.full_sets, consecutive_chips = submission.replica_sets
         self._consecutive_slots = consecutive_chips // bundle
         self._slots = chips.reshape(-1, bundle).copy()
@@ -103,6 +107,7 @@ class Allocation:
         """How many of its chips run ranks."""
         self.moves = 0
         """How often chips have gone to work or left it. While this stays, so do its chips."""
+        self._moved_at = np.ones(len(self._slots), np.int64)
         pool.claim(chips, self._owner)
         if len(spares):
             pool.claim(spares, self._owner)
@@ -124,6 +129,13 @@ class Allocation:
         """In rank order."""
         complete = self.at_work == self._slots.size
         return (self._slots if complete else self._slots[self._filled]).ravel()
+
+    def moved_since(self, moves: int) -> tuple[Ints, Ints]:
+        """The positions that changed after so many `moves`, and the chip at each, or `NOBODY`."""
+        slots = np.flatnonzero(self._moved_at > moves)
+        positions = slots[:, None] * self.bundle + np.arange(self.bundle)
+        chips = np.where(self._filled[slots, None], self._slots[slots], NOBODY)
+        return positions.ravel(), chips.ravel()
 
     def chips_held(self) -> Ints:
         """All of its chips that are in service."""
@@ -213,7 +225,7 @@ class Allocation:
 
     def _vacate(self, slots: Ints) -> None:
         chips = self._slots[slots].ravel()
-        self._filled[slots] = False
+        self._filled[slots], self._moved_at[slots] = False, self.moves + 1
         self._pool.position[chips] = NOBODY
         self.at_work -= len(chips)
         self.spares.add(self._pool.in_service(chips))
@@ -222,7 +234,7 @@ class Allocation:
     def _occupy(self, slots: Ints) -> None:
         chips = self.spares.take(len(slots))
         self._slots[slots] = chips.reshape(-1, self.bundle)
-        self._filled[slots] = True
+        self._filled[slots], self._moved_at[slots] = True, self.moves + 1
         self._pool.position[chips] = (slots[:, None] * self.bundle + np.arange(self.bundle)).ravel()
         self.at_work += len(chips)
         self._moved(chips, 1)

@@ -1,26 +1,23 @@
-"""What one step of some jobs costs now: the question that a campaign asks."""
+"""A replay of one step of some jobs, summed up for a campaign."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
+from sim.engine.metrics.cluster import approximations
 from sim.engine.metrics.jobs import JobMetrics
 from sim.engine.placement import route_jobs
-from sim.engine.routing.placed_job import PlacedJob
 from sim.engine.routing.router import GroupRouter
 from sim.engine.simulation import Simulation, collect_garbage
-from sim.fabric.arrays import NO_LOADS, Floats, Ints, summed
+from sim.fabric.arrays import Floats, Ints
 from sim.fabric.health import Health
 from sim.fabric.topology import Fabric
 from sim.spec.cluster import Cluster
 from sim.spec.faults import Fault
 from sim.spec.jobs import Job
 from sim.spec.scenario import Method
-
-_ONE_STEP = {"start": 0.0, "steps": 1, "tokens": None, "repeat": 1}
+from sim.tables.approximations import Approximation
 
 
 @dataclass(frozen=True)
@@ -32,60 +29,56 @@ class StepCost:
     columns: dict[str, Any]
     """Its row of `jobs`."""
     memory: Sequence[Mapping[str, object]]
-    trunks: dict[tuple[str, int], float]
-    """The bytes a step on the trunk of each tier and group, in the busier direction."""
-    exact: bool
+    approximations: Mapping[str, str]
+    """The detail of each shortcut that its replay took, by name."""
+
+    def elsewhere(self, step_s: float, all_reduce_factor: float) -> "StepCost":
+        """The same step on chips where it lasts `step_s`. Its compute takes as long as before."""
+        ratio = self.step_s / step_s
+        compute = min(self.ledger.get("compute", 0.0) * ratio, 1.0)
+        rest = {line: share for line, share in self.ledger.items() if line != "compute"}
+        rest = rest or {"exposed_dp": 1.0}
+        ledger = {line: (1 - compute) * share / sum(rest.values()) for line, share in rest.items()}
+        columns = {name: self.columns[name] * ratio for name in ("tokens_per_s", "mfu")}
+        in_flight = self.columns["all_reduce_time_s"]
+        exposed = self.columns["all_reduce_exposed_s"] + in_flight * (all_reduce_factor - 1)
+        columns["all_reduce_time_s"] = in_flight * all_reduce_factor
+        columns["all_reduce_exposed_s"] = max(exposed, 0.0)
+        return replace(
+            self,
+            step_s=step_s,
+            ledger={"compute": compute} | ledger,
+            columns=self.columns | columns,
+        )
 
 
 def step_costs(
     cluster: Cluster,
-    jobs: Sequence[tuple[Job, Ints]],
+    placed: Sequence[tuple[Job, Ints]],
     *,
     faults: Sequence[Fault] = (),
     speeds: Floats | None = None,
     method: Method = "auto",
     bands: int = 8,
 ) -> list[StepCost]:
-    """Replay one step of each job on its chips, side by side. `speeds` covers the whole cluster."""
+    """Replay jobs of one step on their chips, side by side. `speeds` covers the whole cluster."""
     router = GroupRouter(Fabric(cluster))
-    placed = [
-        (
-            job.model_copy(update={k: v for k, v in _ONE_STEP.items() if hasattr(job, k)}),
-            np.asarray(chips),
-        )
-        for job, chips in jobs
-    ]
     health = Health(router.fabric, faults, speeds)
     collect_garbage(sum(len(chips) for _, chips in placed))
     routed = route_jobs(router, health, placed, method)
     simulation = Simulation(router, health, routed, method, bands)
-    costs = []
-    for index, job in enumerate(simulation.run().jobs):
-        accounts = JobMetrics(simulation, index)
-        total = sum(accounts.ledger.values())
-        costs.append(
-            StepCost(
-                math.inf if accounts.step_s is None else accounts.step_s,
-                {category: time / total for category, time in accounts.ledger.items()},
-                accounts.row(),
-                accounts.findings.rows.get("memory", ()),
-                _trunks(simulation.router.fabric, job.placed),
-                simulation.partition.method != "banded",
-            )
-        )
-    return costs
+    simulation.run()
+    measured = [JobMetrics(simulation, index) for index in range(len(placed))]
+    shortcuts = list(approximations(simulation, measured))
+    return [_cost(metrics, shortcuts) for metrics in measured]
 
 
-def _trunks(fabric: Fabric, placed: PlacedJob) -> dict[tuple[str, int], float]:
-    links, total = (
-        summed((x.links, x.bytes_a_step()) for x in placed.routed) if fabric.trunks else NO_LOADS
+def _cost(metrics: JobMetrics, shortcuts: list[Approximation]) -> StepCost:
+    total, name = sum(metrics.ledger.values()), metrics.job.placed.job.name
+    return StepCost(
+        math.inf if metrics.step_s is None else metrics.step_s,
+        {category: time / total for category, time in metrics.ledger.items()},
+        metrics.row(),
+        metrics.findings.rows.get("memory", ()),
+        {x.name: x.detail for x in shortcuts if x.job in (None, name)},
     )
-    found: dict[tuple[str, int], float] = {}
-    for trunks in fabric.trunks:
-        mine = trunks.within(links)
-        for group, amount in zip(
-            trunks.owner(links[mine]).tolist(), total[mine].tolist(), strict=True
-        ):
-            key = (trunks.name, group)
-            found[key] = max(found.get(key, 0.0), amount)
-    return found

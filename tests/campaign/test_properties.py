@@ -108,7 +108,6 @@ def audited(monkeypatch):
 
     monkeypatch.setattr(CampaignSimulation, "_record_occupancy", record_and_audit)
     monkeypatch.setattr("sim.campaign.limits.MAX_SETBACKS", 40)
-    monkeypatch.setattr("sim.campaign.step_cost.model.BUDGET_CHIPS", 512)
 
 
 @pytest.mark.usefixtures("audited")

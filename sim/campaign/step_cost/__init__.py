@@ -1,1 +1,7 @@
-"""How long each job's step takes. The rest of the campaign uses only `model.StepCostModel`."""
+"""Each job's pace on the chips that it has now, with its faults and its neighbours.
+
+Start in `model`. A training job's step is its critical path (`estimator`, `sized_step`). Its calls
+are timed (`call_times`, `slowed_cliques`, `faults`) on routes that are found by outline (`cliques`,
+`placed_cliques`, `outlines`, `outline_routes`), and stretched where they share links (`contention`,
+`neighbours`). Under `reprice: always`, `replays` takes the place of all that.
+"""

@@ -1,120 +1,70 @@
-"""Which jobs are in each other's way on the fabric."""
+"""How much jobs that share trunks slow each other."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from sim.campaign.step_cost.estimates import StepSample
-from sim.fabric.arrays import Floats, Ints
+from sim.campaign.step_cost.estimator import SoloStep
+from sim.fabric.arrays import Bools, Floats
 from sim.fabric.topology import Fabric
 
 
-class TrunkUse(NamedTuple):
-    """What a job puts on the trunks of one tier."""
-
-    groups: Ints
-    busy_s: Floats
-    """How long it would keep each busy in a step, alone."""
-
-
-def thin_tiers(fabric: Fabric, faulty: Iterable[str]) -> list[int]:
-    """The tiers whose trunks can hold a job up, and so where it matters which groups it has."""
-    nic, named = fabric.cluster.nic, set(faulty)
+def thin_tiers(fabric: Fabric, named: Iterable[str]) -> list[int]:
+    """The tiers in which it matters where a job lies: those that can slow it, and those `named`."""
+    names = set(named)
     return [
         index
         for index, tier in enumerate(fabric.cluster.tiers)
-        if nic and (tier.uplink or tier.oversubscription > 1 or tier.latency or tier.name in named)
+        if tier.uplink or tier.oversubscription > 1 or tier.latency or tier.name in names
     ]
 
 
-def traffic(fabric: Fabric, tier: int, sample: StepSample, chips: Ints) -> TrunkUse:
-    """A group's traffic is that of the sample's groups that hold as many of the job's chips."""
-    known, filled = np.unique(fabric.group_of(tier, sample.chips), return_counts=True)
-    sent = [
-        sample.cost.trunks.get((fabric.trunks[tier].name, group), 0.0) for group in known.tolist()
-    ]
-    sizes, which = np.unique(filled, return_inverse=True)
-    means = np.bincount(which, sent) / np.bincount(which)
-    groups, counts = np.unique(fabric.group_of(tier, chips), return_counts=True)
-    step_bytes = np.interp(counts, [0, *sizes], [0.0, *means])
-    return TrunkUse(groups, step_bytes / np.asarray(fabric.trunks[tier].capacity)[groups])
+@dataclass
+class TrunkUse:
+    """What a job, when it runs alone, does to each trunk."""
+
+    solo: SoloStep
+
+    @cached_property
+    def used(self) -> Bools:
+        used: Bools = self.solo.trunk_s.sum(axis=0) > 0
+        return used
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Two rows: the share of each one's capacity that it takes, and of the time it sends."""
+        solo = self.solo
+        sending_s = np.minimum(solo.crossing_s @ (solo.trunk_s > 0), solo.step_s)
+        shares: Floats = np.array([solo.trunk_s.sum(axis=0), sending_s]) / solo.step_s
+        return shares
+
+    @cached_property
+    def beat(self) -> Hashable:
+        """Equal for jobs that are in lockstep, as like jobs are in a replay."""
+        return self.solo.template, len(self.solo.sized.calls), float(f"{self.solo.step_s:.6g}")
 
 
-def crowding(loads: Sequence[TrunkUse], step_s: Sequence[float]) -> list[Floats]:
-    """For each job and each of its trunks, how many times slower its neighbours make that trunk.
+def steps_together(uses: Mapping[int, TrunkUse], asked: Iterable[int]) -> Iterator[float]:
+    """The step of each job that is asked for, among all of these.
 
-    Flows share a trunk equally. A neighbour with the same step time is in lockstep, as in a replay,
-    and is there for all of the job's burst that its own covers. Any other is there as often as it
-    is sending at all.
+    A neighbour in lockstep adds its load to the same calls. Any other is met as often as it would
+    be sending if it ran alone, as the arrival theorem has it for a shared server.
     """
-    groups = np.unique(np.concatenate([load.groups for load in loads]))
-    busy_s = np.zeros((len(loads), len(groups)))
-    columns = [groups.searchsorted(load.groups) for load in loads]
-    for row, load, mine in zip(busy_s, loads, columns, strict=True):
-        row[mine] = load.busy_s
-    seconds, found = np.array(step_s), []
-    for index, mine in enumerate(columns):
-        in_lockstep = np.abs(seconds / seconds[index] - 1) < 1e-6
-        spans = np.where(in_lockstep[:, None], busy_s[index, mine], seconds[:, None])
-        present = np.minimum(busy_s[:, mine], spans) / np.maximum(spans, 1e-300)
-        found.append(np.maximum(present.sum(axis=0), 1.0))
-    return found
-
-
-class Neighbours:
-    """Jobs at work, by index, joined by seams: the trunks, nodes and domains that they share."""
-
-    def __init__(self, fabric: Fabric, tiers: Sequence[int], *, closely: bool) -> None:
-        self._fabric, self._tiers, self._closely = fabric, tiers, closely
-        self._users: dict[Hashable, dict[int, None]] = defaultdict(dict)
-        self._seams: dict[int, list[Hashable]] = {}
-
-    def seams(self, chips: Ints) -> list[Hashable]:
-        fabric, found = self._fabric, []
-        for tier in self._tiers:
-            if len(groups := np.unique(fabric.group_of(tier, chips)).tolist()) > 1:
-                found += [(tier, group) for group in groups]
-        parts: list[Hashable] = []
-        if self._closely and len(chips) > 1:
-            if fabric.node_nics % fabric.node_chips:
-                parts += _part_used("node", chips, fabric.node_chips)
-            if any(x.wiring in ("ring", "graph") for x in fabric.domain.dimensions):
-                parts += _part_used("domain", chips, fabric.domain.chips)
-        return [*found, *parts]
-
-    def move(self, job: int, seams: list[Hashable]) -> list[int]:
-        """Give a job these seams in place of its old ones. Returns the neighbours that it had."""
-        old = self._seams.get(job, [])
-        if seams is old:
-            return []
-        for seam in old:
-            del self._users[seam][job]
-        had = [other for seam in old for other in self._users[seam]]
-        for seam in seams:
-            self._users[seam][job] = None
-        self._seams[job] = seams
-        if not seams:
-            del self._seams[job]
-        return had
-
-    def circles(self, jobs: Iterable[int]) -> Iterator[list[int]]:
-        """These jobs with their neighbours, and theirs, in sets that do not touch each other."""
-        seen: set[Hashable] = set()
-        for first in jobs:
-            if first in seen:
-                continue
-            seen.add(first)
-            circle = [first]
-            for job in circle:
-                for seam in self._seams.get(job, ()):
-                    if seam not in seen:
-                        circle += [other for other in self._users[seam] if other not in seen]
-                        seen.update(self._users[seam], [seam])
-            yield sorted(circle)
-
-
-def _part_used(level: str, chips: Ints, size: int) -> list[Hashable]:
-    parts, counts = np.unique(chips // size, return_counts=True)
-    return [(level, part) for part in parts[counts < size].tolist()]
+    beats: dict[Hashable, list[TrunkUse]] = defaultdict(list)
+    for use in uses.values():
+        beats[use.beat].append(use)
+    totals = {beat: np.sum([x.shares for x in some], axis=0) for beat, some in beats.items()}
+    everyone = np.sum(list(totals.values()), axis=0)
+    for use in map(uses.__getitem__, asked):
+        solo, used = use.solo, use.used
+        busy, sending = (everyone - totals[use.beat])[:, used].clip(0.0)
+        met = np.minimum(sending, 1.0)
+        together = np.sum([x.solo.trunk_s[:, used] for x in beats[use.beat]], axis=0)
+        needed = together / np.maximum(solo.crossing_s, 1e-300)[:, None]
+        stretch = (1 - met) * np.maximum(needed, 1.0) + np.maximum(met * needed + busy, met)
+        own = np.maximum(solo.trunk_s[:, used] / np.maximum(solo.crossing_s, 1e-300)[:, None], 1.0)
+        stretch = np.where(solo.trunk_s[:, used] > 0, stretch / own, 1.0)
+        yield solo.beside(stretch.max(axis=1, initial=1.0))

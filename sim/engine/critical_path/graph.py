@@ -249,7 +249,9 @@ class _RoleTracer:
             builder.nodes[meeting].after += after
             after = [meeting]
         duration = builder.duration(Duration(self._role, 0.0, ((call, beside_s, 1),)))
-        return builder.add(StepNode(after, duration, reach.other_sets))
+        node = builder.add(StepNode(after, duration, reach.other_sets))
+        # A call with a compute beside it ends for all its ranks when the slowest has computed.
+        return builder.add(StepNode([node], None, True)) if beside_s and reach.other_sets else node
 
     def _mailbox(self, op: Send | Receive) -> int:
         """The node at which the n-th send with these groups and this tag has arrived."""

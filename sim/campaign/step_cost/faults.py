@@ -1,0 +1,101 @@
+"""The slowdowns on a job, as factors on its chips, NICs, scale-up links and trunks."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+
+from sim.campaign.allocation import Allocation
+from sim.campaign.step_cost.outline_routes import ScaleUpLink
+from sim.campaign.step_cost.outlines import Outlines
+from sim.fabric.arrays import NO_INTS, Floats, Ints
+from sim.fabric.links import OUT
+from sim.fabric.routing.sends import nic_loads
+from sim.spec.faults import Component
+
+
+def slow_chips(allocation: Allocation) -> tuple[Ints, Floats]:
+    """Each slowed chip that is at work, and the product of its factors."""
+    some = [x for x in allocation.slowdowns if x.part.kind in ("chip", "node", "group")]
+    if not some:
+        return NO_INTS, np.empty(0)
+    chips, which = np.unique(np.concatenate([x.chips for x in some]), return_inverse=True)
+    factors = np.ones(len(chips))
+    np.multiply.at(
+        factors, which, np.repeat([x.factor for x in some], [len(x.chips) for x in some])
+    )
+    mine = allocation.at_work_among(chips)
+    return mine, factors[chips.searchsorted(mine)]
+
+
+@dataclass
+class EnclosureFaults:
+    """The factor of each slow or dead link of one enclosure, counted from its start."""
+
+    nics: dict[int, float] = field(default_factory=dict)
+    scale_up: dict[ScaleUpLink, float] = field(default_factory=dict)
+
+
+@dataclass
+class LinkFaults:
+    enclosures: dict[int, EnclosureFaults] = field(
+        default_factory=lambda: defaultdict(EnclosureFaults)
+    )
+    trunks: dict[tuple[int, int], float] = field(default_factory=dict)
+    """By the tier's place among those that matter, and its group."""
+
+
+class FaultLocator:
+    """Finds the links that faults cover, and what slow NICs cost the chips that use them."""
+
+    def __init__(self, outlines: Outlines) -> None:
+        self._outlines, self._fabric = outlines, outlines.fabric
+        self._links = cache(self._links_of)
+        self.nic_slowness = cache(self._nic_slowness)
+
+    def link_faults(self, allocation: Allocation) -> LinkFaults | None:
+        """None if all of its links are healthy."""
+        faults, fabric, size = LinkFaults(), self._fabric, self._outlines.enclosure_chips
+        nics = size // fabric.node_chips * fabric.node_nics
+        for slowdown in (x for x in allocation.slowdowns if x.part.kind != "chip"):
+            for index, owner, port in self._links(slowdown.part):
+                family, factor = fabric.links.families[index], slowdown.factor
+                if family.kind == "scale_up":
+                    enclosure, chip = divmod(owner, size)
+                    links = faults.enclosures[enclosure].scale_up
+                    links[index, chip, port] = links.get((index, chip, port), 1.0) * factor
+                elif port == OUT and family.kind == "nic":
+                    enclosure, nic = divmod(owner, nics)
+                    known = faults.enclosures[enclosure].nics
+                    known[nic] = known.get(nic, 1.0) * factor
+                elif port == OUT:
+                    key = self._outlines.tiers.index(fabric.trunks.index(family)), owner
+                    faults.trunks[key] = faults.trunks.get(key, 1.0) * factor
+        return faults if faults.enclosures or faults.trunks else None
+
+    def _links_of(self, part: Component) -> list[tuple[int, int, int]]:
+        located = self._fabric.links.locate(self._fabric.links_of(part))
+        return list(zip(*(x.tolist() for x in located), strict=True))
+
+    def _nic_slowness(
+        self, factors: tuple[tuple[int, float], ...], sending: Sequence[int], mine: Sequence[int]
+    ) -> float:
+        """How many times longer the chips `mine` take while all chips `sending` send as much.
+
+        Chips and NICs are counted from the start of an enclosure.
+        """
+        fabric, family = self._fabric, self._fabric.nics
+        assert family
+        left = dict(factors)
+        dead = family.ids(np.array(sorted(x for x, y in factors if not y), np.int64), OUT)
+
+        def loads(chips: Sequence[int], dead: Ints) -> dict[int, float]:
+            sent = np.array(chips), np.ones(len(chips))
+            links, load = nic_loads(fabric, sent, (NO_INTS, np.empty(0)), dead)
+            return dict(zip(family.owner(links).tolist(), load.tolist(), strict=True))
+
+        healthy, now = loads(sending, NO_INTS), loads(sending, dead)
+        needs = ((now[nic], left.get(nic, 1.0)) for nic in loads(mine, dead))
+        return max(x / y if y else np.inf for x, y in needs) / max(healthy.values())
