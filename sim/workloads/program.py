@@ -223,10 +223,6 @@ class Workload:
     findings: Callable[[float | None], Findings]
     """Takes the mean time of a step, or None if the job failed."""
     steps: int = 1
-    micro_batches: int = 1
-    """How many items pass through the roles in a step, if these form a pipeline."""
-    alternating: bool = False
-    """Whether each stage of that pipeline takes forward and backward passes in turn."""
     coupled: bool = False
     """Whether the replica sets wait for each other in every layer, as under ZeRO-3."""
     lockstep: bool = False

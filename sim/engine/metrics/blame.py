@@ -1,4 +1,4 @@
-"""Which chips and links held a job back, and roughly by how much."""
+"""Which chips and links held a job back, and what each would cost if it alone were slow."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -6,14 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sim.engine.clock import seconds
-from sim.engine.folding.estimate import DETOUR, STOPPED, Estimate
+from sim.engine.critical_path.call_times import DETOUR, STOPPED, CallTimer
+from sim.engine.critical_path.walk import CallTimes, CriticalPath
 from sim.engine.metrics.jobs import JobMetrics
 from sim.engine.routing.link_table import LinkTable
 from sim.engine.routing.placed_job import PlacedJob
 from sim.engine.simulation import Simulation
-from sim.fabric.arrays import Floats
+from sim.fabric.arrays import Floats, Ints
 
 MAX_ROWS = 20
+MAX_CANDIDATES = 256
+"""For each cause, how many chips or links are walked: those that add most to their own ops."""
 
 
 class _Suspect(NamedTuple):
@@ -22,6 +25,24 @@ class _Suspect(NamedTuple):
     kind: str
     cause: str
     factor: float
+
+
+class _HealthyStep:
+    """A job's step with nothing slow, in which each call takes as long as in its slowest group."""
+
+    def __init__(self, placed: PlacedJob, timer: CallTimer) -> None:
+        self.timer, self.call_s, workload = timer, timer.healthy(), placed.workload
+        known = all(program.step_ops is not None for program in workload.programs)
+        self._path = CriticalPath(workload) if known else None
+
+    def delays(self, added_s: Floats, call_s: CallTimes, speeds: Floats | float = 1.0) -> Floats:
+        """How much longer the step is in each column, whose slow part adds `added_s` to its ops.
+
+        A server decides its ops as it goes, so it has no path to walk, and all of `added_s` counts.
+        """
+        if self._path is None or not added_s.any():
+            return added_s
+        return self._path.walk(call_s, speeds) - self._path.step_s(self.call_s)
 
 
 def blame(
@@ -43,8 +64,13 @@ def blame(
         placed = account.job.placed
         own = _offered(placed, table) if len(accounts) > 1 else everyone
         share = np.divide(own, everyone, out=np.ones(len(table.ids)), where=own > 0)
-        estimate = Estimate(placed, table, (table.label > 0) | (share < 1 - 1e-9))
-        suspects = [*_chips(account, estimate), *_links(account, estimate, share)]
+        share[share > 1 - 1e-9] = 1.0
+        step = _HealthyStep(placed, CallTimer(placed, table, (table.label > 0) | (share < 1)))
+        suspects = [
+            *_chips(account, step),
+            *_faulty_links(account, step),
+            *_links(account, step, "contention", share, share, np.zeros(len(share))),
+        ]
         worst: dict[tuple[str, str], _Suspect] = {}
         for suspect in sorted(suspects, key=lambda x: -x.delay_s):
             if suspect.delay_s > 1e-6 * delay:
@@ -66,44 +92,96 @@ def _offered(placed: PlacedJob, table: LinkTable) -> Floats:
     return total
 
 
-def _chips(accounts: JobMetrics, estimate: Estimate) -> Iterator[_Suspect]:
-    simulation, job, workload = accounts.simulation, accounts.job, accounts.job.placed.workload
-    health, conditions = simulation.health, simulation.chip_health
+def _candidates(costs: Floats) -> Ints:
+    """The indices of the largest costs above 0, largest first."""
+    some = np.flatnonzero(costs > 0)
+    if len(some) > MAX_CANDIDATES:
+        some = some[costs[some] >= np.partition(costs[some], -MAX_CANDIDATES)[-MAX_CANDIDATES]]
+    return some[np.argsort(-costs[some], kind="stable")[:MAX_CANDIDATES]]
+
+
+def _chips(metrics: JobMetrics, step: _HealthyStep) -> Iterator[_Suspect]:
+    """A chip is walked at its mean speed while it was up. The time that it was down is added."""
+    simulation, job, workload = metrics.simulation, metrics.job, metrics.job.placed.workload
+    health, histories = simulation.health, simulation.chip_health
     chips = simulation.router.fabric.chip_of(job.placed.endpoints)
-    labels = health.chips.of(chips)
-    running = np.array([x.mean(job.start, job.end, while_up=True) for x in conditions])[labels]
-    down = np.array([seconds(x.downtime(job.start, job.end)) for x in conditions])[labels]
-    speed = np.maximum(health.speeds(chips) * running, STOPPED)
-    stages, _ = estimate.stages(np.ones(len(chips)), np.ones(len(estimate.table.ids)))
-    extra = estimate.compute[workload.role] * (1 / speed - 1)
-    spare = (stages.max(axis=1, keepdims=True) - stages).ravel()[estimate.cell]
-    share = 1 / workload.micro_batches
-    delay = share * extra + (1 - share) * np.maximum(extra - spare, 0.0) + down / accounts.steps
-    ranks = simulation.router.fabric.ranks_per_chip
-    mean = np.array([x.mean(job.start, job.end) for x in conditions])
-    for rank in np.argsort(-delay, kind="stable")[: MAX_ROWS * ranks].tolist():
-        factor = float(health.speeds(chips[rank : rank + 1])[0] * mean[labels[rank]])
-        cause = "fault" if mean[labels[rank]] < 1 else "variation"
-        yield _Suspect(float(delay[rank]), f"chip {chips[rank]}", "chip", cause, factor)
+    labels, own_speed = health.chips.of(chips), health.speeds(chips)
+    running = np.array([x.mean(job.start, job.end, while_up=True) for x in histories])
+    down_s = np.array([seconds(x.downtime(job.start, job.end)) for x in histories]) / metrics.steps
+    speed = np.maximum(own_speed * running[labels], STOPPED)
+    compute_s = np.array([program.step.compute_s for program in workload.programs])
+    added_s = compute_s[workload.role] * np.maximum(1 / speed - 1, 0.0)
+    ranks = _candidates(added_s + down_s[labels])
+    _, column = np.unique(chips[ranks], return_inverse=True)  # a chip's ranks are slow together
+    speeds = np.ones((len(compute_s), len(ranks)))
+    speeds[workload.role[ranks], column] = np.minimum(speed[ranks], 1.0)
+    column_added_s = np.zeros(len(ranks))
+    np.maximum.at(column_added_s, column, added_s[ranks])
+    delays = step.delays(column_added_s, step.call_s, speeds)[column] + down_s[labels[ranks]]
+    for rank, delay in zip(ranks.tolist(), delays.tolist(), strict=True):
+        mean = histories[labels[rank]].mean(job.start, job.end)
+        cause = "fault" if mean < 1 else "variation"
+        yield _Suspect(delay, f"chip {chips[rank]}", "chip", cause, float(own_speed[rank] * mean))
 
 
-def _links(accounts: JobMetrics, estimate: Estimate, share: Floats) -> Iterator[_Suspect]:
-    job, network, table = accounts.job, accounts.simulation.network, estimate.table
-    mean, down = np.ones(len(network.classes.first)), np.zeros(len(network.classes.first))
-    for agent in accounts.simulation.links:
+def _faulty_links(metrics: JobMetrics, step: _HealthyStep) -> Iterator[_Suspect]:
+    """A link is walked at its mean health. A dead chip's links are left to the chip's own row."""
+    job, simulation, table = metrics.job, metrics.simulation, metrics.simulation.link_table
+    if not table.health.struck_links.size:
+        return iter(())
+    classes = simulation.network.classes
+    mean, down = np.ones(len(classes.first)), np.zeros(len(classes.first))
+    for agent in simulation.links:
         mean[agent.classes] = agent.health.mean(job.start, job.end)
         down[agent.classes] = seconds(agent.health.downtime(job.start, job.end))
-    mean, down = mean[network.classes.of], down[network.classes.of]
-    factors = np.maximum(mean + table.bypassable * DETOUR * down / accounts.duration, STOPPED)
-    faults = estimate.link_delays(factors)
-    faults = np.maximum(faults, (faults > 0) * ~table.bypassable * down / accounts.steps)
-    faults[~np.isin(table.ids, table.health.struck_links)] = (
-        0.0  # a dead chip answers for its links
+    struck = np.flatnonzero(table.label)
+    struck = struck[np.isin(table.ids[struck], table.health.struck_links)]
+    mean, down, detours = (
+        mean[classes.of[struck]],
+        down[classes.of[struck]],
+        table.bypassable[struck],
     )
-    for cause, delays, left in (
-        ("fault", faults, mean),
-        ("contention", estimate.link_delays(share), share),
+    health, factors, outage_s = (
+        np.ones(len(table.ids)),
+        np.ones(len(table.ids)),
+        np.zeros(len(table.ids)),
+    )
+    health[struck] = mean
+    factors[struck] = np.maximum(mean + detours * DETOUR * down / metrics.duration, STOPPED)
+    outage_s[struck] = ~detours * down / metrics.steps
+    return _links(metrics, step, "fault", health, factors, outage_s)
+
+
+def _links(
+    metrics: JobMetrics,
+    step: _HealthyStep,
+    cause: str,
+    health: Floats,
+    factors: Floats,
+    outage_s: Floats,
+) -> Iterator[_Suspect]:
+    """Walks each link at its factor. One that slows any call costs at least its outage.
+
+    The arrays have an entry for each link of the table. `health` is only reported.
+    """
+    table = metrics.simulation.link_table
+    counts = {call: n for x in metrics.job.placed.routed for call, n in x.calls.items()}
+    slowed, added_s = list(step.timer.by_slow_link(factors)), np.zeros(len(factors))
+    for call, links, call_s in slowed:
+        added_s[links] += counts[call] * np.maximum(call_s - step.call_s[call], 0.0)
+    chosen = _candidates(np.maximum(added_s, outage_s * (added_s > 0)))
+    parts = [table.fabric.describe(link) for link in table.ids[chosen].tolist()]
+    columns = {part: index for index, part in enumerate(parts)}  # both directions are one part
+    column_of = np.full(len(factors), -1, np.int32)
+    column = column_of[chosen] = np.array([columns[part] for part in parts], np.int64)
+    times = {call: np.full(len(chosen), healthy) for call, healthy in step.call_s.items()}
+    for call, links, call_s in slowed:
+        walked = column_of[links] >= 0
+        np.maximum.at(times[call], column_of[links[walked]], call_s[walked])
+    column_added_s = np.zeros(len(chosen))
+    np.maximum.at(column_added_s, column, added_s[chosen])
+    delays = np.maximum(step.delays(column_added_s, times)[column], outage_s[chosen])
+    for (name, kind), delay, left in zip(
+        parts, delays.tolist(), health[chosen].tolist(), strict=True
     ):
-        for link in np.argsort(-delays, kind="stable")[: 2 * MAX_ROWS].tolist():
-            name, kind = table.fabric.describe(int(table.ids[link]))
-            yield _Suspect(float(delays[link]), name, kind, cause, float(left[link]))
+        yield _Suspect(delay, name, kind, cause, left)

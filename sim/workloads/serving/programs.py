@@ -46,7 +46,6 @@ def inference(job: InferenceJob, cluster: Cluster, chips: int, seed: int) -> Wor
         role=server_of * layout.pp + layout.index("pp"),
         replica_set=np.zeros(layout.ranks, dtype=np.int64),
         findings=lambda seconds: findings(deployment, [x.state for x in servers], seconds),
-        micro_batches=totals[0].breaks,
         coupled=True,
     )
 
