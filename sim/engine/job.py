@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 import numpy as np
 import simpy
 
-from sim.engine.clock import seconds, ticks
+from sim.engine.clock import TICKS, ticks
 from sim.engine.cohort import Cohort
 from sim.engine.folding.link_classes import CohortMap, CommunicatorRows
 from sim.engine.fusion.executor import Executor
@@ -52,7 +52,7 @@ class ReplayedJob:
                 placed.job.name,
                 Communicator(rows, network, router, chip_health),
                 [members[x] for x in rows.callers],
-                [self.chips[x].mailboxes for x in rows.receivers],
+                [self.chips[x].mailbox for x in rows.receivers],
                 self._executor,
             )
             self.rendezvous.append(place)
@@ -80,7 +80,7 @@ class ReplayedJob:
             key = (chip.cohort.role, *peers.items())
             if key not in fusers:
                 fusers[key] = Fuser(self._segments, peers, program.step.launched, coalescing)
-            instructions = fusers[key].instructions(program, lambda: seconds(env.now))
+            instructions = fusers[key].instructions(program, lambda: env.now / TICKS)
             processes.append(env.process(chip.run(self.start, instructions)))
         finished = env.all_of(processes)
         finished.callbacks.append(self._ended)

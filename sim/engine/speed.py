@@ -66,8 +66,10 @@ class ComputeSpeed:
 
     def uptime(self, start: int, end: int) -> int:
         """The ticks between two past times for which no chip was down."""
-        if not self._ever_down or end <= start:
-            return max(end - start, 0)
+        if end <= start:
+            return 0
+        if not self._ever_down:
+            return end - start
         return sum(length for length, speed in self._intervals(start, end) if speed)
 
     def work_between(self, start: int, end: int) -> int:

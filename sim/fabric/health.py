@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.fabric.arrays import NO_INTS, Bools, Floats, Ints, among, members
+from sim.fabric.arrays import NO_INTS, Bools, Floats, Ints, among, members, rising
 from sim.fabric.topology import Fabric
 from sim.spec.errors import ScenarioError
 from sim.spec.faults import Component, Fault
@@ -68,7 +68,10 @@ class FaultHistories:
     def of(self, ids: Ints) -> Ints:
         """The label of each id."""
         labels = np.zeros(ids.shape, np.int64)
-        if self.ids.size:
+        if 0 < self.ids.size < ids.size and ids.ndim == 1 and rising(ids):  # look the few up
+            known = among(self.ids, ids)
+            labels[ids.searchsorted(self.ids[known])] = self.labels[known]
+        elif self.ids.size:
             known = among(ids, self.ids)
             labels[known] = self.labels[self.ids.searchsorted(ids[known])]
         return labels

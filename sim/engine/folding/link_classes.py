@@ -14,7 +14,17 @@ from numpy.typing import NDArray
 from sim.engine.cache import CACHE, digest
 from sim.engine.routing.link_table import LinkTable
 from sim.engine.routing.placed_job import PlacedJob, RoutedGroups, SameShape
-from sim.fabric.arrays import NO_INTS, Bools, Ints, distinct, factorize, firsts, members, mixed
+from sim.fabric.arrays import (
+    NO_INTS,
+    Bools,
+    Ints,
+    among,
+    distinct,
+    factorize,
+    firsts,
+    members,
+    mixed,
+)
 
 # Three kinds of communicator, as bits. A link has the bit of each kind that it can hold back.
 _UNBANDED = 1
@@ -153,7 +163,8 @@ class LinkClasses:
         kind, places = _UNBANDED, self.table.places[routed]
         if cohorts.ignored_links.size and routed not in job.inside_replica_sets:
             kind = _BETWEEN_BANDS
-            limits[places[np.isin(places, cohorts.ignored_links)]] &= ~np.uint8(_BETWEEN_BANDS)
+            ignored = cohorts.ignored_links[among(cohorts.ignored_links, places)]
+            limits[ignored] &= ~np.uint8(_BETWEEN_BANDS)
         elif not cohorts.pacing.all() and routed in job.inside_replica_sets:
             kind = _INSIDE_BAND
         ranks = routed.first_rail

@@ -127,6 +127,7 @@ class Fuser:
         self._table, self._peers, self._coalescing = table, peers, coalescing
         self._busy_streams = {groups.stream for groups in launched}
         self._blocks: dict[Block, tuple[Instruction, ...]] = {}
+        self._repeats: dict[tuple[Block, int], list[Play]] = {}
 
     def instructions(self, program: Program, clock: Clock) -> Iterator[Instruction]:
         """The program is not asked for any op until its chip starts."""
@@ -149,17 +150,19 @@ class Fuser:
         return found
 
     def _of_repeat(self, op: Repeat) -> Iterable[Instruction]:
+        if found := self._repeats.get((op.block, op.times)):
+            return found
         body = self._of_block(op.block)
         if not (op.times and len(body) == 1 and isinstance(play := body[0], Play)):
             return chain.from_iterable(repeat(body, op.times))
         segment, times = play.segment, op.times * play.times
         if segment.lone_call and times > 1:
             segment = self._table.segment(segment.first, segment.ops, repeats=True)
-        if not self._coalescing:
-            return (Play(segment, times),)
-        size = min(self._most_coalesced(segment.ops), times)
+        size = min(self._most_coalesced(segment.ops), times) if self._coalescing else 1
         rounds, rest = divmod(times, size)
-        return [Play(self._scaled(segment, n), k) for n, k in ((size, rounds), (rest, 1)) if n]
+        found = [Play(self._scaled(segment, n), k) for n, k in ((size, rounds), (rest, 1)) if n]
+        self._repeats[op.block, op.times] = found
+        return found
 
     def _cut(self, block: Block) -> Iterator[Instruction]:
         table = self._table

@@ -1,9 +1,7 @@
 """The chip: it walks its program, times its computes, and hands calls to its collective engines."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
-import simpy
 from simpy.events import ProcessGenerator
 
 from sim.engine.clock import TickEnvironment, ticks
@@ -11,7 +9,7 @@ from sim.engine.cohort import Cohort
 from sim.engine.fusion.executor import Executor, OpProgress
 from sim.engine.fusion.segments import Instruction, Play, Segment, SegmentOp, SegmentTable, Work
 from sim.engine.hardware.collective_engine import CollectiveEngine
-from sim.engine.hardware.rendezvous import Rendezvous, Request, StepBarrier
+from sim.engine.hardware.rendezvous import Mailbox, Rendezvous, Request, StepBarrier
 from sim.workloads.program import EndStep, Launch, ProcessGroups, Receive, Send, Sleep, Wait
 
 
@@ -24,7 +22,7 @@ class ChipAgent:
         self.cohort = cohort
         self._env, self._segments, self._barrier = env, segments, barrier
         self.rendezvous: dict[ProcessGroups, Rendezvous] = {}
-        self.mailboxes: dict[Hashable, simpy.Store] = defaultdict(lambda: simpy.Store(env))
+        self.mailbox = Mailbox(env)
         self._engines: dict[str, CollectiveEngine] = {}
         self._background: dict[Hashable, Request] = {}
         self.instruction: Instruction | None = None
@@ -135,8 +133,7 @@ class ChipAgent:
     def _receive(self, op: Receive) -> ProcessGenerator:
         """Waiting before the send has left is a bubble; after that, the send is exposed."""
         cohort, since = self.cohort, self.began
-        arrival = self.mailboxes[op.collective.groups, op.tag].get()
-        if not arrival.triggered:
+        if arrival := self.mailbox.take((op.collective.groups, op.tag)):
             sent, now = max((yield arrival), since), self._env.now
             cohort.ledger["bubble"] += cohort.speed.uptime(since, sent)
             cohort.calls[op.collective].exposed += cohort.speed.uptime(sent, now)

@@ -1,6 +1,7 @@
-"""Where ranks wait for each other: before a call, and at the end of a step."""
+"""Where ranks wait for each other: before a call, for a send, and at the end of a step."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 import simpy
@@ -13,8 +14,28 @@ from sim.engine.sharing.communicator import Communicator
 from sim.spec.errors import ScenarioError
 from sim.workloads.program import Collective, Launch, Send
 
-Mailboxes = Mapping[Hashable, simpy.Store]
-"""A chip's arrived sends, by their groups and tag. Each item is the time at which one left."""
+
+class Mailbox:
+    """The sends that have reached a chip before it asked for them, by their groups and tag."""
+
+    def __init__(self, env: TickEnvironment) -> None:
+        self._env = env
+        self._arrived: dict[Hashable, int] = defaultdict(int)
+        self._awaited: dict[Hashable, simpy.Event] = {}
+
+    def put(self, key: Hashable, sent: int) -> None:
+        if awaited := self._awaited.pop(key, None):
+            awaited.succeed(sent)
+        else:
+            self._arrived[key] += 1
+
+    def take(self, key: Hashable) -> simpy.Event | None:
+        """None if the send is here. Otherwise an event, whose value is when it left."""
+        if self._arrived[key]:
+            self._arrived[key] -= 1
+            return None
+        awaited = self._awaited[key] = self._env.event()
+        return awaited
 
 
 def describe(call: Collective) -> str:
@@ -50,7 +71,7 @@ class Rendezvous:
         job: str,
         communicator: Communicator,
         callers: Sequence[Cohort],
-        receivers: Sequence[Mailboxes],
+        receivers: Sequence[Mailbox],
         new_executor: Callable[[Segment, Sequence[Cohort]], Executor],
     ) -> None:
         self.communicator, self.callers = communicator, callers
@@ -92,8 +113,8 @@ class Rendezvous:
         return requests
 
     def deliver(self, send: Send, sent: int) -> None:
-        for mailboxes in self._receivers:
-            mailboxes[send.collective.groups, send.tag].put(sent)
+        for mailbox in self._receivers:
+            mailbox.put((send.collective.groups, send.tag), sent)
 
 
 class StepBarrier:

@@ -210,7 +210,8 @@ class Server:
             state.finish(decision, batch, calls, clock())
         if calls.send:
             sent = batch.sampled if last else decision.tokens
-            calls = self._call_table.nearest(stage, sent)
+            if sent != decision.tokens:
+                calls = self._call_table.nearest(stage, sent)
             assert calls.send
             state.record_rounding(sent, calls)
             yield calls.send
