@@ -1,11 +1,13 @@
 """Time and memory of replaying a step, from 64 to 4,194,304 chips, and with faults.
 
-Each case is the whole `ultrasim run` command in a process of its own.
+`cases` and `scaling` time the whole `ultrasim run` command, in a process of its own. `imported`
+times `sim.run` alone: from nothing, and then with a slower chip, which reuses the routes.
 
-    python analysis/benchmarks/rainier.py [cases|scaling] [--plot docs/images/scaling.png]
+    python analysis/benchmarks/rainier.py [cases|imported|scaling] [--plot docs/images/scaling.png]
 """
 
 import argparse
+import gc
 import json
 import os
 import subprocess
@@ -19,6 +21,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import sim
+from sim.engine.cache import CACHE
 
 BENCH = Path(__file__).with_name("rainier-bench.yaml")
 CHIPS = 524_288
@@ -45,13 +48,13 @@ def sized(chips: int) -> dict[str, Any]:
     return {"cluster.chips": chips, "jobs.pretrain": job | {"global_batch": chips // stages // 2}}
 
 
-def cases() -> None:
+def variants() -> dict[str, dict[str, Any]]:
     rng = np.random.default_rng(0)
     slow = [
         {("chip", "nic")[index % 2]: int(rng.integers(CHIPS)), "factor": rng.uniform(0.5, 0.95)}
         for index in range(1000)
     ]
-    for name, overrides in {
+    return {
         "healthy": {},
         "487 replicas": sized(487 * 1024),
         "one slow chip": {"faults": [{"chip": 17, "factor": 0.5}]},
@@ -59,14 +62,33 @@ def cases() -> None:
         "one dead NeuronLink": {"faults": [{"link": [0, 1]}]},
         "2% variation, 1,000 slow chips and NICs": {"variation": "2%", "faults": slow},
         "random placement": {"jobs.pretrain.placement": "random"},
-    }.items():
+    }
+
+
+def cases() -> None:
+    for name, overrides in variants().items():
         seconds, gib, summary = measure(overrides)
         print(
             f"{name}: {seconds:.1f} s, {gib:.2f} GiB, {summary['agents']} {summary['method']}",
             flush=True,
         )
-    runs = [sim.run("llama-70b").summary for _ in range(2)]
-    print(f"llama-70b on {runs[1]['chips']:,} chips, once imported: {runs[1]['wall_s']:.2f} s")
+
+
+def imported() -> None:
+    def cpu_s(source: str | Path, overrides: dict[str, Any]) -> float:
+        start = time.process_time()
+        sim.run(source, overrides)
+        return time.process_time() - start
+
+    sim.run("llama-8b")
+    large = variants() | {"4,194,304 chips": sized(4_194_304)}
+    runs = {"llama-70b": ("llama-70b", {})} | {name: (BENCH, x) for name, x in large.items()}
+    for name, (source, overrides) in runs.items():
+        CACHE.clear()
+        gc.collect()
+        first = cpu_s(source, overrides)
+        again = cpu_s(source, overrides | {"cluster.chip.flops.bf16": "600 TFLOPS"})
+        print(f"{name}: {first:.2f} s of CPU; {again:.2f} s with a slower chip", flush=True)
 
 
 def scaling(plot: Path | None) -> None:
@@ -98,10 +120,12 @@ def scaling(plot: Path | None) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["cases", "scaling"])
+    parser.add_argument("part", nargs="?", choices=["cases", "imported", "scaling"])
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
-    if arguments.part != "scaling":
+    if arguments.part in (None, "cases"):
         cases()
-    if arguments.part != "cases":
+    if arguments.part in (None, "imported"):
+        imported()
+    if arguments.part in (None, "scaling"):
         scaling(arguments.plot)

@@ -30,8 +30,8 @@ _uncollected: "WeakSet[Simulation]" = WeakSet()
 
 
 def collect_garbage(chips: int) -> None:
-    """Before a large run, free the last one's arrays, which its agents' cycles keep alive."""
-    if chips >= 1 << 16 and _uncollected:
+    """Before a large run, free earlier ones' arrays, which their agents' cycles keep alive."""
+    if chips >= 1 << 16 and sum(len(x.link_table.ids) for x in _uncollected) >= 1 << 17:
         gc.collect()
 
 

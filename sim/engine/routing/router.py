@@ -41,7 +41,7 @@ class _Example(NamedTuple):
     key: bytes
 
 
-_Value = TypeVar("_Value")
+_Kept = TypeVar("_Kept")
 
 
 class GroupRouter:
@@ -120,13 +120,13 @@ class GroupRouter:
     def _once(
         self,
         key: Hashable,
-        compute: Callable[[], _Value],
-        array_bytes: Callable[[_Value], int] = lambda _: 0,
-    ) -> _Value:
+        compute: Callable[[], _Kept],
+        array_bytes: Callable[[_Kept], int] = lambda _: 0,
+    ) -> _Kept:
         """From `CACHE`, and held for this run even if that has no room for it."""
         if key not in self._kept:
             self._kept[key] = CACHE.get((self._network, key), compute, array_bytes)
-        found: _Value = self._kept[key]
+        found: _Kept = self._kept[key]
         return found
 
     def _choice(self, call: Collective, shape: int, crowd: tuple[int, ...]) -> Choice:
