@@ -22,7 +22,7 @@ MAX_BYTES = 256 << 20
 _ENTRY_BYTES = 10_000
 """What an entry is taken to need besides its arrays."""
 
-_Value = TypeVar("_Value")
+_Cached = TypeVar("_Cached")
 
 
 class RunCache:
@@ -36,14 +36,14 @@ class RunCache:
     def get(
         self,
         key: Hashable,
-        compute: Callable[[], _Value],
-        array_bytes: Callable[[_Value], int] = lambda _: 0,
-    ) -> _Value:
+        compute: Callable[[], _Cached],
+        array_bytes: Callable[[_Cached], int] = lambda _: 0,
+    ) -> _Cached:
         """The value for a key, computed if it is not kept. None is never kept."""
         with self._lock:
             if key in self._entries:
                 self._entries.move_to_end(key)
-                kept: _Value = self._entries[key][0]
+                kept: _Cached = self._entries[key][0]
                 return kept
         value = compute()
         if value is not None and (size := array_bytes(value) + _ENTRY_BYTES) <= MAX_BYTES:
