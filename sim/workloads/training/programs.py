@@ -1,6 +1,5 @@
 """A training step as one program for each pipeline stage."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import chain
@@ -250,16 +249,14 @@ class _BucketCounter:
     ) -> None:
         self.step, self.buckets, self.completed = step, buckets, completed
         self.totals = step.stage_parameters[stage]
-        self.seen: Counter[GroupKind] = Counter()
+        self.seen, self.made = dict.fromkeys(buckets, 0), dict.fromkeys(buckets, 0)
 
     def __call__(self, layer: Layer) -> list[PlannedCall]:
-        before = list(self._counts())
-        self.seen.update(self.step.held(layer))
-        calls = (call for call, _ in self.buckets.values())
-        due = zip(calls, before, self._counts(), strict=True)
-        return [call for call, old, new in due for _ in range(new - old)]
-
-    def _counts(self) -> Iterator[int]:
-        for group, (_, count) in self.buckets.items():
+        held, due = self.step.held(layer), []
+        for group, (call, count) in self.buckets.items():
+            self.seen[group] += held.get(group, 0)
             full, part = divmod(self.seen[group] * count, self.totals[group])
-            yield full + (part > 0 and not self.completed)
+            reached = full + (part > 0 and not self.completed)
+            due += [call] * (reached - self.made[group])
+            self.made[group] = reached
+        return due

@@ -5,7 +5,7 @@ critical path, scaled for each run to match its latest replay.
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 
@@ -96,11 +96,13 @@ class StepPredictor(Predictor[str]):
             self._steps.append(step)
             self._first_groups.append(groups)
         self._scales = np.ones(len(runs))
+        self._walked: dict[Hashable, float] = {}
 
     def typical(self, used: Bools) -> dict[str, float]:
         return {path: constant_at(path).prior for path in fitted_paths(self.software)}
 
     def fit(self, start: Mapping[str, float], used: Bools) -> dict[str, float]:
+        self._walked.clear()
         found = self._fit_memory(used) if _OVERHEAD in start else {}
         start = {**start, **found}
         runs = list(compress(self.runs, used))
@@ -143,8 +145,17 @@ class StepPredictor(Predictor[str]):
 
     def _bounds(self, constants: Mapping[str, float], used: Bools) -> Floats:
         software = with_constants(self.software, constants)
-        pairs = compress(zip(self._steps, self._first_groups, strict=True), used)
-        return np.array([_walked_s(replace(step, software=software), x) for step, x in pairs])
+        times = []
+        for index in np.flatnonzero(used).tolist():
+            # A fit returns to points it has seen, and some constants are for other chips.
+            step = self._steps[index]
+            own = ([], ["generations", step.cluster.chip.generation])
+            key = (index, *(x for x in constants.items() if x[0].split(".")[:-1] in own))
+            if key not in self._walked:
+                changed = replace(step, software=software)
+                self._walked[key] = _walked_s(changed, self._first_groups[index])
+            times.append(self._walked[key])
+        return np.array(times)
 
 
 def _walked_s(step: Step, groups: FirstGroups) -> float:
