@@ -223,6 +223,8 @@ class Workload:
     findings: Callable[[float | None], Findings]
     """Takes the mean time of a step, or None if the job failed."""
     steps: int = 1
+    micro_batches: int = 1
+    """How many microbatches pass through the stages in a training step."""
     coupled: bool = False
     """Whether the replica sets wait for each other in every layer, as under ZeRO-3."""
     lockstep: bool = False

@@ -40,6 +40,7 @@ def training(job: TrainingJob, cluster: Cluster, chips: int) -> Workload:
         replica_set=layout.index("dp") // layout.replicas_per_set,
         findings=lambda step_s: _findings(passes, chips, stages, step_s),
         steps=steps,
+        micro_batches=step.micro_batches,
         coupled=job.parallel.zero >= 2,
         interference=step.software.interference,
     )
