@@ -149,7 +149,7 @@ class StepPredictor(Predictor[str]):
         for index in np.flatnonzero(used).tolist():
             # A fit returns to points it has seen, and some constants are for other chips.
             step = self._steps[index]
-            own = ([], ["generations", step.cluster.chip.generation])
+            own: list[object] = [[], ["generations", step.cluster.chip.generation]]
             key = (index, *(x for x in constants.items() if x[0].split(".")[:-1] in own))
             if key not in self._walked:
                 changed = replace(step, software=software)
