@@ -19,6 +19,7 @@ from sim.fabric.health import Health, chip_speeds
 from sim.fabric.topology import Fabric
 from sim.spec.base import Progress
 from sim.spec.scenario import Method, Scenario
+from sim.tables.approximations import Approximation
 from sim.tables.columns import frame
 from sim.tables.outcome import Outcome
 
@@ -47,10 +48,10 @@ def replay(
     timeline = TimelineRecorder(simulation, scenario.timeline_ranks)
     simulation.run(script, progress)
     measured = [JobMetrics(simulation, index) for index in range(len(jobs))]
-    alone_s = []
+    alone_s, approximations = [], list(cluster.approximations(simulation, measured))
     for index, metrics in enumerate(measured):
         report("replaying each job alone", index / len(measured))
-        alone_s.append(_time_alone(metrics, scenario))
+        alone_s.append(_time_alone(metrics, scenario, approximations))
 
     tables = {name: frame(name, rows) for name, rows in _rows(measured, alone_s).items()}
     links, link_load = link_tables(simulation, seconds(simulation.end))
@@ -62,7 +63,7 @@ def replay(
         cluster.summary(simulation, measured),
         tables,
         [*(note for x in measured for note in x.findings.notes), *timeline.notes()],
-        list(cluster.approximations(simulation, measured)),
+        approximations,
     )
 
 
@@ -91,8 +92,13 @@ def _rows(
     return rows
 
 
-def _time_alone(metrics: JobMetrics, scenario: Scenario) -> float | None:
-    """How long a job takes with no faults, no variation and no neighbours. None if it failed."""
+def _time_alone(
+    metrics: JobMetrics, scenario: Scenario, approximations: list[Approximation]
+) -> float | None:
+    """How long a job takes with no faults, no variation and no neighbours. None if it failed.
+
+    The jobs' replays share one limit. Any shortcut that `approximations` lacks is added to it.
+    """
     simulation, health = metrics.simulation, metrics.simulation.health
     if metrics.job.failure:
         return None
@@ -101,5 +107,15 @@ def _time_alone(metrics: JobMetrics, scenario: Scenario) -> float | None:
     router = simulation.router
     jobs = [undisturbed(router, metrics.job.placed)]
     method: Method = "auto" if simulation.partition.method == "banded" else "folded"
-    (job,) = Simulation(router, Health(router.fabric), jobs, method, scenario.bands).run().jobs
+    share = 1 / len(simulation.jobs)
+    alone = Simulation(
+        router, Health(router.fabric), jobs, method, scenario.bands, share_of_limit=share
+    )
+    (job,) = alone.run().jobs
+    listed = {x.name for x in approximations}
+    approximations += [
+        x._replace(job=None, detail=f"In a job's replay alone, for its `slowdown`: {x.detail}")
+        for x in alone.approximations
+        if x.name not in listed
+    ]
     return seconds(job.end - job.start)

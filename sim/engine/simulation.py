@@ -24,6 +24,7 @@ from sim.fabric.arrays import Ints, members
 from sim.fabric.health import Health
 from sim.spec.base import Progress
 from sim.spec.scenario import Method
+from sim.tables.approximations import Approximation
 
 _EVENTS_BETWEEN_REPORTS = 20_000
 _uncollected: "WeakSet[Simulation]" = WeakSet()
@@ -57,16 +58,18 @@ class Simulation:
         method: Method,
         bands: int,
         fuse: bool = True,
+        share_of_limit: float = 1.0,
     ) -> None:
         _uncollected.add(self)
         self.router, self.health = router, health
         self.env, self.overrides = TickEnvironment(), HealthOverrides()
         self.link_table = LinkTable(router.fabric, health, placed)
-        self.partition = partition(placed, self.link_table, router, method, bands)
+        self.partition = partition(placed, self.link_table, router, method, bands, share_of_limit)
         classes = self.partition.classes
         self.chip_health = [PartHealth(self.env, x, self.overrides) for x in health.chips.histories]
         """By the label of the chips' history of faults."""
-        self.arbiter, agent_of = Arbiter(self.env, len(classes.first)), classes.agents()
+        self.arbiter = Arbiter(self.env, len(classes.first), self.partition.batched)
+        agent_of = classes.agents()
         self.links = [self._link_agent(some) for _, some in members(agent_of)]
         self.network = Network(classes, self.arbiter, self.links, agent_of)
         self.jobs = [
@@ -90,6 +93,17 @@ class Simulation:
     @property
     def end(self) -> int:
         return max(job.end for job in self.jobs)
+
+    @property
+    def approximations(self) -> Iterator[Approximation]:
+        """The shortcuts that the engine has taken."""
+        yield from self.partition.approximations
+        if self.arbiter.has_batched:
+            detail = (
+                "Very many calls contend for links, so their shares are solved in batches, and not "
+                "each time that one starts or ends."
+            )
+            yield Approximation("batched_sharing", None, detail)
 
     @_few_collections()
     def run(self, script: Script | None = None, progress: Progress | None = None) -> "Simulation":

@@ -30,17 +30,28 @@ class Partition:
     coalescing: dict[ProcessGroups, int] = field(default_factory=dict)
     """For groups whose calls share links, how many calls in a row are played as one."""
     approximations: tuple[Approximation, ...] = ()
+    batched: bool = False
+    """Whether the arbiter may solve the sharing of links only after a batch of changes."""
 
 
 def partition(
-    jobs: Sequence[PlacedJob], table: LinkTable, router: GroupRouter, method: Method, bands: int
+    jobs: Sequence[PlacedJob],
+    table: LinkTable,
+    router: GroupRouter,
+    method: Method,
+    bands: int,
+    share: float = 1.0,
 ) -> Partition:
-    """Gather ranks into cohorts. `auto` folds if that is within the limit, and bands otherwise."""
+    """Gather ranks into cohorts. `auto` folds if that is within the limit, and bands otherwise.
+
+    `share` is the part of the limit that this replay may use.
+    """
+    limit = share * budget.LIMIT
     if method == "banded" or any(placed.sampled for placed in jobs):
-        return _banded(jobs, table, router, bands, may_drop=method == "auto")
+        return _banded(jobs, table, router, bands, limit, may_drop=method == "auto")
     most_ops: float = budget.MAX_OPS
     if method == "auto":
-        most_ops = min(budget.band_ops(jobs, bands) + budget.LIMIT, most_ops)
+        most_ops = min(budget.band_ops(jobs, bands) + limit, most_ops)
     cohorts: list[Ints] | None
     if method == "unfolded":
         workloads = (placed.workload for placed in jobs)
@@ -64,7 +75,7 @@ def partition(
             f"play more than {budget.MAX_OPS:,} ops one by one. Use `method: auto` or `banded`.",
             ("method",),
         )
-    return _banded(jobs, table, router, bands, may_drop=True)
+    return _banded(jobs, table, router, bands, limit, may_drop=True)
 
 
 def _cohort_ops(jobs: Sequence[PlacedJob], cohorts: Sequence[CohortMap]) -> float:
@@ -72,19 +83,27 @@ def _cohort_ops(jobs: Sequence[PlacedJob], cohorts: Sequence[CohortMap]) -> floa
 
 
 def _banded(
-    jobs: Sequence[PlacedJob], table: LinkTable, router: GroupRouter, bands: int, may_drop: bool
+    jobs: Sequence[PlacedJob],
+    table: LinkTable,
+    router: GroupRouter,
+    bands: int,
+    limit: float,
+    may_drop: bool,
 ) -> Partition:
-    """Keeps calls that share links within the limit: by coalescing, and then with fewer bands."""
+    """Keeps calls that share links within the limit: by coalescing, and then with fewer bands.
+
+    If one band is still beyond it, the sharing of links is solved in batches.
+    """
     asked = bands
     while True:
         cohorts = [band(placed, table, router, bands) for placed in jobs]
         classes = LinkClasses(jobs, table, cohorts)
         shared = budget.shared_calls(jobs, classes)
-        coalesced = _coalescing(shared)
+        coalesced = _coalescing(shared, limit)
         shared_ops = budget.shared_ops(shared, coalesced)
         ops = _cohort_ops(jobs, cohorts) + shared_ops
         # Shared ops are calls times other communicators, so they grow with the square of the bands.
-        excess = max(math.sqrt(shared_ops / budget.LIMIT), ops / budget.MAX_OPS)
+        excess = max(math.sqrt(shared_ops / limit), ops / budget.MAX_OPS)
         if excess <= 1 or bands == 1 or not may_drop:
             break
         bands = max(int(bands / excess), 1)
@@ -108,12 +127,13 @@ def _banded(
             detail = "Placement is irregular: process groups that lie roughly alike share a route."
             found.append(Approximation("sampled_routes", placed.job.name, detail))
     coalescing = {x.groups: coalesced for x in shared}
-    return Partition("banded", cohorts, classes, coalescing, tuple(found))
+    batched = may_drop and shared_ops > limit
+    return Partition("banded", cohorts, classes, coalescing, tuple(found), batched)
 
 
-def _coalescing(shared: Sequence[budget.SharedCalls]) -> int:
+def _coalescing(shared: Sequence[budget.SharedCalls], limit: float) -> int:
     """How many calls in a row to play as one: doubled until that meets the limit or cannot help."""
-    coalesced, enough = 1, max(budget.LIMIT, budget.shared_ops(shared, sys.maxsize))
+    coalesced, enough = 1, max(limit, budget.shared_ops(shared, sys.maxsize))
     while budget.shared_ops(shared, coalesced) > enough:
         coalesced *= 2
     return coalesced

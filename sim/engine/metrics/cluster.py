@@ -31,7 +31,7 @@ def approximations(
     simulation: Simulation, measured: Sequence[JobMetrics]
 ) -> Iterator[Approximation]:
     """The shortcuts that banding, each workload and each collective took."""
-    yield from simulation.partition.approximations
+    yield from simulation.approximations
     links_shared = len(measured) > 1 or simulation.arbiter.shared_peak.any()
     for metrics in measured:
         placed, found = metrics.job.placed, dict(metrics.findings.approximations)

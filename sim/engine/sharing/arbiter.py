@@ -14,6 +14,10 @@ from sim.engine.sharing.maxmin import max_min_rates
 from sim.fabric.arrays import Floats, Ints
 
 _MAX_REMEMBERED = 2_000_000
+MAX_UNBATCHED = 32
+BATCH = 8
+"""With `batched`, more than `MAX_UNBATCHED` contending flows are solved again only when one in
+`BATCH` has started or ended."""
 _TOGETHER = 36
 """Flows that share links and are due within 2⁻³⁶ of their length end together, so that rounding
 cannot break a symmetry that folding keeps."""
@@ -42,6 +46,8 @@ class _Contenders:
 
     mask: int
     flows: dict[LinkLoad, ActiveFlow] = field(default_factory=dict)
+    changes: int = 0
+    """How many have started or ended since they were last solved."""
 
 
 _Solution = list[tuple[int, list[tuple[LinkLoad, int]]]]
@@ -53,10 +59,17 @@ class Arbiter:
 
     Links that no flow uses can be reserved instead. Their holder works out its own times, and its
     alarm rings if a flow arrives.
+
+    `batched` is an approximation for hundreds of flows that all contend with each other: they are
+    solved less often. In between they keep their rates, and a new flow gets an equal share.
     """
 
-    def __init__(self, env: TickEnvironment, classes: int) -> None:
-        self.env = env
+    def __init__(self, env: TickEnvironment, classes: int, batched: bool = False) -> None:
+        self.env, self._batched = env, batched
+        self.has_batched = False
+        """Whether it has ever put off a solution."""
+        self._weight = np.zeros(classes)
+        """If `batched`, the total weight of the flows on each class."""
         self.capacity = np.zeros(classes)
         """Of one link of each class, as the link agents last set it."""
         self.shared_peak = np.zeros(classes)
@@ -109,11 +122,14 @@ class Arbiter:
             if other is not joined:
                 self._drop(other)
                 joined.mask |= other.mask
+                joined.changes += other.changes
                 joined.flows |= other.flows
                 for flow in other.flows.values():
                     flow.contenders = joined
         flow = joined.flows[load] = ActiveFlow(load, work, self.env.event(), now, now, joined)
         joined.mask |= mask
+        if self._batched:
+            self._weight[load.path] += load.weights
         self._busy |= joined.mask
         self._contenders[joined] = None
         self._solve_later(joined)
@@ -129,6 +145,8 @@ class Arbiter:
     def _remove(self, flow: ActiveFlow, contenders: _Contenders) -> None:
         flow.contenders, flow.due = None, NEVER
         del contenders.flows[flow.load]
+        if self._batched:
+            self._weight[flow.load.path] -= flow.load.weights
         if contenders.flows:
             self._solve_later(contenders)
         else:
@@ -149,6 +167,7 @@ class Arbiter:
 
     def _solve_later(self, contenders: _Contenders) -> None:
         self._unsolved[contenders] = None
+        contenders.changes += 1
         if not self._solving:
             self._solving = True
             self.env.at_end_of_instant(self._solve)
@@ -157,6 +176,11 @@ class Arbiter:
         self._solving = False
         now = self.env.now
         for old in list(self._unsolved):
+            if self._batched and len(old.flows) > max(MAX_UNBATCHED, old.changes * BATCH):
+                self.has_batched = True
+                del self._unsolved[old]
+                self._share_equally([x for x in old.flows.values() if not x.rate])
+                continue
             self._drop(old)
             for mask, rates in self._solution(old.flows):
                 contenders = _Contenders(mask)
@@ -168,10 +192,21 @@ class Arbiter:
                     if len(rates) > 1:
                         flow.shared = True
                     if rate != flow.rate:
-                        self._advance(flow, now)
-                        flow.rate, flow.due = rate, now + ticks_for(flow.work_left, rate)
-                        heapq.heappush(self._due, (flow.due, next(self._order), flow))
+                        self._set_rate(flow, rate, now)
         self._set_timer()
+
+    def _set_rate(self, flow: ActiveFlow, rate: int, now: int) -> None:
+        self._advance(flow, now)
+        flow.rate, flow.due = rate, now + ticks_for(flow.work_left, rate)
+        heapq.heappush(self._due, (flow.due, next(self._order), flow))
+
+    def _share_equally(self, flows: list[ActiveFlow]) -> None:
+        """Give each the rate at which all flows on its most crowded link would fill that link."""
+        for flow in flows:
+            path = flow.load.path
+            share = self.capacity[path] / np.maximum(self._weight[path], flow.load.weights)
+            flow.shared = True
+            self._set_rate(flow, fixed(float(share.min())), self.env.now)
 
     def _solution(self, loads: dict[LinkLoad, ActiveFlow]) -> _Solution:
         """The same loads meet again in every layer, so solutions are remembered."""
