@@ -97,7 +97,8 @@ def _time_alone(
 ) -> float | None:
     """How long a job takes with no faults, no variation and no neighbours. None if it failed.
 
-    The jobs' replays share one limit. Any shortcut that `approximations` lacks is added to it.
+    If it must be banded, it is at least as coarse as the replay that it is compared with, and the
+    jobs share one limit. Any shortcut that `approximations` lacks is added to it.
     """
     simulation, health = metrics.simulation, metrics.simulation.health
     if metrics.job.failure:
@@ -107,10 +108,11 @@ def _time_alone(
     router = simulation.router
     jobs = [undisturbed(router, metrics.job.placed)]
     method: Method = "auto" if simulation.partition.method == "banded" else "folded"
-    share = 1 / len(simulation.jobs)
-    alone = Simulation(
-        router, Health(router.fabric), jobs, method, scenario.bands, share_of_limit=share
-    )
+    bands, share = simulation.partition.bands or scenario.bands, 1 / len(simulation.jobs)
+    alone = Simulation(router, Health(router.fabric), jobs, method, bands, share_of_limit=share)
+    coalescing = alone.partition.coalescing
+    for groups, calls in coalescing.items():
+        coalescing[groups] = max(calls, simulation.partition.coalescing.get(groups, 1))
     (job,) = alone.run().jobs
     listed = {x.name for x in approximations}
     approximations += [

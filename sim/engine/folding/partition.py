@@ -30,6 +30,8 @@ class Partition:
     coalescing: dict[ProcessGroups, int] = field(default_factory=dict)
     """For groups whose calls share links, how many calls in a row are played as one."""
     approximations: tuple[Approximation, ...] = ()
+    bands: int | None = None
+    """If it is banded, the most bands that a job has."""
     batched: bool = False
     """Whether the arbiter may solve the sharing of links only after a batch of changes."""
 
@@ -128,7 +130,7 @@ def _banded(
             found.append(Approximation("sampled_routes", placed.job.name, detail))
     coalescing = {x.groups: coalesced for x in shared}
     batched = may_drop and shared_ops > limit
-    return Partition("banded", cohorts, classes, coalescing, tuple(found), batched)
+    return Partition("banded", cohorts, classes, coalescing, tuple(found), bands, batched)
 
 
 def _coalescing(shared: Sequence[budget.SharedCalls], limit: float) -> int:
