@@ -1,6 +1,7 @@
 """Sparse vectors and hashes over index arrays."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 
 import numpy as np
 import pandas as pd
@@ -54,19 +55,20 @@ def union(parts: Sequence[Ints]) -> tuple[Ints, list[Ints]]:
     flat = parts[0].ravel() if len(parts) == 1 else np.concatenate([NO_INTS, *parts], axis=None)
     if len(parts) == 1 and rising(flat):
         return flat, [np.arange(flat.size).reshape(parts[0].shape)]
-    if flat.size < _QUICK_TO_SORT or np.ptp(flat) > 16 * flat.size:
+    if flat.size < _QUICK_TO_SORT or (span := flat.max() - (low := flat.min())) > 16 * flat.size:
         ordered, new = np.sort(flat), np.ones(flat.size, np.bool_)
         np.not_equal(ordered[1:], ordered[:-1], out=new[1:])
         values = ordered[new]
         return values, [values.searchsorted(part) for part in parts]
-    low = flat.min()
     flat = flat - low
-    seen = np.zeros(flat.max() + 1, np.bool_)
+    seen = np.zeros(span + 1, np.bool_)
     seen[flat] = True
-    found, place = np.flatnonzero(seen), np.empty(len(seen), np.int32)
+    found, place = seen.nonzero()[0], np.empty(len(seen), np.int32)
     place[found] = np.arange(len(found), dtype=np.int32)
-    places = np.split(place[flat].astype(np.int64), np.cumsum([part.size for part in parts[:-1]]))
-    return found + low, [x.reshape(part.shape) for x, part in zip(places, parts, strict=True)]
+    places, ends = place[flat].astype(np.int64), accumulate(part.size for part in parts)
+    return found + low, [
+        places[end - x.size : end].reshape(x.shape) for x, end in zip(parts, ends, strict=True)
+    ]
 
 
 def factorize(values: NDArray[np.generic]) -> Ints:

@@ -224,10 +224,11 @@ class Arbiter:
     def _rates(self, loads: list[LinkLoad]) -> list[tuple[LinkLoad, int]]:
         if len(loads) == 1:
             return [(loads[0], self.rate_alone(loads[0]))]
-        rates = max_min_rates([x.path for x in loads], self.capacity, [x.weights for x in loads])
+        paths = [x.path for x in loads]
+        rates = max_min_rates(paths, self.capacity, [x.weights for x in loads])
         payload = np.concatenate([x.path_payload for x in loads])
-        payload *= np.repeat(rates, [len(x.path) for x in loads])
-        total = np.bincount(np.concatenate([x.path for x in loads]), payload, len(self.capacity))
+        payload *= np.array(rates).repeat([len(path) for path in paths])
+        total = np.bincount(np.concatenate(paths), payload, len(self.capacity))
         np.maximum(self.shared_peak, total, out=self.shared_peak)
         return [(load, fixed(rate)) for load, rate in zip(loads, rates, strict=True)]
 
