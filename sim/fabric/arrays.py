@@ -55,7 +55,7 @@ def union(parts: Sequence[Ints]) -> tuple[Ints, list[Ints]]:
     flat = parts[0].ravel() if len(parts) == 1 else np.concatenate([NO_INTS, *parts], axis=None)
     if len(parts) == 1 and rising(flat):
         return flat, [np.arange(flat.size).reshape(parts[0].shape)]
-    if flat.size < _QUICK_TO_SORT or (span := flat.max() - (low := flat.min())) > 16 * flat.size:
+    if flat.size < _QUICK_TO_SORT or (span := flat.max() - (low := flat.min())) > 64 * flat.size:
         ordered, new = np.sort(flat), np.ones(flat.size, np.bool_)
         np.not_equal(ordered[1:], ordered[:-1], out=new[1:])
         values = ordered[new]
