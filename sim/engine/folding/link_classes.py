@@ -145,15 +145,14 @@ class LinkClasses:
         return self._limits[classes] & rows.kind > 0
 
     def agents(self) -> Ints:
-        """Each class's link agent, by its kind of link, its history and its first user's groups."""
+        """Each class's link agent, by its kind of link, its history and its first user's stage."""
         links = self.table.fabric.links
         kinds = factorize(np.array([family.kind for family in links.families], object))
         kind = kinds[links.family(self.table.ids[self.first])]
-        everyone = [rows for communicators in self.communicators for rows in communicators]
-        number = {routed: index for index, routed in enumerate(self.table.places)}
+        everyone = [(job, rows) for job, some in enumerate(self.communicators) for rows in some]
         first_user = np.full(len(self.first), -1)
-        for rows in reversed(everyone):
-            first_user[rows.classes] = number[rows.routed]
+        for job, rows in reversed(everyone):
+            first_user[rows.classes] = job << 32 | next(iter(rows.routed.calls)).stage
         return factorize(mixed(kind << 32 | self.label) + mixed(first_user, 1))
 
     def _gather(

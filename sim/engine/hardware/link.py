@@ -16,7 +16,7 @@ class LinkAgent:
     """Stands for like links, as a chip agent stands for like ranks.
 
     They are of one kind (NeuronLinks, on-chip ports, NICs or trunks), have the same faults, and
-    serve the same process groups first: say, the NeuronLinks of one pipeline stage. The arrays have
+    serve the same pipeline stage of the same job first. The arrays have
     an entry for each of their classes. Rates come from the arbiter, as fairness is not local.
     """
 
