@@ -27,7 +27,8 @@ def suite(pytester):
 
     def run(**files):
         pytester.makefile(".scenario.yaml", **files)
-        return pytester.runpytest_inprocess("-v", "--strict-markers", "-m", "scenario")
+        # In this process, pytester would unload the C extensions that the run imports first.
+        return pytester.runpytest_subprocess("-v", "--strict-markers", "-m", "scenario")
 
     return run
 

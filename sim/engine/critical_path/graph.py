@@ -168,7 +168,7 @@ class _RoleTracer:
 
     def __init__(self, builder: _GraphBuilder, role: int) -> None:
         self._builder, self._role = builder, role
-        self._now = START
+        self._latest = START
         self._pending = _Sum()
         self._streams: dict[str, int] = {}
         """The last background call on each stream, until the role has waited for it."""
@@ -193,7 +193,7 @@ class _RoleTracer:
                 case Communicate() if self._is_local(op.collective):
                     self._pending.add_call(op)
                 case Communicate():
-                    self._now = self._call(*_with_beside(op))
+                    self._latest = self._call(*_with_beside(op))
                 case Block():
                     self._repeat(op, 1)
                 case Repeat():
@@ -229,12 +229,12 @@ class _RoleTracer:
         if pending.compute_s or pending.calls:
             duration = builder.duration(pending.duration(self._role))
             background = self._launched if builder.workload.interference else None
-            self._now = builder.add(StepNode([self._now], duration, background=background))
+            self._latest = builder.add(StepNode([self._latest], duration, background=background))
             self._pending = _Sum()
-        return self._now
+        return self._latest
 
     def _wait_for(self, node: int) -> None:
-        self._now = self._builder.add(StepNode([self._flush(), node]))
+        self._latest = self._builder.add(StepNode([self._flush(), node]))
         if node == self._launched:
             self._launched = None
         self._streams = {stream: last for stream, last in self._streams.items() if last != node}

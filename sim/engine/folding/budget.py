@@ -27,7 +27,7 @@ from sim.workloads.program import (
 
 LIMIT = 150_000
 """The most ops that a replay adds to those of plain banding, in order to be more exact."""
-MAX_OPS = 10_000_000
+MAX_OPS = 20_000_000
 """A replay of more ops is refused."""
 MAX_UNFOLDED_RANKS = 1 << 17
 """An unfolded replay of more ranks is refused, for the memory that their agents would take."""
@@ -87,8 +87,8 @@ class SharedCalls:
     """One communicator's blocking calls, which share links with others and so cannot be fused."""
 
     groups: ProcessGroups
-    calls: int
-    """In the whole replay."""
+    phases: int
+    """Those of all its calls that load a link, in the whole replay."""
     fewest: int
     """How many are left if all that can be are coalesced."""
     others: int
@@ -98,9 +98,9 @@ class SharedCalls:
 def shared_ops(shared: Sequence[SharedCalls], coalesced: int = 1) -> float:
     """The ops of these calls, if so many in a row are played as one.
 
-    A call counts once for each other communicator, whose rate is solved again when it starts.
+    A phase counts once for each other communicator, whose rate is solved again when it starts.
     """
-    return sum(max(x.calls / coalesced, x.fewest) * x.others for x in shared)
+    return sum(max(x.phases / coalesced, x.fewest) * x.others for x in shared)
 
 
 def shared_calls(jobs: Sequence[PlacedJob], classes: LinkClasses) -> list[SharedCalls]:
@@ -119,16 +119,19 @@ def shared_calls(jobs: Sequence[PlacedJob], classes: LinkClasses) -> list[Shared
                 continue
             links = rows.classes[classes.limit(rows, rows.classes)]
             links_of_sharer[placed, tuple(rows.callers)].append(links)
-            calls = fewest = sum(made.values())
+            routes, pattern = rows.shapes[0].route.calls, rows.routed.pattern
+            each = {x: sum(bool(y.links.size) for y in routes[pattern[x]].flows) for x in made}
+            phases = fewest = sum(each[call] * count for call, count in made.items())
             if not split:  # coalescing can leave as little as one call of each kind in a pass
-                fewest = min(calls, passes[role] * len({(x.op, x.purpose) for x in made}))
-            found.append((groups, links, calls * workload.steps, fewest * workload.steps))
+                kinds = {(call.op, call.purpose): each[call] for call in made}
+                fewest = min(phases, passes[role] * sum(kinds.values()))
+            found.append((groups, links, phases * workload.steps, fewest * workload.steps))
     sharers = np.zeros(len(classes.first), np.int64)
     for parts in links_of_sharer.values():
         sharers[np.concatenate(parts)] += 1
     return [
-        SharedCalls(groups, calls, fewest, most - 1)
-        for groups, links, calls, fewest in found
+        SharedCalls(groups, phases, fewest, most - 1)
+        for groups, links, phases, fewest in found
         if (most := int(sharers[links].max(initial=0))) > 1
     ]
 

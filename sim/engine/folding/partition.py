@@ -67,7 +67,7 @@ def partition(
         if method != "auto":
             # An exact answer was asked for, so it is refused only if it is too large at best:
             # when all that share a link are in lockstep, and their rates are solved together.
-            budget.check(ops + sum(x.calls for x in shared), method)
+            budget.check(ops + sum(x.phases for x in shared), method)
             return Partition(method, exact, classes)
         if ops + budget.shared_ops(shared) <= most_ops:
             return Partition("folded", exact, classes)

@@ -40,9 +40,9 @@ def test_zero_2_with_variation_is_banded():
 @pytest.mark.parametrize(
     ("method", "steps", "message"),
     [
-        ("auto", 2_000_000, "2,000,000 steps .* 20,000,000 ops .* most is 10,000,000.*`campaign`"),
-        ("unfolded", 100_000, "16,000,000 ops .* Use `method: auto`"),
-        ("folded", 100_000, "too little symmetry .* more than 10,000,000 ops .* `banded`"),
+        ("auto", 3_000_000, "3,000,000 steps .* 30,000,000 ops .* most is 20,000,000.*`campaign`"),
+        ("unfolded", 200_000, "32,000,000 ops .* Use `method: auto`"),
+        ("folded", 200_000, "too little symmetry .* more than 20,000,000 ops .* `banded`"),
     ],
 )
 def test_a_replay_of_too_many_ops_is_refused_with_their_count(method, steps, message):

@@ -114,9 +114,9 @@ def test_ranks_that_make_different_calls_are_named(play):
 @pytest.mark.parametrize(
     ("jobs", "keys", "message"),
     [
-        ([training(steps=1_000_000)], {}, r"1,000,000 steps .* ops one by one.* `campaign`"),
+        ([training(steps=10_000_000)], {}, r"10,000,000 steps .* ops one by one.* `campaign`"),
         (
-            [training(steps=10_000, parallel={"pp": 2})],
+            [training(steps=100_000, parallel={"pp": 2})],
             {"method": "unfolded"},
             "Use `method: auto`",
         ),
