@@ -9,7 +9,7 @@ from sim.spec.cluster import Cluster
 from sim.spec.errors import ScenarioError
 from sim.spec.training import TrainingJob
 from sim.workloads.training.memory import check_fit, memory
-from sim.workloads.training.sizing import checkpoint_bytes
+from sim.workloads.training.memory import checkpoint_bytes
 from sim.workloads.training.step import settle
 
 
@@ -29,7 +29,7 @@ class JobTemplate:
         self.step = settle(self.job, cluster, chips)
         if job.check_memory:
             check_fit(self.step, memory(self.step))
-        self.state_bytes = checkpoint_bytes(self.job, cluster)
+        self.state_bytes = checkpoint_bytes(self.job)
         layout, per_chip = self.step.layout, cluster.ranks_per_chip
         self._strides = {
             axis: math.prod(getattr(layout, inner) for inner in layout.order[:index])

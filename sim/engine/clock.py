@@ -50,7 +50,10 @@ class TickEnvironment(simpy.Environment):
         timeout, event = BoundClass(simpy.Timeout), BoundClass(simpy.Event)
 
     def at_end_of_instant(self, action: Callable[[], None]) -> None:
-        """Call `action` once nothing else is due now. Only one action may wait at a time."""
+        """Call `action` once nothing else is due now.
+
+        Only one action may wait at a time: two would each see the other's event, for ever.
+        """
 
         def check(_: simpy.Event) -> None:
             if self.peek() > self.now:

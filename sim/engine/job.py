@@ -44,37 +44,39 @@ class ReplayedJob:
         members = list(self._make_cohorts(chip_health))
         pipelined = any(routed.sends for routed in placed.routed)
         self.barrier = StepBarrier(self._env, len(members), ends_a_pipeline=pipelined)
-        self.chips = [ChipAgent(self._env, x, self._segments, self.barrier) for x in members]
-        self._chip_of = dict(zip(members, self.chips, strict=True))
+        self.agents = [ChipAgent(self._env, x, self._segments, self.barrier) for x in members]
+        self._chip_of = dict(zip(members, self.agents, strict=True))
         self.rendezvous: list[Rendezvous] = []
         for rows in communicators:
-            place = Rendezvous(
+            meeting = Rendezvous(
                 placed.job.name,
                 Communicator(rows, network, router, chip_health),
                 [members[x] for x in rows.callers],
-                [self.chips[x].mailbox for x in rows.receivers],
+                [self.agents[x].mailbox for x in rows.receivers],
                 self._executor,
             )
-            self.rendezvous.append(place)
+            self.rendezvous.append(meeting)
             for index in rows.callers:
-                self.chips[index].rendezvous[rows.routed.groups] = place
+                self.agents[index].rendezvous[rows.routed.groups] = meeting
 
     def launch(self, coalescing: Mapping[ProcessGroups, int]) -> simpy.Event:
         """Start its chips. Returns an event for when they have all ended."""
         env, workload = self._env, self.placed.workload
         peer_sets: dict[tuple[Cohort, ...], int] = {}
         peer_set = {
-            place: peer_sets.setdefault(tuple(place.callers), len(peer_sets))
-            for place in self.rendezvous
-            if len({cohort.role for cohort in place.callers}) == 1
+            meeting: peer_sets.setdefault(tuple(meeting.callers), len(peer_sets))
+            for meeting in self.rendezvous
+            if len({cohort.role for cohort in meeting.callers}) == 1
         }
         fusers: dict[Hashable, Fuser] = {}  # chips whose programs fuse alike share one
         processes = []
-        for chip in self.chips:
+        for chip in self.agents:
             seen: dict[int, int] = {}
             peers = {
-                groups: seen.setdefault(peer_set[place], len(seen)) if place in peer_set else None
-                for groups, place in chip.rendezvous.items()
+                groups: seen.setdefault(peer_set[meeting], len(seen))
+                if meeting in peer_set
+                else None
+                for groups, meeting in chip.rendezvous.items()
             }
             program = workload.programs[chip.cohort.role]
             key = (chip.cohort.role, *peers.items())
@@ -90,8 +92,8 @@ class ReplayedJob:
         self.end = self._env.now
 
     def _executor(self, segment: Segment, members: Sequence[Cohort]) -> Executor:
-        places = self._chip_of[members[0]].rendezvous
-        communicators = {groups: place.communicator for groups, place in places.items()}
+        meetings = self._chip_of[members[0]].rendezvous
+        communicators = {groups: meeting.communicator for groups, meeting in meetings.items()}
         return Executor(segment, members, communicators, self._network.arbiter, self._fuse)
 
     def _make_cohorts(self, chip_health: Sequence[PartHealth]) -> Iterator[Cohort]:
@@ -108,5 +110,5 @@ class ReplayedJob:
         for key, speed in zip(kinds.tolist(), slowest.tolist(), strict=True):
             pacers[key // histories].append((speed, chip_health[key % histories]))
         for rank, size, some in zip(ranks, sizes, pacers, strict=True):
-            pace = ComputeSpeed(self._env, some, workload.interference)
-            yield Cohort(rank, size, int(workload.role[rank]), pace)
+            own = ComputeSpeed(self._env, some, workload.interference)
+            yield Cohort(rank, size, int(workload.role[rank]), own)

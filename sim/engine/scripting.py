@@ -108,7 +108,7 @@ def follow(script: Script, handle: ScriptHandle) -> ProcessGenerator:
         except StopIteration:
             return
         if not isinstance(event, simpy.Event):
-            raise ScenarioError(f"a script yielded {event!r}. Yield `handle.sleep(seconds)`.")
+            raise ScenarioError(f"a script yielded {event!r}. Yield `run.sleep(seconds)`.")
         value = yield event
     raise ScenarioError(
         f"the script woke {MAX_WAKES:,} times and the jobs have not ended, at {handle.now:g} s. "

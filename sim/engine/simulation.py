@@ -129,8 +129,8 @@ class Simulation:
         for link in self.links:
             link.count()
         for job in self.jobs:
-            for place in job.rendezvous:
-                for executor in place.executors.values():
+            for meeting in job.rendezvous:
+                for executor in meeting.executors.values():
                     executor.count_fused()
         return self
 
@@ -138,8 +138,8 @@ class Simulation:
         """Judged by the first cohort of each job."""
         done = total = 0.0
         for job in self.jobs:
-            workload, chip = job.placed.workload, job.chips[0]
+            workload, chip = job.placed.workload, job.agents[0]
             breaks = workload.programs[chip.cohort.role].step.breaks * workload.steps
-            total += breaks * len(job.chips)
-            done += min(chip.breaks, breaks) * len(job.chips)
+            total += breaks * len(job.agents)
+            done += min(chip.breaks, breaks) * len(job.agents)
         return done / total if total else 0.0

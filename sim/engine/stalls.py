@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from sim.engine.clock import ticks
-from sim.engine.fusion.segments import Work
+from sim.engine.fusion.segments import ComputeRun
 from sim.engine.hardware.chip import ChipAgent
 from sim.engine.hardware.rendezvous import describe
 from sim.engine.health import HealthOverrides, PartHealth
@@ -31,10 +31,10 @@ def diagnose(
     dead_chips = chips[np.array([not x.factor for x in chip_health])[table.health.chips.of(chips)]]
     blocking: Bools = np.zeros(len(capacity), np.bool_)
     calls = []
-    for executor in (place.playing for place in job.rendezvous):
+    for executor in (meeting.playing for meeting in job.rendezvous):
         if executor and executor.blocked:
-            calls.append(executor.segment.first)
-            if load := executor.blocked[0].load:
+            calls.append(executor.blocked.call)
+            if load := executor.blocked.flow.load:
                 blocking[load.path] |= capacity[load.path] == 0
     if not calls and not dead_chips.size:
         raise _deadlock(job)
@@ -49,14 +49,14 @@ def diagnose(
 
 def _last_progress(job: ReplayedJob) -> Iterator[int]:
     """When each chip and call last got anywhere. What went down after that changed nothing."""
-    for chip in job.chips:
+    for chip in job.agents:
         yield chip.began
-        if isinstance(chip.instruction, Work):
+        if isinstance(chip.instruction, ComputeRun):
             yield chip.cohort.speed.down_since or 0
-    for place in job.rendezvous:
-        yield place.last_end
-        if (executor := place.playing) and executor.blocked:
-            yield executor.blocked[1]
+    for meeting in job.rendezvous:
+        yield meeting.last_end
+        if (executor := meeting.playing) and executor.blocked:
+            yield executor.blocked.since
         elif executor:
             times = (member.speed.down_since for member in executor.members)
             yield min((time for time in times if time is not None), default=0)
@@ -83,7 +83,7 @@ def _causes(
 
 
 def _deadlock(job: ReplayedJob) -> ScenarioError:
-    waits = [text for chip in job.chips if (text := _waits_for(chip))]
+    waits = [text for chip in job.agents if (text := _waits_for(chip))]
     listed = "; ".join(waits[: 2 * _MAX_LISTED]) + ("; ..." if len(waits) > 2 * _MAX_LISTED else "")
     return ScenarioError(
         f'job "{job.placed.job.name}" is in a deadlock: {listed}. Every rank of a group must join '
@@ -100,11 +100,11 @@ def _waits_for(chip: ChipAgent) -> str:
             return f"{rank} waits for a {describe(call)} from rank {source}"
         case EndStep():
             return f"{rank} has ended its step"
-    for groups, place in chip.rendezvous.items():
-        present = {request.cohort: request for request in place.waiting}
+    for groups, meeting in chip.rendezvous.items():
+        present = {request.cohort: request for request in meeting.waiting}
         request = present.get(cohort)
         if request and (cohort.awaited_stream == groups.stream or not request.background):
-            absent = [str(x.rank) for x in place.callers if x not in present]
+            absent = [str(x.rank) for x in meeting.callers if x not in present]
             call = request.segment.first
             return f"{rank} waits in {describe(call)} for rank {', '.join(absent[:_MAX_LISTED])}"
     return ""

@@ -79,7 +79,8 @@ def _graph(
         users[places] += np.bincount(used, minlength=len(places))
     shared = (users > 1) & ~table.non_blocking
     colours = table.colours()
-    tint = colours * ~(shared | table.non_blocking)
+    # An edge's weight is a hash of what it stands for: a link's load, or a rank's end of a send.
+    unshared_colour = colours * ~(shared | table.non_blocking)
     offset, width = 0, sum(len(placed.endpoints) // placed.rails for placed in jobs)
     column = np.full(len(shared), -1, np.int32)
     column[shared] = np.arange(width, width + np.count_nonzero(shared))
@@ -88,23 +89,27 @@ def _graph(
         for routed in placed.routed:
             places = table.places[routed]
             ranks = (routed.first_rail // placed.rails + offset).astype(np.int32)
-            seats = mixed(np.arange(ranks.shape[1]) * routed.sends, len(rows)) | np.uint64(1)
-            local_tint, local_column, local_shared = tint[places], column[places], shared[places]
+            rank_weights = mixed(np.arange(ranks.shape[1]) * routed.sends, len(rows)) | np.uint64(1)
+            my_colour, local_column, local_shared = (
+                unshared_colour[places],
+                column[places],
+                shared[places],
+            )
             bypassable = table.bypassable[places]
             for shape in routed.shapes:
-                edges = shape.route.link_colours * seats[0]
-                first = local_tint[shape.links] @ edges + np.uint64(shape.route.colour)
+                edges = shape.route.link_colours * rank_weights[0]
+                first = my_colour[shape.links] @ edges + np.uint64(shape.route.colour)
                 if bypassable.any():  # its route may change, so it stands alone
                     first += mixed(shape.rows) * bypassable[shape.links].any(axis=1)
                 rows.append(mixed(first))
-                seated = ranks[shape.rows // routed.stride]
+                members = ranks[shape.rows // routed.stride]
                 met = local_shared[shape.links].any(axis=0)
-                ends = np.hstack([seated, local_column[shape.links[:, met]]])
+                ends = np.hstack([members, local_column[shape.links[:, met]]])
                 kept = ends >= 0
                 lengths.append(kept.sum(axis=1))
                 columns.append(ends[kept])
                 weights.append(
-                    np.broadcast_to(np.concatenate([seats, edges[met]]), ends.shape)[kept]
+                    np.broadcast_to(np.concatenate([rank_weights, edges[met]]), ends.shape)[kept]
                 )
         offset += len(placed.endpoints) // placed.rails
     starts = np.concatenate([[0], np.cumsum(np.concatenate(lengths))]).astype(np.int32)

@@ -63,7 +63,7 @@ class CommunicatorRows:
     """Wherever a group crosses the link that stands for a class: the class, and the column of
     that link in the group's route."""
     may_detour: list[tuple[SameShape, int]] = field(default_factory=list)
-    """The groups that cross a link that they may have to go round, by their place in `rows`."""
+    """The groups that cross a link that they may have to go round, by their place in its shape."""
 
     @cached_property
     def classes(self) -> Ints:
@@ -122,11 +122,11 @@ class LinkClasses:
             for routed in job.routed:
                 of_row, mine = self._gather(job, routed, cohort_map, limits)
                 salts = mixed(np.arange(len(mine)), len(found)) | np.uint64(1)
-                tint = np.zeros(len(routed.links), np.uint64)
+                load_colour = np.zeros(len(routed.links), np.uint64)
                 for shape in routed.shapes:
                     edges = salts[of_row[shape.rows], None] * shape.route.link_colours
-                    np.add.at(tint, shape.links.ravel(), edges.ravel())
-                colours[table.places[routed]] += tint
+                    np.add.at(load_colour, shape.links.ravel(), edges.ravel())
+                colours[table.places[routed]] += load_colour
                 found.append((routed, of_row, mine))
         if self._banded:
             areas = table.detour_area[(limits & _INSIDE_BAND > 0) & (table.detour_area >= 0)]
@@ -167,10 +167,10 @@ class LinkClasses:
         elif not cohorts.pacing.all() and routed in job.inside_replica_sets:
             kind = _INSIDE_BAND
         ranks = routed.first_rail
-        pacing, seats = cohorts.pacing[ranks[:, 0]] | (kind != _INSIDE_BAND), cohorts.of[ranks]
+        pacing, in_cohort = cohorts.pacing[ranks[:, 0]] | (kind != _INSIDE_BAND), cohorts.of[ranks]
         # A cohort may send on one communicator and receive on another.
-        of_row = _joined_rows(2 * seats + np.arange(2) if routed.sends else seats)
-        found = list(_communicators(routed, of_row, seats, pacing, kind))
+        of_row = _joined_rows(2 * in_cohort + np.arange(2) if routed.sends else in_cohort)
+        found = list(_communicators(routed, of_row, in_cohort, pacing, kind))
         of_row, pacing = of_row.repeat(routed.stride), pacing.repeat(routed.stride)
         for shape in routed.shapes:
             if self._banded and routed in job.inside_replica_sets:
@@ -224,18 +224,18 @@ def _kinds_of(values: Ints) -> Ints:
 
 
 def _communicators(
-    routed: RoutedGroups, of_row: Ints, seats: Ints, pacing: Bools, kind: int
+    routed: RoutedGroups, of_row: Ints, in_cohort: Ints, pacing: Bools, kind: int
 ) -> Iterator[CommunicatorRows]:
-    """`seats` has the cohort of each rank in `routed.first_rail`. Of a send, the source calls."""
+    """`in_cohort` is that of each rank in `routed.first_rail`. Of a send, the source calls."""
 
     def by_communicator(cohorts: Ints) -> dict[int, list[int]]:
-        size, found = int(seats.max()) + 1, defaultdict(list)
+        size, found = int(in_cohort.max()) + 1, defaultdict(list)
         for key in _kinds_of(of_row[:, None] * size + cohorts).tolist():
             found[key // size].append(key % size)
         return found
 
     callers, receivers = map(
-        by_communicator, np.hsplit(seats, [1 if routed.sends else seats.shape[1]])
+        by_communicator, np.hsplit(in_cohort, [1 if routed.sends else in_cohort.shape[1]])
     )
     for index, rows in members(of_row):
         paced = rows[pacing[rows]] * routed.stride

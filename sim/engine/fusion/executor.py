@@ -11,7 +11,7 @@ from sim.engine.fusion.segments import Segment, SegmentOp
 from sim.engine.fusion.timetable import TimedFlow, Timetable
 from sim.engine.sharing.arbiter import Arbiter
 from sim.engine.sharing.communicator import Communicator, FoldedFlow
-from sim.workloads.program import ProcessGroups
+from sim.workloads.program import Collective, ProcessGroups
 
 _MAX_BACKOFF = 63
 
@@ -28,6 +28,14 @@ class OpProgress(NamedTuple):
     """The work that it had done."""
     landed: int | None = None
     """When the call ended, if it had."""
+
+
+class BlockedCall(NamedTuple):
+    """A call whose phase waits for a chip or a link that is down."""
+
+    call: Collective
+    flow: FoldedFlow
+    since: int
 
 
 PlayOp = Callable[["Executor", SegmentOp, OpProgress], ProcessGenerator]
@@ -49,12 +57,11 @@ class Executor:
         self.arbiter, self._env, self._fuse = arbiter, arbiter.env, fuse
         self.alarm = Alarm(self._env)
         """Rung by other traffic on its links, and by a change of health or of speed."""
-        self.blocked: tuple[FoldedFlow, int] | None = None
-        """The phase that waits for something which is down, and since when."""
+        self.blocked: BlockedCall | None = None
         self._computes = any(op.computes for op in segment.ops)
         self._current: dict[tuple[int, ...], Timetable | None] = {}
         self._timetables: list[Timetable] = []
-        self._backoff = self._unfused_ops = 0
+        self._backoff = self._ops_until_retry = 0
         self._followed = [member for member in members if member.timeline_room]
         for groups in dict.fromkeys(op.call.groups for op in segment.ops if op.call):
             communicators[groups].listeners.append(self._health_changed)
@@ -68,8 +75,8 @@ class Executor:
         env, arbiter, ops = self._env, self.arbiter, self.segment.ops
         index, last = 0, len(ops) * times
         while index < last:
-            self._unfused_ops -= 1
-            timetable = self._timetable() if self._unfused_ops < 0 else None
+            self._ops_until_retry -= 1
+            timetable = self._timetable() if self._ops_until_retry < 0 else None
             if timetable and arbiter.reserve(timetable.mask, self.alarm):
                 now = env.now
                 origin = now - timetable.start(index) if index else now
@@ -82,7 +89,7 @@ class Executor:
                     self._backoff = 0
                     return
                 # Back off, so that two segments on one link do not keep interrupting each other.
-                self._unfused_ops = self._backoff = min(2 * self._backoff + 1, _MAX_BACKOFF)
+                self._ops_until_retry = self._backoff = min(2 * self._backoff + 1, _MAX_BACKOFF)
                 flows = timetable.flows[ops[index % len(ops)]]
                 progress = self._progress(flows, origin + timetable.start(index))
             else:
@@ -92,6 +99,7 @@ class Executor:
 
     def _timetable(self) -> Timetable | None:
         """The times at the present speeds and health, or None if something is down."""
+        # A segment with no computes has one dummy speed for all its members.
         speeds = tuple([x.speed.current for x in self.members]) if self._computes else (1,)
         if speeds not in self._current:
             self._current[speeds] = None
@@ -165,7 +173,7 @@ class Executor:
     def count_fused(self) -> None:
         """Add all that was played fused to the members' counters, once the replay has ended."""
         for timetable in self._timetables:
-            speeds = timetable.speeds * (len(self.members) // len(timetable.speeds))
+            speeds = timetable.speeds if self._computes else (1,) * len(self.members)
             for op, times in timetable.played().items():
                 in_flight = timetable.in_flight[op]
                 for member, speed in zip(self.members, speeds, strict=True):

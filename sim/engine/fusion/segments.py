@@ -64,14 +64,14 @@ class Play:
 
 
 @dataclass(slots=True)
-class Work:
+class ComputeRun:
     """Computes in a row, for which a chip needs no peer."""
 
     computes: tuple[Compute, ...]
     amount: int
 
 
-Instruction = Work | Play | Launch | Wait | Send | Receive | Sleep | EndStep
+Instruction = ComputeRun | Play | Launch | Wait | Send | Receive | Sleep | EndStep
 """What a chip agent executes."""
 
 
@@ -134,7 +134,7 @@ class Fuser:
         for op in program.ops(clock):
             match op:
                 case Compute():
-                    yield Work((op,), ticks(op.seconds) * ONE)
+                    yield ComputeRun((op,), ticks(op.seconds) * ONE)
                 case Repeat():
                     yield from self._of_repeat(op)
                 case Block():
@@ -180,7 +180,7 @@ class Fuser:
                 if first:
                     yield Play(table.segment(first, tuple(self._coalesced(ops))))
                 if computes:
-                    yield Work(tuple(computes), work_of(computes))
+                    yield ComputeRun(tuple(computes), work_of(computes))
                 first, ops = op.collective if isinstance(op, Communicate) else None, []
             computes = []
             if isinstance(op, Communicate):

@@ -54,10 +54,10 @@ class Timetable:
         segment: Segment,
         flows: Mapping[SegmentOp, Sequence[TimedFlow]],
         speeds: tuple[int, ...],
-        pace: ComputeSpeed,
+        any_member: ComputeSpeed,
     ) -> None:
-        """`speeds` has one for each member, and `pace` knows the job's interference."""
-        self.ops, self.flows, self.speeds, self._pace = segment.ops, flows, speeds, pace
+        """`speeds` has one for each member, and `any_member` knows the job's interference."""
+        self.ops, self.flows, self.speeds, self._any_member = segment.ops, flows, speeds, any_member
         self.in_flight = {op: sum(x.length for x in flows[op]) for op in flows}
         self.length = {
             op: max(x, self.compute_time(op, min(speeds))) for op, x in self.in_flight.items()
@@ -82,7 +82,9 @@ class Timetable:
         return rounds * len(self.ops) + bisect.bisect_right(self._starts, rest) - 1
 
     def compute_time(self, op: SegmentOp, speed: int) -> int:
-        return ticks_for(self._pace.with_interference(op.work, 0, self.in_flight[op], speed), speed)
+        return ticks_for(
+            self._any_member.with_interference(op.work, 0, self.in_flight[op], speed), speed
+        )
 
     def _counts(self, indices: range) -> Counter[SegmentOp]:
         """How often each op comes up among these."""

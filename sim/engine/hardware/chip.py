@@ -7,7 +7,14 @@ from simpy.events import ProcessGenerator
 from sim.engine.clock import TickEnvironment, ticks
 from sim.engine.cohort import Cohort
 from sim.engine.fusion.executor import Executor, OpProgress
-from sim.engine.fusion.segments import Instruction, Play, Segment, SegmentOp, SegmentTable, Work
+from sim.engine.fusion.segments import (
+    ComputeRun,
+    Instruction,
+    Play,
+    Segment,
+    SegmentOp,
+    SegmentTable,
+)
 from sim.engine.hardware.collective_engine import CollectiveEngine
 from sim.engine.hardware.rendezvous import Mailbox, Rendezvous, Request, StepBarrier
 from sim.workloads.program import EndStep, Launch, ProcessGroups, Receive, Send, Sleep, Wait
@@ -39,7 +46,7 @@ class ChipAgent:
         self.began = start
         for self.instruction in program:
             match op := self.instruction:
-                case Work():
+                case ComputeRun():
                     yield from self._compute(op)
                 case Play() if op.segment.lone_call:
                     request = Request(cohort, op.segment, self.began)
@@ -63,13 +70,13 @@ class ChipAgent:
                     if self._barrier.ends_a_pipeline:
                         cohort.ledger["bubble"] += cohort.speed.uptime(self.began, env.now)
             self.began = env.now
-            self.breaks += not isinstance(op, (Work, Play))
+            self.breaks += not isinstance(op, (ComputeRun, Play))
         self.instruction = None
         for engine in self._engines.values():
             if last := engine.unfinished:
                 yield from self._wait_for(last)
 
-    def _compute(self, work: Work) -> ProcessGenerator:
+    def _compute(self, work: ComputeRun) -> ProcessGenerator:
         """A change of speed rings the alarm, and the rest of the work takes the new speed."""
         speed, now = self.cohort.speed, self.began
         while (end := speed.end_of(self.began, work.amount)) > now:

@@ -7,7 +7,7 @@ import simpy
 from simpy.events import ProcessGenerator
 
 from sim.engine.clock import TickEnvironment
-from sim.engine.fusion.executor import Executor, OpProgress
+from sim.engine.fusion.executor import BlockedCall, Executor, OpProgress
 from sim.engine.fusion.segments import SegmentOp
 from sim.engine.hardware.rendezvous import Rendezvous, Request
 from sim.workloads.program import Launch, ProcessGroups, Send
@@ -99,7 +99,8 @@ class CollectiveEngine:
                 if started and latency <= 0 and not work:
                     break
                 if communicator.blocked(flow):
-                    executor.blocked = flow, executor.blocked[1] if executor.blocked else now
+                    since = executor.blocked.since if executor.blocked else now
+                    executor.blocked = BlockedCall(op.call, flow, since)
                     yield from alarm.on(env.event())
                     continue
                 executor.blocked, started = None, True

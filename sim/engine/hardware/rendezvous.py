@@ -120,8 +120,8 @@ class Rendezvous:
 class StepBarrier:
     """Where all chips of a job wait for each other at the end of a step."""
 
-    def __init__(self, env: TickEnvironment, chips: int, *, ends_a_pipeline: bool) -> None:
-        self._env, self._chips = env, chips
+    def __init__(self, env: TickEnvironment, cohorts: int, *, ends_a_pipeline: bool) -> None:
+        self._env, self._cohorts = env, cohorts
         self.ends_a_pipeline = ends_a_pipeline
         """If so, waiting here is part of the bubble."""
         self.step_ends: list[int] = []
@@ -131,7 +131,7 @@ class StepBarrier:
         """An event for when the last chip has arrived."""
         opened = self._open
         self._arrived += 1
-        if self._arrived == self._chips:
+        if self._arrived == self._cohorts:
             self._open, self._arrived = self._env.event(), 0
             self.step_ends.append(self._env.now)
             opened.succeed()

@@ -21,7 +21,7 @@ def summary(simulation: Simulation, measured: Sequence[JobMetrics]) -> dict[str,
     return {
         "simulated_s": total_s,
         "method": simulation.partition.method,
-        "agents": sum(len(job.chips) for job in simulation.jobs if job.placed.chips.size),
+        "agents": sum(len(job.agents) for job in simulation.jobs if job.placed.chips.size),
         "utilisation": share(sum(x.ledger.get("compute", 0.0) for x in measured)),
         "allocation": share(sum(x.duration * len(x.job.placed.chips) for x in measured)),
     }

@@ -24,7 +24,7 @@ class JobMetrics:
 
     def __init__(self, simulation: Simulation, index: int) -> None:
         self.simulation, self.job = simulation, simulation.jobs[index]
-        self._cohorts = [chip.cohort for chip in self.job.chips]
+        self._cohorts = [chip.cohort for chip in self.job.agents]
         job = self.job
         self.steps = max(len(job.barrier.step_ends), 1)
         self.duration = seconds(job.end - job.start)
@@ -68,9 +68,9 @@ class JobMetrics:
             # A cohort computes as long as its slowest chip. The others do the same work sooner.
             running = np.array([x.mean(job.start, job.end, while_up=True) for x in chip_health])
             speed = health.speeds(chips) * running[labels]
-            pace = np.full(len(self._cohorts), np.inf)
-            np.minimum.at(pace, cohort[pacing], speed[pacing])
-            compute = np.minimum(compute * pace[cohort] / speed, self.duration - down)
+            slowest = np.full(len(self._cohorts), np.inf)
+            np.minimum.at(slowest, cohort[pacing], speed[pacing])
+            compute = np.minimum(compute * slowest[cohort] / speed, self.duration - down)
         rest = np.bincount(cohort, np.maximum(self.duration - down - compute, 0.0))
         sizes = np.bincount(cohort)
         explained = sum(lines.values(), np.zeros(len(sizes))) * sizes
@@ -184,9 +184,9 @@ def _synchronisation(cohort: Cohort) -> tuple[int, int]:
 
 def _slowest_communicators(job: ReplayedJob) -> dict[ProcessGroups, Communicator]:
     slowest: dict[ProcessGroups, tuple[int, Communicator]] = {}
-    for place in job.rendezvous:
-        routed, counters = place.communicator.rows.routed, place.callers[0].calls
+    for meeting in job.rendezvous:
+        routed, counters = meeting.communicator.rows.routed, meeting.callers[0].calls
         flight = sum(counters[call].in_flight for call in routed.calls if call in counters)
         if routed.groups not in slowest or flight > slowest[routed.groups][0]:
-            slowest[routed.groups] = flight, place.communicator
+            slowest[routed.groups] = flight, meeting.communicator
     return {groups: communicator for groups, (_, communicator) in slowest.items()}

@@ -34,7 +34,7 @@ class TimelineRecorder:
             leads = leads[np.unique(np.linspace(0, len(leads) - 1, MAX_RANKS).round().astype(int))]
             for rank in dict.fromkeys(leads.tolist() if ranks is None else ranks):
                 if rank < len(cohorts):
-                    cohort = job.chips[cohorts[rank]].cohort
+                    cohort = job.agents[cohorts[rank]].cohort
                     cohort.timeline_room = MAX_OPS
                     self._followed.append((job.placed.job.name, rank, cohort))
 

@@ -18,7 +18,7 @@ MAX_UNBATCHED = 32
 BATCH = 8
 """With `batched`, more than `MAX_UNBATCHED` contending flows are solved again only when one in
 `BATCH` has started or ended."""
-_TOGETHER = 36
+_TIE_BITS = 36
 """Flows that share links and are due within 2⁻³⁶ of their length end together, so that rounding
 cannot break a symmetry that folding keeps."""
 
@@ -254,7 +254,7 @@ class Arbiter:
                 later.append(entry)
                 continue
             if time == now:
-                horizon = max(horizon, now + ((now - flow.began) >> _TOGETHER))
+                horizon = max(horizon, now + ((now - flow.began) >> _TIE_BITS))
             self._advance(flow, now, to_its_end=True)
             self._remove(flow, flow.contenders)
             flow.done.succeed()

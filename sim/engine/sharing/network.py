@@ -39,6 +39,7 @@ class Network:
             self.classes.non_blocking[classes],
             self.classes.limit(rows, classes),
         )
+        # A flow needs some link to set its rate, even if banding ignores all of its links.
         limiting = limiting if limiting.any() else ~non_blocking
         return LinkLoad(
             next(self._numbers),

@@ -2,6 +2,8 @@
 
 import math
 
+from sim.spec.training import TrainingJob
+from sim.workloads.models.shapes import parameters
 from sim.spec.errors import ScenarioError
 from sim.workloads.models.shapes import Layer
 from sim.workloads.training.schedules import in_flight
@@ -132,3 +134,8 @@ def _buffers(step: Step, layer: Layer, saved: float) -> float:
     sharded = sum(n for group, n in step.held(layer).items() if step.layout.sizes[group] > 1)
     size += sharded * step.gradient_bytes * (zero >= 2)
     return size + sharded * step.job.value_bytes * (1 + step.prefetch) * (zero == 3)
+
+
+def checkpoint_bytes(job: TrainingJob) -> float:
+    """One copy of the weights and of the optimiser's state."""
+    return parameters(job.model) * (job.value_bytes + job.optimiser_bytes)

@@ -3,7 +3,7 @@
 import pytest
 
 import sim
-from sim.workloads.training.sizing import checkpoint_bytes
+from sim.workloads.training.memory import checkpoint_bytes
 
 PARAMETERS = 8 * (12 * 1024**2 + 2 * 1024) + 1024
 SBH = 1024 * 1024
@@ -38,7 +38,7 @@ def test_bytes_for_each_parameter_by_format(ideal, job, each, saved):
     chip = {"flops": {"fp32": "1 TFLOPS", "fp8": "1 TFLOPS"}}
     scenario = ideal(cluster={"chip": chip}, **job)
     assert state(scenario) == pytest.approx(each)
-    assert checkpoint_bytes(scenario.jobs[0], scenario.cluster) == saved * PARAMETERS
+    assert checkpoint_bytes(scenario.jobs[0]) == saved * PARAMETERS
 
 
 @pytest.mark.parametrize(
