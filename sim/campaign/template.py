@@ -8,8 +8,7 @@ from sim.fabric.arrays import Ints
 from sim.spec.cluster import Cluster
 from sim.spec.errors import ScenarioError
 from sim.spec.training import TrainingJob
-from sim.workloads.training.memory import check_fit, memory
-from sim.workloads.training.memory import checkpoint_bytes
+from sim.workloads.training.memory import check_fit, checkpoint_bytes, memory
 from sim.workloads.training.step import settle
 
 

@@ -2,10 +2,9 @@
 
 import math
 
-from sim.spec.training import TrainingJob
-from sim.workloads.models.shapes import parameters
 from sim.spec.errors import ScenarioError
-from sim.workloads.models.shapes import Layer
+from sim.spec.training import TrainingJob
+from sim.workloads.models.shapes import Layer, parameters
 from sim.workloads.training.schedules import in_flight
 from sim.workloads.training.step import Step
 
