@@ -3,13 +3,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint format clean
+.PHONY: demo test test-long lint format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/ultrasim run rainier
 
+# These scenarios take minutes each.
+LONG := scenarios/rainier-90-days.scenario.yaml
+
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal --ignore $(LONG)
+
+test-long: $(VENV)/.installed-dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 $(LONG)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

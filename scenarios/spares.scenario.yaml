@@ -30,6 +30,7 @@ cases:
     expect: {jobs.pretrain.goodput: {min: 60%, max: 82%}}
   - name: 16 nodes
     expect:
-      # Daly's expectation with no waiting is 90.6%.
-      jobs.pretrain.goodput: {value: 90.6%, within: 1.5%}
+      # Daly's expectation with no waiting is 90.6%. A spare node is in another UltraServer than
+      # the one it stands in for, so its calls cross EFA and the steps are a few per cent slower.
+      jobs.pretrain.goodput: {min: 85%, max: 90.6%}
       jobs.pretrain.repair_wait_s: {max: 12 h}

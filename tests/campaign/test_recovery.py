@@ -200,7 +200,8 @@ def test_elastic_training_loses_one_step_and_the_fullest_replica_sets_the_pace()
     shrunk = step_s(machines, training("a", 3, global_batch=9))  # 8 sequences on 3 replicas
     job |= {"steps": 10} | recovery(1, 2, policy="elastic")
     result = play(machines, [job], [fault(4.5 * step, chip=2)])
-    assert row(result)["end_s"] == approx(4.5 * step + 3 + 6 * shrunk)
+    # A step that is not replayed has its calls' times rounded to 0.2% of it.
+    assert row(result)["end_s"] - 4.5 * step - 3 == pytest.approx(6 * shrunk, rel=2e-3)
     assert ledger(result)["lost_work"] == approx(4 * step / 2)
 
 

@@ -392,7 +392,9 @@ moves(
 moves(WEEKS, "campaign.failures.0", repair_spread=1, takes_out="domain", weibull_shape=0.5, flaps=2)
 moves(WEEKS, "campaign.failures.0", found_after="1 h", source="A guess.")
 LONG = {"campaign": {"duration": "1 min"}, "faults": [{"chip": 0, "start": "1 s"}]}
-moves(TRAIN, "", LONG, jobs__0__recovery__policy="elastic", campaign__reprice="always")
+moves(TRAIN, "", LONG, jobs__0__recovery__policy="elastic")
+SLOWED = LONG | {"faults": [{"chip": 0, "start": "1 s", "factor": 0.5}]}
+moves(TRAIN, "", SLOWED, campaign__reprice="always")
 
 LOGGED = WEEKS | {"campaign": {"failures": {"log": "faults.csv"}}}
 moves(LOGGED, "campaign.failures", log="worse.csv", nodes=2, takes_out="domain")

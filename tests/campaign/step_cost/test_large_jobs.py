@@ -57,6 +57,13 @@ def test_a_spare_on_another_site_costs_what_replaying_it_does():
     assert abs(REPRICING["goodput_error"](scenario)) < 0.01
 
 
+def test_the_first_of_ninety_days_on_rainier():
+    result = sim.run("rainier-90-days", {"campaign.duration": "1 d"})
+    expected = 499_712 * 24 / 50_677
+    assert result.summary["failures"] == pytest.approx(expected, abs=4 * expected**0.5)
+    assert 0.65 < result.jobs.goodput[0] < 0.9
+
+
 def test_heaps_of_faults_cost_what_they_do_in_a_replay():
     scenarios = [REPRICING["with_faults"](seed, sizes=(512, 512, 768)) for seed in range(10)]
     errors = np.abs([REPRICING["step_error"](scenario) for scenario in scenarios])
