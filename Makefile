@@ -3,19 +3,26 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-long lint format clean
+.PHONY: demo test pytest test-long lint format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/ultrasim run rainier
 
-# These scenarios take minutes each.
-LONG := scenarios/rainier-90-days.scenario.yaml
+# Tests that take from half a minute to several.
+LONG := scenarios/rainier-90-days.scenario.yaml \
+	'tests/docs/test_examples.py::test_examples_run[tutorial]' \
+	'tests/docs/test_examples.py::test_examples_run[sweeps]'
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
-test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal --ignore $(LONG)
+test: lint pytest
+
+# Many tests start a process, and where Python may not write bytecode each would compile `sim` anew.
+pytest: $(VENV)/.installed-dev
+	$(BIN)/python -m compileall -q sim
+	$(PYTEST) $(addprefix --deselect=,$(LONG))
 
 test-long: $(VENV)/.installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 $(LONG)
+	$(PYTEST) $(LONG)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
