@@ -9,7 +9,8 @@ demo: $(VENV)/.installed
 	$(BIN)/ultrasim run rainier
 
 # Tests that take from half a minute to several.
-LONG := scenarios/rainier-90-days.scenario.yaml \
+LONG := scenarios/rainier-90-days.scenario.yaml scenarios/rainier-slow-chip.scenario.yaml \
+	scenarios/spares.scenario.yaml \
 	'tests/docs/test_examples.py::test_examples_run[tutorial]' \
 	'tests/docs/test_examples.py::test_examples_run[sweeps]'
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
