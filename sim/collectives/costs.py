@@ -9,7 +9,7 @@ import numpy as np
 
 from sim.collectives.loads import RawFlow, busiest
 from sim.fabric.arrays import NO_LOADS, Floats, Ints, Loads
-from sim.fabric.links import Down
+from sim.fabric.links import Down, LinkKind
 from sim.fabric.routing.repeats import added_up
 from sim.fabric.topology import Fabric
 from sim.spec.library import HOPS, Library, Protocol
@@ -31,13 +31,31 @@ class Flow:
     """The same for its largest send, whose rate is the one that max-min sharing sets."""
     latency_s: float
     efficiency: Mapping[str, float] = field(default_factory=dict)
-    """The share of each kind of link's capacity that payload gets; 1 if it is missing."""
+    """By kind of link. Read it with `efficiency_on`."""
     overlapped: bool = False
     """Whether it lasts the longer of its latency and its transfer, rather than their sum."""
     blocked: bool = False
     """Whether some send has no path."""
     approximations: Mapping[str, str] = field(default_factory=dict)
     """The `detail` of each shortcut that was taken in planning it, by `name`."""
+
+    def efficiency_on(self, kind: LinkKind) -> float:
+        """The share of such a link's capacity that payload gets."""
+        return self.efficiency.get(kind, 1.0)
+
+    def busy(self, fabric: Fabric, payload: Floats | None = None) -> Floats:
+        """The capacity that its load, or this payload in its place, takes on each of its links."""
+        busy = (self.load if payload is None else payload).copy()
+        for index, part in fabric.links.by_family(self.links):
+            busy[part] /= self.efficiency_on(fabric.links.families[index].kind)
+        return busy
+
+
+def phase_time(
+    latency_s: Any, transfer_s: Any, overlapped: Any, maximum: Callable[..., Any] = max
+) -> Any:
+    """The longer of the two if they overlap, and else their sum. For arrays, pass `np.maximum`."""
+    return maximum(latency_s, transfer_s + latency_s * (1 - overlapped))
 
 
 class BusyTimes(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 
 from sim.collectives import bounds
 from sim.collectives.algorithms import ALGORITHMS
-from sim.collectives.costs import CostModel, Flow
+from sim.collectives.costs import CostModel, Flow, phase_time
 from sim.collectives.group import Group
 from sim.collectives.hierarchy import LevelOp, Subgroups
 from sim.collectives.loads import PhaseRouter, RawFlow, busiest, merged
@@ -131,14 +131,14 @@ class Planner:
         for flow in flows:
             transfer, binding = 0.0, ""
             for index, seconds in busiest(self.fabric, flow.links, flow.load).items():
-                seconds /= flow.efficiency.get(families[index].kind, 1.0)
+                seconds /= flow.efficiency_on(families[index].kind)
                 if seconds > transfer * (1 + 1e-9):
                     transfer, binding = seconds, families[index].name
             if binding:
                 bound_by[binding] += transfer
             transfer *= size_bytes
             latency += flow.latency_s
-            time += max(flow.latency_s, transfer) if flow.overlapped else flow.latency_s + transfer
+            time += phase_time(flow.latency_s, transfer, flow.overlapped)
         most = max(bound_by, key=bound_by.__getitem__, default=None)
         return Terms(latency, size_bytes * sum(bound_by.values()), time, most)
 

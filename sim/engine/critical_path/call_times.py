@@ -6,6 +6,7 @@ from itertools import chain
 
 import numpy as np
 
+from sim.collectives.costs import phase_time
 from sim.engine.cache import CACHE, digest
 from sim.engine.routing.link_table import LinkTable
 from sim.engine.routing.placed_job import PlacedJob, RoutedGroups
@@ -136,6 +137,5 @@ class _PatternTimer:
 
 
 def _seconds(latency: Floats, overlapped: Bools, per_byte: Floats, size_bytes: float) -> Floats:
-    transfer = size_bytes * per_byte
-    phases = np.where(overlapped, np.maximum(latency, transfer), latency + transfer)
+    phases = phase_time(latency, size_bytes * per_byte, overlapped, np.maximum)
     return np.asarray(phases.sum(axis=0))

@@ -106,9 +106,7 @@ def group_route(
 
     def phase(flow: Flow) -> PhaseLoad:
         payload = rounded(np.asarray(flow.load, np.float64))
-        busy = payload.copy()
-        for index, part in fabric.links.by_family(flow.links):
-            busy[part] /= flow.efficiency.get(fabric.links.families[index].kind, 1.0)
+        busy = flow.busy(fabric, payload)
         slowest = float((busy / fabric.links.capacity(flow.links)).max(initial=0.0))
         return PhaseLoad(flow, next(columns), payload, busy, slowest)
 

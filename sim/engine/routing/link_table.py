@@ -70,8 +70,8 @@ class LinkTable:
         if not (fabric.nics and fabric.trunks):
             return found
         routes = {shape.route for routed in all_routed for shape in routed.shapes}
-        shares = [flow.efficiency for x in routes for call in x.calls for flow in call.flows]
-        stretch = max((x.get("nic", 1.0) / x.get("trunk", 1.0) for x in shares), default=1.0)
+        flows = (flow for route in routes for call in route.calls for flow in call.flows)
+        stretch = max((x.efficiency_on("nic") / x.efficiency_on("trunk") for x in flows), default=1)
         for trunks, starts in zip(fabric.trunks, fabric.tier_starts, strict=True):
             mine = trunks.within(self.ids)
             nodes = np.diff(starts, append=fabric.nodes)[trunks.owner(self.ids[mine])]
