@@ -107,7 +107,9 @@ class Allocation:
         """How many of its chips run ranks."""
         self.moves = 0
         """How often chips have gone to work or left it. While this stays, so do its chips."""
-        self._moved_at = np.ones(len(self._slots), np.int64)
+        self.slowed_moves = 0
+        """The same for chips that a slowdown touches."""
+        self._unreported: set[int] = set()
         pool.claim(chips, self._owner)
         if len(spares):
             pool.claim(spares, self._owner)
@@ -130,12 +132,14 @@ class Allocation:
         complete = self.at_work == self._slots.size
         return (self._slots if complete else self._slots[self._filled]).ravel()
 
-    def moved_since(self, moves: int) -> tuple[Ints, Ints]:
-        """The positions that changed after so many `moves`, and the chip at each, or `NOBODY`."""
-        slots = np.flatnonzero(self._moved_at > moves)
-        positions = slots[:, None] * self.bundle + np.arange(self.bundle)
-        chips = np.where(self._filled[slots, None], self._slots[slots], NOBODY)
-        return positions.ravel(), chips.ravel()
+    def take_moves(self, *, everything: bool = False) -> tuple[Ints, Ints]:
+        """The slots that changed since this was last called, and a row of chips for each.
+
+        A gap has `NOBODY`.
+        """
+        moved, self._unreported = self._unreported, set()
+        slots = np.arange(len(self._slots)) if everything else np.fromiter(moved, np.int64)
+        return slots, np.where(self._filled[slots, None], self._slots[slots], NOBODY)
 
     def chips_held(self) -> Ints:
         """All of its chips that are in service."""
@@ -225,7 +229,8 @@ class Allocation:
 
     def _vacate(self, slots: Ints) -> None:
         chips = self._slots[slots].ravel()
-        self._filled[slots], self._moved_at[slots] = False, self.moves + 1
+        self._filled[slots] = False
+        self._unreported.update(slots.tolist())
         self._pool.position[chips] = NOBODY
         self.at_work -= len(chips)
         self.spares.add(self._pool.in_service(chips))
@@ -234,7 +239,8 @@ class Allocation:
     def _occupy(self, slots: Ints) -> None:
         chips = self.spares.take(len(slots))
         self._slots[slots] = chips.reshape(-1, self.bundle)
-        self._filled[slots], self._moved_at[slots] = True, self.moves + 1
+        self._filled[slots] = True
+        self._unreported.update(slots.tolist())
         self._pool.position[chips] = (slots[:, None] * self.bundle + np.arange(self.bundle)).ravel()
         self.at_work += len(chips)
         self._moved(chips, 1)
@@ -245,7 +251,7 @@ class Allocation:
         if change > 0:
             self._pool.last_job[chips] = self._owner
         if self._pool.any_slowed(chips):
-            in_force = self._pool.slowdowns
+            in_force, self.slowed_moves = self._pool.slowdowns, self.slowed_moves + 1
             self.slowdowns = {x: None for x in in_force if self.at_work_among(x.chips).size}
 
     def _swap_in(self, bundles: int) -> None:

@@ -16,6 +16,8 @@ Loads = tuple[Ints, Floats]
 
 NO_INTS: Ints = np.empty(0, np.int64)
 NO_LOADS: Loads = (NO_INTS, np.empty(0))
+TINY = 1e-300
+"""The least divisor, where nothing divided by nothing should give nothing."""
 
 _ROUNDS = np.array([(30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)], np.uint64)
 _CACHED = 1 << 13

@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -36,28 +35,21 @@ class CliqueKind:
         return self.sends, self.offsets.shape, self.offsets.tobytes()
 
 
-class JobCliques(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class JobCliques:
     """A job's cliques, by owner: a `ProcessGroups`, known by its place in `calls_by_groups`."""
 
     slot_ranks: int
     kinds: list[CliqueKind]
-    """For each owner."""
-    first_clique: Ints
-    """For each owner, and one past the last."""
-    owner: Ints
-    replica_set: Ints
+    counts: list[int]
+    """For each owner: how many cliques it has."""
+    owner: list[int]
+    replica_set: list[int]
     """For each clique; -1 if it joins several."""
-    first_member: Ints
-    """For each clique, and one past the last."""
-    slot: Ints
-    clique: Ints
-    """For each member."""
-
-    def members_of_clique(self, clique: int) -> slice:
-        return slice(self.first_member[clique], self.first_member[clique + 1])
-
-    def members_of_owner(self, owner: int) -> slice:
-        return slice(*self.first_member[self.first_clique[owner : owner + 2]].tolist())
+    slots: list[list[int]]
+    """For each clique, in rank order."""
+    members: list[list[tuple[int, int]]]
+    """For each slot: the cliques that it is in, and its place in each."""
 
 
 def calls_by_groups(workload: Workload) -> dict[Hashable, GroupCalls]:
@@ -90,18 +82,14 @@ def find_cliques(workload: Workload, slot_ranks: int) -> JobCliques:
         of_rank = workload.replica_set[typical.groups.ranks[rows]]
         sets.append(np.where(np.ptp(of_rank, axis=1), -1, of_rank[:, 0]))
         slots.append(joined)
-    counts = np.array([len(x) for x in slots], np.int64)
-    widths = np.repeat(np.array([x.shape[1] for x in slots], np.int64), counts)
-    return JobCliques(
-        slot_ranks,
-        kinds,
-        np.append(0, np.cumsum(counts)),
-        np.repeat(np.arange(len(slots)), counts),
-        np.concatenate(sets),
-        np.append(0, np.cumsum(widths)),
-        np.concatenate([NO_INTS, *(x.ravel() for x in slots)]),
-        np.repeat(np.arange(len(widths)), widths),
-    )
+    counts, by_clique = [len(x) for x in slots], [row for x in slots for row in x.tolist()]
+    members: list[list[tuple[int, int]]] = [[] for _ in range(len(workload.role) // slot_ranks)]
+    for clique, row in enumerate(by_clique):
+        for member, slot in enumerate(row):
+            members[slot].append((clique, member))
+    owner = np.repeat(np.arange(len(slots)), counts).tolist()
+    replica_set = np.concatenate(sets).tolist()
+    return JobCliques(slot_ranks, kinds, counts, owner, replica_set, by_clique, members)
 
 
 def _cliques_of(ranks: Ints, slot_ranks: int) -> tuple[Ints, Ints, Ints] | None:

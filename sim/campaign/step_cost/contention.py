@@ -1,56 +1,85 @@
 """How much a job's calls slow each other where they share a trunk or a stage's NICs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from sim.engine.critical_path.graph import Duration
-from sim.fabric.arrays import Bools, Floats
+from sim.engine.critical_path.walk import Timeline
+from sim.fabric.arrays import TINY, Bools, Floats, Ints
 from sim.workloads.program import Collective
 
 _BINS = 512
+"""A step is cut into this many equal parts."""
 
 
-def activity(
-    durations: Sequence[Duration],
-    log: Sequence[tuple[int, Floats, Floats]],
-    call_s: dict[Collective, float],
-    groups_of: dict[Collective, int],
-    groups: int,
-) -> Floats:
-    """From the log of a walk: the share of each part of the step that each `ProcessGroups` calls.
+class CallsInStep:
+    """Which calls each run of ops makes."""
 
-    Calls inside a run of ops are spread evenly over it.
+    def __init__(
+        self, durations: Sequence[Duration], calls: Mapping[Collective, int], groups: Ints
+    ) -> None:
+        """`calls` numbers the calls, and `groups` has the `ProcessGroups` of each."""
+        rows = [(i, calls[call], n) for i, x in enumerate(durations) for call, _, n in x.calls]
+        self._duration, self._call, self._count = np.reshape(rows, (-1, 3)).astype(np.int64).T
+        self._groups, self._durations = groups, len(durations)
+
+    def activity(self, timeline: Timeline, call_s: Floats, among: Bools) -> Floats:
+        """The share of each part of the step in which each `ProcessGroups` `among` these calls.
+
+        Calls inside a run of ops are spread evenly over it.
+        """
+        mine = among[self._groups[self._call]]
+        call, (used, column) = (
+            self._call[mine],
+            np.unique(self._duration[mine], return_inverse=True),
+        )
+        number = np.full(self._durations, -1)
+        number[used] = np.arange(len(used))
+        which = number[timeline.duration]
+        which, start, end = (x[which >= 0] for x in (which, timeline.start_s, timeline.end_s))
+        whole, part = np.divmod(np.array([start, end]) * (_BINS / timeline.end_s[-1]), 1.0)
+        cell, sign = whole.astype(np.int64) + which * (_BINS + 2), np.array([[1.0], [-1.0]])
+        changes = np.bincount(
+            np.append(cell, cell + 1),
+            np.append(sign * (1 - part), sign * part),
+            len(used) * (_BINS + 2),
+        )
+        mean_s = np.bincount(which, end - start, len(used)) / np.bincount(which, None, len(used))
+        shares = np.zeros((int(among.sum()), len(used)))
+        row = (among.cumsum() - 1)[self._groups[call]]
+        share = self._count[mine] * call_s[call] / np.maximum(mean_s[column], TINY)
+        np.add.at(shares, (row, column), share)
+        active: Floats = (shares @ changes.reshape(len(used), -1)).cumsum(axis=1)[:, :_BINS]
+        return active.clip(0.0, 1.0)
+
+
+class Overlaps:
+    """Which other `ProcessGroups` are calling in each part of the step in which one is.
+
+    While more is needed than a link has, all on it slow down in proportion.
     """
-    which = np.array([entry[0] for entry in log])
-    start, end = np.array([(began[0], ended[0]) for _, began, ended in log]).T
-    running = np.zeros((len(durations), _BINS + 2))
-    for times, sign in ((start, 1.0), (end, -1.0)):
-        whole, part = np.divmod(times * (_BINS / end.max()), 1.0)
-        np.add.at(running, (which, whole.astype(np.int64)), sign * (1 - part))
-        np.add.at(running, (which, whole.astype(np.int64) + 1), sign * part)
-    spent = np.bincount(which, end - start, len(durations))
-    mean_s = spent / np.maximum(np.bincount(which, minlength=len(durations)), 1)
-    shares = np.zeros((groups, len(durations)))
-    for index, duration in enumerate(durations):
-        for call, _, count in duration.calls if mean_s[index] else ():
-            shares[groups_of[call], index] += count * call_s[call] / mean_s[index]
-    active: Floats = shares @ running.cumsum(axis=1)[:, :_BINS]
-    return active.clip(0.0, 1.0)
 
+    def __init__(self, active: Floats, may_meet: Bools, own: Floats, mean: Floats) -> None:
+        """`own` and `mean` are as for `stretches`, and are those of the NICs."""
+        self._rows, bins = (active > 1e-9).nonzero()
+        self._share = active[self._rows, bins]
+        self._others = active.T[bins] * may_meet[self._rows]
+        self._total = np.bincount(self._rows, self._share, len(active))
+        self._on_nics = self._needed(own, mean)
 
-def stretches(active: Floats, own: Floats, mean: Floats, may_meet: Bools) -> Floats:
-    """How many times longer each `ProcessGroups` takes to move its bytes, given when all call.
+    def stretches(self, own: Floats, mean: Floats) -> Floats:
+        """How many times longer each takes to move its bytes, on the NICs and on these trunks.
 
-    `own` has the share of each link that it needs while it moves bytes there, and `mean` the same
-    over its whole calls. While more is needed than a link has, all on it slow down in proportion.
-    """
-    found = np.ones(len(own))
-    for index in np.flatnonzero(own.any(axis=1) & active.any(axis=1)).tolist():
-        links = np.flatnonzero(own[index])
-        others = np.flatnonzero(may_meet[index] & mean[:, links].any(axis=1))
-        if others.size:
-            needed = own[index, links] + active[others].T @ mean[np.ix_(others, links)]
-            progress = active[index] / np.maximum(needed.max(axis=1), 1.0)
-            found[index] = active[index].sum() / progress.sum()
-    return found
+        `own` has the share of each link that it needs while it moves bytes there, and `mean` the
+        same over its whole calls.
+        """
+        needed = np.maximum(self._on_nics, self._needed(own, mean))
+        progress = np.bincount(self._rows, self._share / needed, len(own))
+        return np.maximum(self._total / np.maximum(progress, TINY), 1.0)
+
+    def _needed(self, own: Floats, mean: Floats) -> Floats:
+        """In each part, the share of its busiest link that all need, or 1 if that is more."""
+        mine = own.T[:, self._rows]
+        needed: Floats = ((mine + mean.T @ self._others.T) * (mine > 0)).max(axis=0, initial=1.0)
+        return needed

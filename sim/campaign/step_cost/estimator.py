@@ -8,20 +8,18 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from sim.campaign.step_cost.call_times import PlacedCalls
+from sim.campaign.step_cost.call_times import CallMemo, PlacedCalls
 from sim.campaign.step_cost.cliques import JobCliques, calls_by_groups, find_cliques
 from sim.campaign.step_cost.faults import LinkFaults
-from sim.campaign.step_cost.placed_cliques import PlacedCliques, Routing
+from sim.campaign.step_cost.placed_cliques import PlacedCliques
+from sim.campaign.step_cost.routing import Routing
 from sim.campaign.step_cost.sized_step import RESOLUTION, SizedStep, StepInputs
-from sim.campaign.step_cost.slowed_cliques import SlowedClique, slowed_cliques
+from sim.campaign.step_cost.slowed_cliques import SlowedClique, SlowedCliques
+from sim.campaign.step_cost.slowest_sets import Speeds, slowest_sets
+from sim.campaign.step_cost.trunk_loads import TrunkLoads
 from sim.campaign.template import JobTemplate
-from sim.fabric.arrays import NO_INTS, Floats, Ints
+from sim.fabric.arrays import NO_LOADS, Floats, Ints, Loads
 from sim.workloads.build import workload
-
-_CANDIDATES = 8
-"""How many of the replica sets with the most work are walked."""
-_COUPLED_SETS = 2
-"""The same for each stage, where sets wait for each other, besides that with the slowest chip."""
 
 
 class Home(NamedTuple):
@@ -34,17 +32,11 @@ class Home(NamedTuple):
 
 class _Slots(NamedTuple):
     cliques: JobCliques
+    memo: CallMemo
+    slowed: SlowedCliques
     slot: Ints
     cell: Ints
     """With `slot`, each pair of a slot and a stage of a replica set that it has ranks of."""
-
-
-class _Speeds(NamedTuple):
-    """Those of the slowest chips. Where there are no chips, they are infinite."""
-
-    by_slot: Floats
-    by_stage: Floats
-    """A row for each replica set."""
 
 
 class TemplateSteps:
@@ -53,7 +45,10 @@ class TemplateSteps:
     def __init__(self, template: JobTemplate, routing: Routing, home: Home) -> None:
         self.template, self.routing = template, routing
         self.full = workload(template.job, template.cluster, template.chips)
-        self._keys = list(calls_by_groups(self.full))
+        calls = calls_by_groups(self.full)
+        self._keys = list(calls)
+        self.step_bytes = [sum(x.size_bytes * n for x, n in some) for some in calls.values()]
+        """Of each owner."""
         self.quantum_s = RESOLUTION * home.step_s
         self.slots = cache(self._new_slots)
         self._sized = cache(self._new_sized)
@@ -77,7 +72,11 @@ class TemplateSteps:
         cell = built.replica_set * len(built.programs) + built.role
         pairs = (np.arange(len(cell)) // slot_ranks * cells + cell)[np.diff(cell, prepend=-1) != 0]
         leads = np.arange(len(cell) // slot_ranks) * cells + cell[::slot_ranks]
-        return _Slots(cliques, *np.divmod(pd.unique(np.concatenate([leads, pairs])), cells))
+        memo = CallMemo(self.routing, cliques)
+        slowed = SlowedCliques(self.routing, memo)
+        return _Slots(
+            cliques, memo, slowed, *np.divmod(pd.unique(np.concatenate([leads, pairs])), cells)
+        )
 
     def _new_sized(self, sets: int, micro_batches: int) -> tuple[SizedStep, Floats]:
         template, built = self.template, self.full
@@ -85,13 +84,15 @@ class TemplateSteps:
             job = template.resized(sets)
             changes = {"micro_batches": micro_batches, "global_batch": None, "check_memory": False}
             built = workload(job.model_copy(update=changes), template.cluster, job.chips or 0)
-        step = SizedStep(built, self._keys)
-        return step, self._at_home.calls.update(step.by_groups)
+        step, calls = SizedStep(built, self._keys, self.quantum_s), self._at_home.calls
+        calls.update(step)
+        return step, calls.times
 
     @cached_property
     def _at_home(self) -> "StepEstimator":
         estimator = StepEstimator(self, self.home.bundle, None)
-        estimator.move(np.arange(len(self.home.chips)), self.home.chips)
+        bundles = self.home.chips.reshape(-1, self.home.bundle)
+        estimator.move(np.arange(len(bundles)), bundles)
         return estimator
 
     @cached_property
@@ -121,7 +122,6 @@ class SoloStep:
     """How long each `ProcessGroups` keeps each trunk busy in a step."""
     crossing_s: Floats
     """How long each moves bytes over a trunk in a step, when nothing is in its way."""
-    quantum_s: float
 
     @property
     def all_reduce_s(self) -> float:
@@ -134,38 +134,59 @@ class SoloStep:
 
     def beside(self, stretch: Floats) -> float:
         """The step when neighbours make each `ProcessGroups` cross trunks so many times slower."""
-        moving = np.maximum(self.sized.per_step(self.state.times[1, :, 0]), 1e-300)
-        extra = np.round((stretch - 1) * self.crossing_s / self.quantum_s) * self.quantum_s
-        return self.sized.step_s([self.sized.stretched(self.state, 1 + extra / moving)])[0]
+        quantum_s = self.sized.quantum_s
+        extra_s = np.round((stretch - 1) * self.crossing_s / quantum_s) * quantum_s
+        return self.sized.step_s(self.sized.delayed(self.state, extra_s))
+
+
+class _Pacer(NamedTuple):
+    """The replica set that sets a job's pace, before its calls slow each other."""
+
+    state: StepInputs
+    stalled: bool
+    crossing_s: Floats
 
 
 class StepEstimator:
-    """Follows one job's chips. Its answers depend on where they are, not on how they got there."""
+    """Follows one job's chips. Its answers depend on where they are, not on how they got there.
+
+    Most moves change nothing that is not rounded away, and then it gives its last answer at once.
+    """
+
+    _pacer: _Pacer
+    _solo: SoloStep
 
     def __init__(self, steps: TemplateSteps, bundle: int, variation: Floats | None) -> None:
         """`variation` has the speed of every chip of the cluster, if they differ."""
         self.steps, self._slots, self._variation = steps, steps.slots(bundle), variation
-        self._placed = PlacedCliques(steps.routing, self._slots.cliques, steps.template.chips)
-        self.calls = PlacedCalls(self._placed)
-        self._own_speed = np.ones(len(self._placed.first))
+        trunks = TrunkLoads(steps.routing, steps.step_bytes, steps.quantum_s)
+        self._placed = PlacedCliques(steps.routing, self._slots.cliques, trunks)
+        self.calls = PlacedCalls(self._placed, self._slots.memo)
+        self._own_speed = np.full(len(self._placed.places), np.inf)
+        """Of each slot's slowest chip, without its slowdowns."""
+        self._moves = 0
+        self._health: dict[int, float] = {}
+        self._asked: object = None
+        """What the last answer was for, besides the times of the calls."""
 
-    def move(self, positions: Ints, chips: Ints) -> None:
-        """These positions in rank order now have these chips, or -1."""
-        slots = self._placed.move(positions, chips)
-        if self._variation is not None:
-            self._own_speed[slots] = self._variation[self._placed.chips_of(slots)].min(axis=1)
-
-    def _speeds(self, positions: Ints, speeds: Floats) -> _Speeds:
-        slots, by_slot = self._slots, np.where(self._placed.first < 0, np.inf, self._own_speed)
-        np.minimum.at(by_slot, self._placed.slots_of(positions), speeds[:, None])
-        by_cell = np.full(int(slots.cell.max()) + 1, np.inf)
-        np.minimum.at(by_cell, slots.cell, by_slot[slots.slot])
-        return _Speeds(by_slot, by_cell.reshape(-1, len(self.steps.full.programs)))
+    def move(self, bundles: Ints, chips: Ints) -> None:
+        """These bundles, by their place in rank order, now have these rows of chips, or of -1."""
+        routing, size = self.steps.routing, self._slots.cliques.slot_ranks
+        per_chip, slots, endpoints = routing.fabric.ranks_per_chip, bundles, chips
+        if per_chip > 1:
+            endpoints = (chips[..., None] * per_chip + np.arange(per_chip)).reshape(len(chips), -1)
+        if (ranks := endpoints.shape[1]) != size:  # each rank is a slot
+            slots = (bundles[:, None] * ranks + np.arange(ranks)).ravel()
+            endpoints = endpoints.reshape(-1, 1)
+        self._placed.move(slots.tolist(), routing.outlines.places(endpoints))
+        speeds = 1.0 if self._variation is None else self._variation[endpoints // per_chip].min(1)
+        self._own_speed[slots] = np.where(endpoints[:, 0] < 0, np.inf, speeds)
+        self._moves += 1
 
     def solo(
         self,
         sets: int,
-        slow: tuple[Ints, Floats] = (NO_INTS, np.empty(0)),
+        slow: Loads = NO_LOADS,
         faults: LinkFaults | None = None,
         *,
         varied: bool = True,
@@ -174,90 +195,56 @@ class StepEstimator:
 
         With none of those and no `faults`, `varied=False` gives the healthy step.
         """
-        steps, calls = self.steps, self.calls
-        sized, at_home = steps.sized(sets)
-        times = calls.update(sized.by_groups)
-        slowed = list(slowed_cliques(calls, faults)) if faults else []
+        steps, calls, (sized, at_home) = self.steps, self.calls, self.steps.sized(sets)
+        before, changed = calls.times, calls.update(sized)
+        slowed = list(self._slots.slowed(calls, faults)) if faults else []
+        varied &= self._variation is not None
+        uneven = varied or slow[0].size or any(x.replica_set >= 0 for x in slowed)
+        speeds = (sets, varied and self._moves, *map(np.ndarray.tobytes, slow)) if uneven else None
+        health = faults.trunks if faults else {}
+        if calls.times is not before or (slowed, speeds) != self._asked:
+            self._asked = slowed, speeds
+            self._pacer = self._find_pacer(sized, at_home, slowed, slow if uneven else None)
+        elif not (changed or health or self._health):
+            return self._solo
+        self._health = health
+        state, stalled, crossing_s = self._pacer
+        if stalled:  # it sends nothing
+            trunk_s, step_s = np.zeros(calls.trunk_bytes.shape), math.inf
+        else:
+            trunk_s = calls.trunk_s(health)
+            state = sized.contended(state, trunk_s)
+            step_s = sized.step_s(state)
+        self._solo = SoloStep(step_s, steps.template, sized, state, trunk_s, crossing_s)
+        return self._solo
+
+    def _find_pacer(
+        self, sized: SizedStep, at_home: Floats, slowed: list[SlowedClique], slow: Loads | None
+    ) -> _Pacer:
+        """`slow` is None if all replica sets are alike."""
+        times = self.calls.times.copy()
         for clique in (x for x in slowed if x.replica_set < 0):
-            columns = slice(*sized.starts[clique.owner : clique.owner + 2])
-            times[:, columns] = np.maximum(times[:, columns], clique.times)
-        states = [StepInputs(np.ones((len(sized.compute_s), 1)), times[:3, :, None])]
-        slowed = [x for x in slowed if x.replica_set >= 0]
-        if slowed or slow[0].size or (varied and self._variation is not None):
-            states = _slowest_sets(sized, times[:3], self._speeds(*slow), slowed)
-        quantum, at_home = (
-            steps.quantum_s / np.maximum(sized.counts, 1)[:, None],
-            at_home[:3, :, None],
-        )
-        for state in states:
-            state.times[:] = (at_home + np.round((state.times - at_home) / quantum) * quantum).clip(
-                0
-            )
-        walked = sized.step_s(states)
-        state, step_s = states[walked.index(max(walked))], max(walked)
-        trunk_s = np.zeros((len(sized.by_groups), 2 * len(steps.routing.trunk_capacity)))
-        crossing_s = np.zeros(len(trunk_s))
-        if step_s < math.inf:  # a job that is stalled sends nothing
-            health = steps.routing.trunk_health(faults).repeat(2) if faults else 1.0
-            busy_s = calls.trunk_s.reshape(trunk_s.shape) / np.maximum(health, 1e-300)
-            trunk_s = np.round(busy_s / steps.quantum_s) * steps.quantum_s
-            crossing_s = sized.per_step(times[3])
-            shared = _contended_trunks(
-                trunk_s, sized.per_step(state.times[1, :, 0]), steps.quantum_s
-            )
-            state = sized.stretched(state, sized.stretches(state, shared))
-            (step_s,) = sized.step_s([state])
-        return SoloStep(step_s, steps.template, sized, state, trunk_s, crossing_s, steps.quantum_s)
+            mine = times.T[sized.calls_of[clique.owner]]
+            np.maximum(mine, clique.times, out=mine)
+        found = [(np.ones((len(sized.compute_s), 1)), times[:3, :, None])]
+        if slow is not None:
+            inside = [x for x in slowed if x.replica_set >= 0]
+            found = slowest_sets(sized, times[:3], self._speeds(*slow), inside)
+        quantum, home = sized.quantum_s / np.maximum(sized.counts, 1)[:, None], at_home[:3, :, None]
+        states = [
+            StepInputs(speeds, (home + np.round((x - home) / quantum) * quantum).clip(0))
+            for speeds, x in found
+        ]
+        state = max(states, key=sized.step_s) if len(states) > 1 else states[0]
+        if state.speeds.all() and np.isfinite(state.times[0]).all():
+            return _Pacer(state, False, sized.per_step(times[3]))
+        return _Pacer(state, True, np.zeros(len(sized.by_groups)))
 
-
-def _contended_trunks(trunk_s: Floats, moving_s: Floats, quantum_s: float) -> Floats:
-    """The distinct columns of `trunk_s` on which different calls could slow each other much."""
-    could_fill = (1 / np.maximum(moving_s, quantum_s)) @ trunk_s > 1
-    others_s = trunk_s.sum(axis=0) - trunk_s.max(axis=0, initial=0.0)
-    columns = sorted(
-        set(map(tuple, trunk_s[:, could_fill & (others_s > 1.5 * quantum_s)].T.tolist()))
-    )
-    return np.reshape(columns, (len(columns), len(trunk_s))).T
-
-
-def _slowest_sets(
-    sized: SizedStep, times: Floats, speeds: _Speeds, slowed: list[SlowedClique]
-) -> list[StepInputs]:
-    """The few replica sets of which one sets the pace."""
-    stages, by_stage = len(sized.compute_s), speeds.by_stage
-    with np.errstate(divide="ignore", invalid="ignore"):
-        work = sized.compute_s / by_stage
-        extras: dict[int, Floats] = {}
-        for clique in slowed:
-            columns = slice(*sized.starts[clique.owner : clique.owner + 2])
-            extra, stage = (
-                (clique.times[:3] - times[:, columns]).clip(0),
-                sized.stage[columns.start],
-            )
-            if clique.slot is not None:
-                # Its calls have time to spare if another slot of its stage computes for longer.
-                spare = (
-                    work[clique.replica_set, stage]
-                    - sized.compute_s[stage] / speeds.by_slot[clique.slot]
-                )
-                extra *= np.fmax(1 - spare / (extra[0] @ sized.counts[columns]), 0.0)
-            known = extras.setdefault(clique.replica_set, np.zeros(times.shape))
-            known[:, columns] = np.fmax(known[:, columns], extra)
-    for index, extra in extras.items():
-        work[index] += np.bincount(sized.stage, extra[0] * sized.counts, stages)
-    if sized.coupled:  # the sets wait for each other in every layer, so each stage has its own
-        picks = [*np.argsort(-work, axis=0, kind="stable")[:_COUPLED_SETS], by_stage.argmin(axis=0)]
-        picks = [np.where(np.isfinite(by_stage[x, np.arange(stages)]), x, picks[0]) for x in picks]
-    else:
-        score = work.max(axis=1) * max(sized.micro_batches - 1, 1) + work.sum(axis=1)
-        _, firsts = np.unique(-score, return_index=True)
-        picks = [np.full(stages, index) for index in firsts[:_CANDIDATES] if score[index]]
-    states = []
-    for pick in picks:
-        mine = times.copy()
-        for index in extras.keys() & set(pick.tolist()):
-            mine += np.where(pick[sized.stage] == index, extras[index], 0.0)
-        states.append(StepInputs(by_stage[pick, np.arange(stages), None], mine[..., None]))
-    if sized.coupled:
-        return [StepInputs(*(np.concatenate(x, axis=-1) for x in zip(*states, strict=True)))]
-    return states
+    def _speeds(self, positions: Ints, speeds: Floats) -> Speeds:
+        slots, by_slot = self._slots, self._own_speed.copy()
+        per_chip, size = self.steps.routing.fabric.ranks_per_chip, slots.cliques.slot_ranks
+        ranks = positions[:, None] * per_chip + np.arange(0, per_chip, size)
+        np.minimum.at(by_slot, ranks // size, speeds[:, None])
+        by_cell = np.full(int(slots.cell.max()) + 1, np.inf)
+        np.minimum.at(by_cell, slots.cell, by_slot[slots.slot])
+        return Speeds(by_slot, by_cell.reshape(-1, len(self.steps.full.programs)))

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,21 +30,16 @@ def slow_chips(allocation: Allocation) -> tuple[Ints, Floats]:
     return mine, factors[chips.searchsorted(mine)]
 
 
-@dataclass
-class EnclosureFaults:
-    """The factor of each slow or dead link of one enclosure, counted from its start."""
+class EnclosureFaults(NamedTuple):
+    """Each slow or dead link of one enclosure, counted from its start, and its factor."""
 
-    nics: dict[int, float] = field(default_factory=dict)
-    scale_up: dict[ScaleUpLink, float] = field(default_factory=dict)
+    nics: tuple[tuple[int, float], ...]
+    scale_up: tuple[tuple[ScaleUpLink, float], ...]
 
 
-@dataclass
-class LinkFaults:
-    enclosures: dict[int, EnclosureFaults] = field(
-        default_factory=lambda: defaultdict(EnclosureFaults)
-    )
-    trunks: dict[tuple[int, int], float] = field(default_factory=dict)
-    """By the tier's place among those that matter, and its group."""
+class LinkFaults(NamedTuple):
+    enclosures: dict[int, EnclosureFaults]
+    trunks: dict[int, float]
 
 
 class FaultLocator:
@@ -57,23 +52,29 @@ class FaultLocator:
 
     def link_faults(self, allocation: Allocation) -> LinkFaults | None:
         """None if all of its links are healthy."""
-        faults, fabric, size = LinkFaults(), self._fabric, self._outlines.enclosure_chips
-        nics = size // fabric.node_chips * fabric.node_nics
+        fabric, outlines, size = self._fabric, self._outlines, self._outlines.enclosure_chips
+        nics: dict[int, dict[int, float]] = defaultdict(dict)
+        scale_up: dict[int, dict[ScaleUpLink, float]] = defaultdict(dict)
+        trunks: dict[int, float] = {}
         for slowdown in (x for x in allocation.slowdowns if x.part.kind != "chip"):
             for index, owner, port in self._links(slowdown.part):
                 family, factor = fabric.links.families[index], slowdown.factor
                 if family.kind == "scale_up":
                     enclosure, chip = divmod(owner, size)
-                    links = faults.enclosures[enclosure].scale_up
+                    links = scale_up[enclosure]
                     links[index, chip, port] = links.get((index, chip, port), 1.0) * factor
                 elif port == OUT and family.kind == "nic":
-                    enclosure, nic = divmod(owner, nics)
-                    known = faults.enclosures[enclosure].nics
-                    known[nic] = known.get(nic, 1.0) * factor
+                    enclosure, nic = divmod(owner, size // fabric.node_chips * fabric.node_nics)
+                    nics[enclosure][nic] = nics[enclosure].get(nic, 1.0) * factor
                 elif port == OUT:
-                    key = self._outlines.tiers.index(fabric.trunks.index(family)), owner
-                    faults.trunks[key] = faults.trunks.get(key, 1.0) * factor
-        return faults if faults.enclosures or faults.trunks else None
+                    tier = outlines.tiers.index(fabric.trunks.index(family))
+                    trunk = outlines.trunks_of[tier].start + owner
+                    trunks[trunk] = trunks.get(trunk, 1.0) * factor
+        enclosures = {
+            x: EnclosureFaults(tuple(sorted(nics[x].items())), tuple(sorted(scale_up[x].items())))
+            for x in sorted(nics.keys() | scale_up.keys())
+        }
+        return LinkFaults(enclosures, trunks) if enclosures or trunks else None
 
     def _links_of(self, part: Component) -> list[tuple[int, int, int]]:
         located = self._fabric.links.locate(self._fabric.links_of(part))

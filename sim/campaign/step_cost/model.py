@@ -10,15 +10,16 @@ from functools import cached_property
 import numpy as np
 
 from sim.campaign.allocation import Allocation, bundle_on
+from sim.campaign.pool import Slowdown
 from sim.campaign.step_cost import replays
 from sim.campaign.step_cost.estimator import Home, StepEstimator, TemplateSteps
-from sim.campaign.step_cost.faults import slow_chips
+from sim.campaign.step_cost.faults import LinkFaults, slow_chips
 from sim.campaign.step_cost.neighbours import TrunkUse, steps_together, thin_tiers
-from sim.campaign.step_cost.placed_cliques import Routing
+from sim.campaign.step_cost.routing import Routing
 from sim.campaign.submissions import Submission
 from sim.campaign.template import JobTemplate
 from sim.engine.step_cost import StepCost, step_costs
-from sim.fabric.arrays import Floats, Ints, factorize
+from sim.fabric.arrays import NO_LOADS, Floats, Ints, Loads, factorize
 from sim.fabric.health import chip_speeds
 from sim.fabric.placement import FreeChips
 from sim.fabric.topology import Fabric
@@ -68,6 +69,11 @@ class _Training:
     """The `moves` up to which the estimator has been told."""
     use: TrunkUse | None = None
     """Missing while it is not at work, and until something needs it."""
+    last_use: TrunkUse | None = None
+    slowed_by: tuple[int, tuple[Slowdown, ...]] = 0, ()
+    """The allocation's `slowed_moves` and slowdowns that `slow` and `links` are for."""
+    slow: Loads = NO_LOADS
+    links: LinkFaults | None = None
 
     @property
     def template(self) -> JobTemplate:
@@ -174,26 +180,21 @@ class StepCostModel:
         return undisturbed and job.replayed_at == job.allocation.moves
 
     def _estimated(self, changed: Mapping[int, bool]) -> Iterator[tuple[int, float]]:
-        working, trunks = self._working, np.zeros(2 * len(self._routing.trunk_capacity), np.bool_)
+        working, left = self._working, []
         for index, at_work in changed.items():
             if (job := working.pop(index, None)) and job.use:
-                trunks, job.use = trunks | job.use.used, None
+                left.append(job.use)
+                job.use = None
             if at_work:
                 working[index] = self._training[index]
-        may_meet = len(working) > 1 and trunks.size > 0
-        for job in working.values() if may_meet else ():
-            trunks |= job.use is None and self._use(job).used
         asked = [index for index, at_work in changed.items() if at_work]
-        if trunks.any():
-            asked += [
-                i
-                for i, x in working.items()
-                if i not in changed and self._use(x).used[trunks].any()
-            ]
-        uses = {index: self._use(working[index]) for index in sorted(working) if may_meet}
-        uses = {index: use for index, use in uses.items() if use.used.any()}
-        meeting = [index for index in asked if index in uses and len(uses) > 1]
-        together = dict(zip(meeting, steps_together(uses, meeting), strict=False))
+        together: dict[int, float] = {}
+        if self._routing.tiers and len(working) > min(len(asked), 1):
+            asked += self._neighbours(changed, left)
+            uses = {index: self._use(working[index]) for index in sorted(working)}
+            uses = {index: use for index, use in uses.items() if use.used}
+            meeting = [index for index in asked if index in uses and len(uses) > 1]
+            together = dict(zip(meeting, steps_together(uses, meeting), strict=False))
         for index in asked:
             job = working[index]
             alone = index not in together or together[index] == self._use(job).solo.step_s
@@ -204,11 +205,24 @@ class StepCostModel:
                 step_s = together.get(index, self._use(job).solo.step_s)
                 yield index, job.reference.steps.corrected(step_s)
 
+    def _neighbours(self, changed: Mapping[int, bool], left: list[TrunkUse]) -> list[int]:
+        """The other jobs at work on the trunks that a job has left, or has just come to."""
+        working = self._working
+        new = [self._use(job) for job in working.values() if job.use is None]
+        ways = set[int]().union(*(use.used for use in (*left, *new)))
+        others = (index for index in working if index not in changed)
+        return [index for index in others if not ways.isdisjoint(self._use(working[index]).used)]
+
     def _use(self, job: _Training) -> TrunkUse:
         if job.use is None:
             allocation = job.allocation
-            slow, links = self._slow_chips(allocation), self._routing.faults.link_faults(allocation)
-            job.use = TrunkUse(self._follow(job).solo(job.replica_sets, slow, links))
+            if (slowed_by := (allocation.slowed_moves, (*allocation.slowdowns,))) != job.slowed_by:
+                job.slowed_by, job.slow = slowed_by, self._slow_chips(allocation)
+                job.links = self._routing.faults.link_faults(allocation)
+            solo = self._follow(job).solo(job.replica_sets, job.slow, job.links)
+            if job.last_use is None or solo is not job.last_use.solo:
+                job.last_use = TrunkUse(solo)
+            job.use = job.last_use
         return job.use
 
     def _follow(self, job: _Training) -> StepEstimator:
@@ -217,7 +231,7 @@ class StepCostModel:
         if job.estimator is None:
             job.estimator = StepEstimator(job.reference.steps, allocation.bundle, self._speeds)
         if job.followed_at != allocation.moves:
-            job.estimator.move(*allocation.moved_since(job.followed_at))
+            job.estimator.move(*allocation.take_moves(everything=not job.followed_at))
             job.followed_at = allocation.moves
         return job.estimator
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from sim.campaign.step_cost.estimator import SoloStep
-from sim.fabric.arrays import Bools, Floats
+from sim.fabric.arrays import TINY, Floats
 from sim.fabric.topology import Fabric
 
 
@@ -29,8 +29,9 @@ class TrunkUse:
     solo: SoloStep
 
     @cached_property
-    def used(self) -> Bools:
-        used: Bools = self.solo.trunk_s.sum(axis=0) > 0
+    def used(self) -> list[int]:
+        """The ways of trunks that it loads."""
+        used: list[int] = np.flatnonzero(self.solo.trunk_s.any(axis=0)).tolist()
         return used
 
     @cached_property
@@ -63,8 +64,8 @@ def steps_together(uses: Mapping[int, TrunkUse], asked: Iterable[int]) -> Iterat
         busy, sending = (everyone - totals[use.beat])[:, used].clip(0.0)
         met = np.minimum(sending, 1.0)
         together = np.sum([x.solo.trunk_s[:, used] for x in beats[use.beat]], axis=0)
-        needed = together / np.maximum(solo.crossing_s, 1e-300)[:, None]
+        needed = together / np.maximum(solo.crossing_s, TINY)[:, None]
         stretch = (1 - met) * np.maximum(needed, 1.0) + np.maximum(met * needed + busy, met)
-        own = np.maximum(solo.trunk_s[:, used] / np.maximum(solo.crossing_s, 1e-300)[:, None], 1.0)
+        own = np.maximum(solo.trunk_s[:, used] / np.maximum(solo.crossing_s, TINY)[:, None], 1.0)
         stretch = np.where(solo.trunk_s[:, used] > 0, stretch / own, 1.0)
         yield solo.beside(stretch.max(axis=1, initial=1.0))

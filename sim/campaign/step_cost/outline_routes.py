@@ -9,7 +9,8 @@ import numpy as np
 
 from sim.campaign.step_cost.cliques import CliqueKind
 from sim.campaign.step_cost.outlines import Outline, Outlines, members_by_group
-from sim.collectives.planner import Choice, Flow, Planner
+from sim.collectives.costs import Flow, phase_time
+from sim.collectives.planner import Choice, Planner
 from sim.fabric.arrays import Floats, Ints, Loads, factorize, members, summed
 from sim.fabric.links import Down
 from sim.fabric.routing.symmetry import shapes, translate
@@ -64,8 +65,7 @@ class CliqueLoads:
                 need = max(need, on_nic, *trunks)
                 network, nic = network + need * size_bytes, nic + on_nic * size_bytes
                 crossing += need * size_bytes if any(on_trunks) else 0.0
-            transfer = need * size_bytes
-            total += max(latency, transfer) if overlapped else latency + transfer
+            total += phase_time(latency, need * size_bytes, overlapped)
         return total, network, nic, crossing
 
     def inside_with(self, factors: dict[ScaleUpLink, float]) -> list[float]:
@@ -165,7 +165,7 @@ class OutlineRouter:
         on_trunks = [np.zeros(x.count) for x in fabric.trunks]
         needs, inside = [], []
         for flows in phases:
-            links, busy = summed((links, _busy(fabric, flow)) for flow, links in flows)
+            links, busy = summed((links, flow.busy(fabric)) for flow, links in flows)
             seconds = busy / fabric.links.capacity(links)
             local = fabric.links.are(links, "scale_up", "on_chip")
             first = fabric.links.are(links, "scale_up")
@@ -220,13 +220,6 @@ def _routes(
     yield [(flow, some[~cut] if down else some) for flow, some in zip(flows, links, strict=True)]
     for group in groups[cut]:
         yield [(flow, flow.links[None]) for flow in planner.flows(choice, group, down)]
-
-
-def _busy(fabric: Fabric, flow: Flow) -> Floats:
-    """The capacity that a flow's load takes, at the library's efficiency."""
-    shares = [flow.efficiency.get(family.kind, 1.0) for family in fabric.links.families]
-    busy: Floats = flow.load / np.array(shares)[fabric.links.family(flow.links)]
-    return busy
 
 
 def _ids(fabric: Fabric, links: Sequence[ScaleUpLink]) -> list[int]:

@@ -4,19 +4,30 @@ An enclosure is the smallest part of the cluster that has whole nodes and whole 
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from sim.fabric.arrays import Bools, Floats, Hashes, Ints, mixed
+from sim.fabric.arrays import Floats, Ints
 from sim.fabric.topology import Fabric
 
-_EXACT_ENCLOSURES = 64
-"""A clique's enclosures are counted exactly up to this, and to three binary digits beyond."""
-_SHUFFLES, _SHUFFLED_FROM = (0.0, 0.25, 1.0), np.array([0.15, 0.7])
-"""The shares of a clique that may be out of order, and from what measured share each is taken."""
+Pattern = tuple[tuple[int, bytes], ...]
+"""Some slots of one enclosure, in order: the `chip` and `shape` of each one's `SlotPlace`."""
+
+
+class SlotPlace(NamedTuple):
+    """Where a slot's ranks are."""
+
+    chip: int
+    """Its first, counted from the start of its enclosure."""
+    shape: bytes
+    """Its endpoints, counted from the first of that chip."""
+    parts: tuple[int, ...]
+    """Its enclosure, and then its trunk in each tier."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,67 +49,47 @@ class Outlines:
         self.fabric, self.tiers = fabric, tiers
         self.enclosure_chips = math.lcm(fabric.node_chips, fabric.domain.chips)
         self.enclosure_ranks = self.enclosure_chips * fabric.ranks_per_chip
-        self.all: list[Outline] = []
-        self._numbers: dict[tuple[int, ...], int] = {}
+        bounds = list(accumulate((len(fabric.tier_starts[x]) for x in tiers), initial=0))
+        self.trunks_of = [slice(*pair) for pair in pairwise(bounds)]
+        """The trunks of those tiers are numbered one tier after another."""
         starts = np.arange(0, fabric.chips, self.enclosure_chips)
-        self._tier_groups = [fabric.group_of(tier, starts) for tier in tiers]
+        trunks = [fabric.group_of(x, starts) + n for x, n in zip(tiers, bounds, strict=False)]
+        self._parts = list(zip(range(len(starts)), *(x.tolist() for x in trunks), strict=True))
+        self._shapes: dict[bytes, bytes] = {}
+        self.all: list[Outline] = []
+        self.number = cache(self._number)
 
-    def of(
-        self, clique: Ints, first: Ints, shapes: Hashes, endpoints: Callable[[Ints], Ints]
-    ) -> tuple[Ints, Ints]:
-        """Each clique's outline; and by tier, how many of its clique are in each member's group.
+    def places(self, endpoints: Ints) -> list[SlotPlace | None]:
+        """Of each row of endpoints. None if they are negative."""
+        per_chip, size, shapes = self.fabric.ranks_per_chip, self.enclosure_chips, self._shapes
+        chips = endpoints[:, 0] // per_chip
+        relative = map(np.ndarray.tobytes, endpoints - (chips * per_chip)[:, None])
+        return [
+            SlotPlace(chip % size, shapes.setdefault(shape, shape), self._parts[chip // size])
+            if chip >= 0
+            else None
+            for chip, shape in zip(chips.tolist(), relative, strict=True)
+        ]
 
-        There is an entry for each member, in rank order: its clique, counted from 0; its first
-        endpoint; and a hash of how its other ranks lie from there. `endpoints` gives all the
-        endpoints of some entries.
+    def endpoints(self, pattern: Pattern) -> Ints:
+        """A row for each slot."""
+        per_chip = self.fabric.ranks_per_chip
+        return np.array([np.frombuffer(x, np.int64) + chip * per_chip for chip, x in pattern])
+
+    def _number(self, pattern: Pattern, figures: tuple[int, ...], shuffled: float) -> int:
+        """That of the outline with this fullest enclosure, and these figures, already rounded.
+
+        They are the enclosures, the slots of the emptiest, and the slots that would fill them all.
+        Then come each tier's groups, and the most and the least parts that one of them has.
         """
-        order = np.argsort(clique << 32 | first)
-        start = first[order]
-        enclosure = start // self.enclosure_ranks
-        new_clique = _changes(clique)
-        members = _lengths(new_clique.nonzero()[0], len(clique))
-
-        # Level by level: where each part starts, and each clique's parts, its fullest and emptiest.
-        starts, counts, parts, most, least = _level(enclosure, new_clique, np.arange(len(clique)))
-        fullest = (counts == most.repeat(parts)).nonzero()[0]
-        fullest = fullest[_changes(clique[starts[fullest]])]
-        leads, per_chip = starts[fullest], self.fabric.ranks_per_chip
-        relative = start - (start[starts] // per_chip * per_chip).repeat(counts)
-        pattern = np.add.reduceat(mixed(relative) * shapes[order], starts)
-        exact, rough = [_enclosures(parts), most], [least, parts * most - members]
-        together = np.empty((len(self.tiers), len(clique)), np.int64)
-        in_rank_order = first // self.enclosure_ranks
-        for row, groups in zip(together, self._tier_groups, strict=True):
-            starts, _, *figures = _level(groups[enclosure], new_clique, starts)
-            sizes = _lengths(starts, len(clique))
-            row[order], parts = sizes.repeat(sizes), figures[0]
-            rough += figures
-
-        # How often rank order returns to an outermost part that it had left.
-        labels = self._tier_groups[-1][in_rank_order] if self.tiers else in_rank_order
-        returns = np.bincount(clique[_changes(labels) | new_clique]) - parts
-        disorder = _SHUFFLED_FROM.searchsorted(
-            returns / np.maximum(members - members / parts - parts, 1)
-        )
-
-        table = np.array(
-            [*exact, *_rounded(np.array(rough)), disorder, pattern[fullest].view(np.int64)]
-        ).T
-        keys = list(map(tuple, table.tolist()))
-        for key, lead in zip(keys, leads.tolist(), strict=True):
-            if key not in self._numbers:
-                self._numbers[key] = len(self.all)
-                self.all.append(self._outline(endpoints(order[lead : lead + key[1]]), key[:-1]))
-        return np.array([self._numbers[key] for key in keys]), together
-
-    def _outline(self, pattern: Ints, figures: Sequence[int]) -> Outline:
-        enclosures, most, least, missing, *tiers, disorder = figures
+        (enclosures, least, missing, *tiers), most = figures, len(pattern)
         counts = [_spread(max(enclosures * most - missing, enclosures), enclosures, most, least)]
         for parts, most, least in zip(tiers[::3], tiers[1::3], tiers[2::3], strict=True):
             counts.append(_spread(len(counts[-1]), min(parts, len(counts[-1])), most, least))
-        ranks_per_chip = self.fabric.ranks_per_chip
-        pattern = pattern - pattern.min() // ranks_per_chip * ranks_per_chip
-        return Outline(pattern, tuple(counts), _SHUFFLES[disorder])
+        endpoints, per_chip = self.endpoints(pattern), self.fabric.ranks_per_chip
+        endpoints -= endpoints.min() // per_chip * per_chip
+        self.all.append(Outline(endpoints, tuple(counts), shuffled))
+        return len(self.all) - 1
 
 
 def members_by_group(outline: Outline, level: int) -> Floats:
@@ -119,43 +110,3 @@ def _spread(total: int, parts: int, most: int, least: int) -> tuple[int, ...]:
         counts[index] += (more := min(left, most - least) if index < parts - 1 else left)
         left -= more
     return tuple(counts)
-
-
-def _level(labels: Ints, new_clique: Bools, below: Ints) -> tuple[Ints, Ints, Ints, Ints, Ints]:
-    """Join the parts that start at `below` where their labels are equal.
-
-    Returns where each new part starts and how many it joins; then, for each clique, its parts, and
-    the most and the least that one of them joins.
-    """
-    edges = (_changes(labels[below]) | new_clique[below]).nonzero()[0]
-    counts, starts = _lengths(edges, len(below)), below[edges]
-    edges = new_clique[starts].nonzero()[0]
-    most, least = np.maximum.reduceat(counts, edges), np.minimum.reduceat(counts, edges)
-    return starts, counts, _lengths(edges, len(starts)), most, least
-
-
-def _changes(values: Ints) -> Bools:
-    """Whether each value differs from the one before. The first does."""
-    changes = np.empty(len(values), np.bool_)
-    changes[0] = True
-    np.not_equal(values[1:], values[:-1], out=changes[1:])
-    return changes
-
-
-def _lengths(edges: Ints, total: int) -> Ints:
-    lengths = np.empty_like(edges)
-    lengths[:-1], lengths[-1] = edges[1:], total
-    return lengths - edges
-
-
-def _rounded(counts: Ints) -> Ints:
-    """Down to three binary digits: 8, 10, 12, 14, 16, 20 and so on."""
-    dropped = np.maximum(np.frexp(counts)[1] - 3, 0)
-    rounded: Ints = counts >> dropped << dropped
-    return rounded
-
-
-def _enclosures(counts: Ints) -> Ints:
-    """Rounded, but to a power of two only from one: halving and doubling is faster there."""
-    rounded = _rounded(counts)
-    return np.where(counts <= _EXACT_ENCLOSURES, counts, rounded + (rounded != counts))

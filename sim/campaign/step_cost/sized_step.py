@@ -1,114 +1,148 @@
 """A job's programs at one size, and the memo of their critical paths."""
 
 from collections.abc import Hashable
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import cache, lru_cache, partial
+from itertools import accumulate, pairwise
 
 import numpy as np
 
-from sim.campaign.step_cost import contention
 from sim.campaign.step_cost.cliques import GroupCalls, calls_by_groups
-from sim.engine.critical_path.walk import CriticalPath
-from sim.fabric.arrays import Floats
+from sim.campaign.step_cost.contention import CallsInStep, Overlaps
+from sim.engine.critical_path.walk import CallTimes, CriticalPath
+from sim.fabric.arrays import TINY, Floats
 from sim.workloads.program import Workload
 
 RESOLUTION = 2e-3
 """Each kind of call's time in a step is rounded to this share of the healthy step."""
 _ROUNDS = 4
 """How often, at most, a step is walked again with the contention that the last walk showed."""
-_MOST_REMEMBERED = 20_000
 
 
-class StepInputs(NamedTuple):
+@dataclass(unsafe_hash=True)
+class StepInputs:
     """All that a walk depends on, and so its cache key. The last axis is for replica sets.
 
     There are several only if they wait for each other in every layer. The slowest comes first.
     """
 
-    speeds: Floats
+    speeds: Floats = field(compare=False)
     """A row for each stage."""
-    times: Floats
+    times: Floats = field(compare=False)
     """For each of the first three figures of `CliqueLoads.times`, a row for each call."""
+    _key: bytes = field(init=False)
 
-    def key(self) -> bytes:
-        return self.speeds.tobytes() + self.times.tobytes()
+    def __post_init__(self) -> None:
+        self._key = self.speeds.tobytes() + self.times.tobytes()
 
 
 class SizedStep:
     """The programs of a job on some of its replica sets, and the walks of them so far."""
 
-    def __init__(self, built: Workload, keys: list[Hashable]) -> None:
+    def __init__(self, built: Workload, keys: list[Hashable], quantum_s: float) -> None:
         """`keys` are those of `calls_by_groups` at full size, whose order the cliques follow."""
-        found = calls_by_groups(built)
+        found, self.quantum_s = calls_by_groups(built), quantum_s
         self.by_groups: list[GroupCalls] = [found.get(key, ()) for key in keys]
         self.calls = [call for calls in self.by_groups for call, _ in calls]
         self.counts = np.array([count for calls in self.by_groups for _, count in calls])
-        self.groups = np.repeat(np.arange(len(keys)), [len(calls) for calls in self.by_groups])
-        self.starts = self.groups.searchsorted(np.arange(len(keys) + 1))
+        sizes = [len(calls) for calls in self.by_groups]
+        self.groups = np.repeat(np.arange(len(keys)), sizes)
+        self.calls_of = [slice(*x) for x in pairwise(accumulate(sizes, initial=0))]
         self.stage = np.array(
             [built.role[call.groups.ranks[0, 0]] for call in self.calls], np.int64
         )
         self.compute_s = np.array([program.step.compute_s for program in built.programs])
         self.micro_batches, self.coupled = built.micro_batches, built.coupled
-        self._path = CriticalPath(built)
-        self._walked: dict[bytes, float] = {}
-        self._stretched: dict[bytes, Floats] = {}
+        self.path = CriticalPath(built)
+        numbers = {call: index for index, call in enumerate(self.calls)}
+        self.in_step = CallsInStep(self.path.durations, numbers, self.groups)
         # The NICs of each stage, out and in, count as two more links.
-        self._nics = np.zeros((len(keys), len(built.programs), 2))
-        blocking = np.full(len(keys), -1)
+        nics, blocking = np.zeros((len(keys), len(built.programs), 2)), np.full(len(keys), -1)
         for call, index, stage in zip(self.calls, self.groups, self.stage, strict=True):
             target = built.role[call.groups.ranks[0, -1]]
-            self._nics[index, stage, 0] = self._nics[index, target, 1] = 1.0
+            nics[index, stage, 0] = nics[index, target, 1] = 1.0
             blocking[index] = -1 if call.groups in built.programs[stage].step.launched else stage
-        self._may_meet = (blocking[:, None] != blocking) | (blocking < 0)
-        np.fill_diagonal(self._may_meet, False)
+        self.nics = nics.reshape(len(keys), 2 * len(built.programs))
+        self.may_meet = (blocking[:, None] != blocking) | (blocking < 0)
+        np.fill_diagonal(self.may_meet, False)
+        self.step_s = lru_cache(20_000)(self._step_s)
+        self._contention = lru_cache(32)(partial(_Contention, self))
 
-    def step_s(self, states: list[StepInputs]) -> list[float]:
-        """The step of each, as if there were no other replica sets. New ones are walked at once."""
-        if len(self._walked) > _MOST_REMEMBERED:
-            self._walked, self._stretched = {}, {}
-        keys = [state.key() for state in states]
-        if new := {key: x for key, x in zip(keys, states, strict=True) if key not in self._walked}:
-            call_s = np.hstack([state.times[0] for state in new.values()])
-            speeds = np.hstack([state.speeds for state in new.values()])
-            ends = self._walk(call_s, speeds)
-            self._walked.update(zip(new, [ends.max()] if self.coupled else ends, strict=True))
-        return [float(self._walked[key]) for key in keys]
+    def _step_s(self, state: StepInputs) -> float:
+        """The step, as if there were no other replica sets."""
+        return self.path.step_s(self.by_call(state), state.speeds)
 
-    def _walk(
-        self, call_s: Floats, speeds: Floats, log: list[tuple[int, Floats, Floats]] | None = None
-    ) -> Floats:
-        by_call = dict(zip(self.calls, call_s, strict=True))
-        return self._path.walk(by_call, speeds, together=self.coupled, log=log)
+    def by_call(self, state: StepInputs) -> CallTimes:
+        call_s = state.times[0] if state.times.shape[2] > 1 else state.times[0, :, 0].tolist()
+        return dict(zip(self.calls, call_s, strict=True))
 
     def per_step(self, times: Floats) -> Floats:
         """Times of single calls, added up over a step for each `ProcessGroups`."""
         return np.bincount(self.groups, times * self.counts, len(self.by_groups)).astype(float)
 
-    def stretches(self, state: StepInputs, trunk_s: Floats) -> Floats:
-        """How many times longer each `ProcessGroups` moves bytes, for the job's other calls.
+    def contended(self, state: StepInputs, trunk_s: Floats) -> StepInputs:
+        """With the calls slowed by each other. `trunk_s` has how long each `ProcessGroups` keeps
+        each trunk busy in a step."""
+        return self._contention(state).on(trunk_s)
 
-        `trunk_s` has how long each keeps each shared trunk busy in a step.
-        """
-        key = state.key() + trunk_s.tobytes()
-        if key not in self._stretched:
-            flight, network, nic = (self.per_step(row)[:, None] for row in state.times[..., 0])
-            busy = np.hstack([trunk_s, nic * self._nics.reshape(len(nic), -1)])
-            own, mean = (np.minimum(busy / np.maximum(x, 1e-300), 1.0) for x in (network, flight))
-            groups_of = dict(zip(self.calls, self.groups.tolist(), strict=True))
-            stretch = np.ones(len(busy))
-            for _ in range(_ROUNDS if own.any() else 0):
-                times = self.stretched(state, stretch).times[0]
-                log: list[tuple[int, Floats, Floats]] = []
-                step_s = self._walk(times, state.speeds, log).max()
-                call_s = dict(zip(self.calls, times[:, 0].tolist(), strict=True))
-                active = contention.activity(self._path.durations, log, call_s, groups_of, len(own))
-                before, stretch = stretch, contention.stretches(active, own, mean, self._may_meet)
-                if (np.abs(stretch - before) * network.ravel()).max() < RESOLUTION * step_s:
-                    break
-            self._stretched[key] = stretch
-        return self._stretched[key]
-
-    def stretched(self, state: StepInputs, stretch: Floats) -> StepInputs:
-        times = state.times.copy()
-        times[:2] += times[1] * (stretch[self.groups, None] - 1)
+    def delayed(self, state: StepInputs, extra_s: Floats) -> StepInputs:
+        """With each `ProcessGroups` moving its bytes for so much longer in a step."""
+        times, stretch = state.times.copy(), extra_s / self.moving_s(state)
+        times[:2] += times[1] * stretch[self.groups, None]
         return StepInputs(state.speeds, times)
+
+    def moving_s(self, state: StepInputs) -> Floats:
+        """How long each `ProcessGroups` moves bytes between domains in a step."""
+        return np.maximum(self.per_step(state.times[1, :, 0]), TINY)
+
+
+class _Contention:
+    """The calls of one state, as they slow each other on the NICs and on any loads of the trunks.
+
+    Delays are rounded, so that most loads lead to walks that have been made.
+    """
+
+    def __init__(self, sized: SizedStep, state: StepInputs) -> None:
+        self._sized, self._state = sized, state
+        per_step = np.array([sized.per_step(row) for row in state.times[..., 0]])
+        self._among = per_step[1] > 0
+        self._flight, self._moving, nic = per_step[:, self._among, None]
+        self._on_nics = self._shares(nic * sized.nics[self._among])
+        self._per_moving = 1 / np.maximum(self._moving.ravel(), sized.quantum_s)
+        self._delayed, self._overlaps = cache(self._new_delayed), lru_cache(8)(self._new_overlaps)
+        self._settled = lru_cache(64)(self._settle)
+
+    def on(self, trunk_s: Floats) -> StepInputs:
+        """Only those trunks count on which different calls could slow each other much."""
+        if not len(self._moving):
+            return self._state
+        trunk_s = trunk_s[self._among]
+        could_fill = self._per_moving @ trunk_s > 1
+        shared = trunk_s.sum(axis=0) - trunk_s.max(axis=0) > 1.5 * self._sized.quantum_s
+        columns = set(map(tuple, trunk_s.T[could_fill & shared].tolist()))
+        return self._settled(tuple(sorted(columns)))
+
+    def _settle(self, columns: tuple[tuple[float, ...], ...]) -> StepInputs:
+        own, mean = self._shares(np.reshape(columns, (len(columns), len(self._moving))).T)
+        quanta = (0.0,) * len(own)
+        for _ in range(_ROUNDS):
+            stretch = self._overlaps(quanta).stretches(own, mean)
+            found = (stretch - 1) * self._moving.ravel() / self._sized.quantum_s
+            change, quanta = np.abs(found - quanta).max(), tuple(found.round().tolist())
+            if change < 1:
+                break
+        return self._delayed(quanta)
+
+    def _shares(self, busy_s: Floats) -> tuple[Floats, Floats]:
+        return np.minimum(busy_s / self._moving, 1.0), np.minimum(busy_s / self._flight, 1.0)
+
+    def _new_delayed(self, quanta: tuple[float, ...]) -> StepInputs:
+        extra_s = np.zeros(len(self._among))
+        extra_s[self._among] = np.multiply(quanta, self._sized.quantum_s)
+        return self._sized.delayed(self._state, extra_s)
+
+    def _new_overlaps(self, quanta: tuple[float, ...]) -> Overlaps:
+        sized, state, among = self._sized, self._delayed(quanta), self._among
+        timeline = sized.path.timeline(sized.by_call(state), state.speeds)
+        active = sized.in_step.activity(timeline, state.times[0, :, 0], among)
+        return Overlaps(active, sized.may_meet[np.ix_(among, among)], *self._on_nics)

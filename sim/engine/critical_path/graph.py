@@ -27,6 +27,8 @@ from sim.workloads.program import (
 
 START = 0
 """The node at which every role starts."""
+_NO_TIME = 0
+"""The index of the empty duration."""
 
 
 class Duration(NamedTuple):
@@ -39,39 +41,58 @@ class Duration(NamedTuple):
     """Each call, the seconds of compute beside it, and how often it is made."""
 
 
-@dataclass(slots=True)
-class StepNode:
-    """It starts when all of `after` have ended, and lasts its duration."""
+class StepNode(NamedTuple):
+    """It starts when two earlier nodes, which may be one, have ended, and lasts its duration."""
 
-    after: list[int]
-    duration: int | None = None
+    first: int
+    second: int
+    duration: int
     """An index into `StepGraph.durations`."""
     joins_sets: bool = False
     """Whether it also waits for the other replica sets."""
     background: int | None = None
     """The last call launched before it, which slows its computes while it runs."""
 
-    @property
-    def needs(self) -> list[int]:
-        """The nodes whose times must be known first."""
-        return self.after if self.background is None else [*self.after, self.background]
-
 
 @dataclass
 class StepGraph:
     """Each role is followed once. Its replica sets differ only in the numbers put into a walk."""
 
-    nodes: dict[int, StepNode]
-    """Each comes after those that it waits for. The last is the end of the step."""
+    nodes: list[StepNode]
+    """They count from 1, after `START`. The last is the end of the step."""
     durations: list[Duration]
 
 
 def step_graph(workload: Workload) -> StepGraph:
     builder = _GraphBuilder(workload)
     ends = [_RoleTracer(builder, role).trace(x) for role, x in enumerate(workload.programs)]
-    end = builder.add(StepNode([node for nodes in ends for node in nodes]))
-    order = [*(x for x in _in_order(builder.nodes) if x != end), end]
-    return StepGraph({x: builder.nodes[x] for x in order}, list(builder.durations))
+    end = builder.add(_Draft([node for nodes in ends for node in nodes]))
+    drafts, nodes, final = builder.nodes, list[StepNode](), {START: START}
+    for index in _in_order(drafts):
+        draft = drafts[index]
+        first, *others = {final[x] for x in draft.after} - {START} or {START}
+        idle = draft.duration == _NO_TIME and not draft.joins_sets
+        for other in others if idle else others[1:]:
+            nodes.append(StepNode(first, other, _NO_TIME))
+            first = len(nodes)
+        if not idle:
+            second = others[0] if others else first
+            background = None if draft.background is None else final[draft.background]
+            nodes.append(StepNode(first, second, draft.duration, draft.joins_sets, background))
+            first = len(nodes)
+        final[index] = first
+    nodes.append(StepNode(final[end], final[end], _NO_TIME))
+    return StepGraph(nodes, list(builder.durations))
+
+
+@dataclass(slots=True)
+class _Draft:
+    """A `StepNode` that may wait for any number of nodes, some of which are traced later."""
+
+    after: list[int]
+    duration: int = _NO_TIME
+    joins_sets: bool = False
+    background: int | None = None
 
 
 class _Reach(NamedTuple):
@@ -133,13 +154,13 @@ class BlockSums:
 class _GraphBuilder:
     def __init__(self, workload: Workload) -> None:
         self.workload = workload
-        self.nodes = [StepNode([])]
-        self.durations: dict[Duration, int] = {}
+        self.nodes = [_Draft([])]
+        self.durations = {Duration(0, 0.0, ()): _NO_TIME}
         self._meetings: dict[Hashable, int] = {}
         self.reach = cache(self._reach)
         self.total = BlockSums(lambda groups: any(self.reach(groups)))
 
-    def add(self, node: StepNode) -> int:
+    def add(self, node: _Draft) -> int:
         self.nodes.append(node)
         return len(self.nodes) - 1
 
@@ -149,7 +170,7 @@ class _GraphBuilder:
     def meeting(self, key: Hashable) -> int:
         """A node that several roles refer to. Whichever comes first makes it."""
         if key not in self._meetings:
-            self._meetings[key] = self.add(StepNode([]))
+            self._meetings[key] = self.add(_Draft([]))
         return self._meetings[key]
 
     def _reach(self, groups: ProcessGroups) -> _Reach:
@@ -168,7 +189,8 @@ class _RoleTracer:
 
     def __init__(self, builder: _GraphBuilder, role: int) -> None:
         self._builder, self._role = builder, role
-        self._latest = START
+        self._latest = [START]
+        """The nodes after which the chip is free, but for the pending ops."""
         self._pending = _Sum()
         self._streams: dict[str, int] = {}
         """The last background call on each stream, until the role has waited for it."""
@@ -193,7 +215,7 @@ class _RoleTracer:
                 case Communicate() if self._is_local(op.collective):
                     self._pending.add_call(op)
                 case Communicate():
-                    self._latest = self._call(*_with_beside(op))
+                    self._latest = [self._call(*_with_beside(op))]
                 case Block():
                     self._repeat(op, 1)
                 case Repeat():
@@ -229,12 +251,14 @@ class _RoleTracer:
         if pending.compute_s or pending.calls:
             duration = builder.duration(pending.duration(self._role))
             background = self._launched if builder.workload.interference else None
-            self._latest = builder.add(StepNode([self._latest], duration, background=background))
+            self._latest = [builder.add(_Draft(self._latest, duration, background=background))]
             self._pending = _Sum()
-        return self._latest
+        elif len(self._latest) > 1:
+            self._latest = [builder.add(_Draft(self._latest))]
+        return self._latest[0]
 
     def _wait_for(self, node: int) -> None:
-        self._latest = self._builder.add(StepNode([self._flush(), node]))
+        self._latest = [self._flush(), node]
         if node == self._launched:
             self._launched = None
         self._streams = {stream: last for stream, last in self._streams.items() if last != node}
@@ -249,9 +273,11 @@ class _RoleTracer:
             builder.nodes[meeting].after += after
             after = [meeting]
         duration = builder.duration(Duration(self._role, 0.0, ((call, beside_s, 1),)))
-        node = builder.add(StepNode(after, duration, reach.other_sets))
+        node = builder.add(_Draft(after, duration, reach.other_sets))
         # A call with a compute beside it ends for all its ranks when the slowest has computed.
-        return builder.add(StepNode([node], None, True)) if beside_s and reach.other_sets else node
+        return (
+            builder.add(_Draft([node], joins_sets=True)) if beside_s and reach.other_sets else node
+        )
 
     def _mailbox(self, op: Send | Receive) -> int:
         """The node at which the n-th send with these groups and this tag has arrived."""
@@ -267,11 +293,12 @@ def _with_beside(op: Communicate) -> tuple[Collective, float]:
     return op.collective, op.beside.seconds if op.beside else 0.0
 
 
-def _in_order(nodes: list[StepNode]) -> list[int]:
+def _in_order(nodes: list[_Draft]) -> list[int]:
     """The nodes, each after those that it waits for. Several times faster than `graphlib`."""
     waiting, followers = [], [list[int]() for _ in nodes]
     for index, node in enumerate(nodes):
-        waiting.append(len(needs := node.needs))
+        needs = node.after if node.background is None else [*node.after, node.background]
+        waiting.append(len(needs))
         for other in needs:
             followers[other].append(index)
     order = [index for index, count in enumerate(waiting) if not count]

@@ -2,18 +2,30 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sim.engine.critical_path.graph import START, Duration, step_graph
-from sim.fabric.arrays import Floats
+from sim.engine.critical_path.graph import Duration, step_graph
+from sim.fabric.arrays import TINY, Floats, Ints
 from sim.workloads.program import Collective, Workload
 
 CallTimes = Mapping[Collective, Floats | float]
 """Each call's time in flight, in seconds: one figure, or one for each column of a walk."""
 _Maximum = Callable[[Any, Any], Any]
+_PLAIN: tuple[_Maximum, _Maximum] = max, min
+_BY_COLUMN: tuple[_Maximum, _Maximum] = np.fmax, np.fmin
+"""Both pairs pass over a NaN in second place, which is what stalls make of a difference."""
+
+
+class Timeline(NamedTuple):
+    """When each run of ops takes place, in the first column of a walk."""
+
+    duration: Ints
+    """An index into `CriticalPath.durations`."""
+    start_s: Floats
+    end_s: Floats
 
 
 class CriticalPath:
@@ -31,78 +43,87 @@ class CriticalPath:
         self.durations = graph.durations
         self.calls = list(dict.fromkeys(x[0] for one in graph.durations for x in one.calls))
         """The calls whose times a walk needs."""
-        self._program = [
-            (index, node.after or [START], node)
-            for index, node in graph.nodes.items()
-            if index != START
-        ]
+        self._nodes = graph.nodes
 
     def step_s(self, call_s: CallTimes, speeds: ArrayLike = 1.0) -> float:
         """The step's time. `speeds` has a row for each role and a column for each replica set."""
         return float(self.walk(call_s, speeds, together=True).max())
 
-    def walk(
-        self,
-        call_s: CallTimes,
-        speeds: ArrayLike = 1.0,
-        *,
-        together: bool = False,
-        log: list[tuple[int, Floats, Floats]] | None = None,
-    ) -> Floats:
+    def walk(self, call_s: CallTimes, speeds: ArrayLike = 1.0, *, together: bool = False) -> Floats:
         """When each column ends. Unless they run `together`, each is a job by itself.
 
-        A speed of 0 or an infinite call gives an infinite time. `log` is given the index into
-        `durations`, the start and the end of each run of ops.
+        A speed of 0 or an infinite call gives an infinite time.
         """
+        end = self._clocks(call_s, speeds, together=together, keep=False)[-1]
+        return np.atleast_1d(np.where(np.isnan(end), np.inf, end))
+
+    def timeline(self, call_s: CallTimes, speeds: ArrayLike = 1.0) -> Timeline:
+        """Of columns that run together, and do not stall."""
+        clocks = self._clocks(call_s, speeds, together=True, keep=True)
+        if isinstance(clocks[-1], np.ndarray):
+            clocks = np.broadcast_arrays(*clocks)  # type: ignore[assignment]
+        ends = np.reshape(clocks, (len(clocks), -1))
+        first, second, duration, joins_sets = self._columns
+        starts = np.maximum(ends[first], ends[second])
+        return Timeline(duration, np.where(joins_sets, starts.max(1), starts[:, 0]), ends[1:, 0])
+
+    def _clocks(
+        self, call_s: CallTimes, speeds: ArrayLike, *, together: bool, keep: bool
+    ) -> list[Any]:
+        """When each node ends. Unless asked to `keep` them, only the last is sure to be there."""
         with np.errstate(divide="ignore", invalid="ignore"):
             slowness: Any = 1 / np.atleast_2d(np.asarray(speeds, np.float64))
-            # One column is walked in plain floats, which is several times faster.
+            # One column is walked in plain floats, which is many times faster.
             columns = (isinstance(call_s[call], np.ndarray) for call in self.calls)
-            plain = log is None and slowness.shape[1] == 1 and not any(columns)
-            maximum: _Maximum = max if plain else np.maximum
+            plain = slowness.shape[1] == 1 and not any(columns)
+            maximum, minimum = _PLAIN if plain else _BY_COLUMN
             slowness = slowness[:, 0].tolist() if plain else slowness
-            lengths = [self._length(x, call_s, slowness, maximum) for x in self.durations]
-            clock: Any = 0.0 if plain else np.zeros(1)
-            clocks = {START: clock}
-            for index, after, node in self._program:
-                clock = clocks[after[0]]
-                for other in after[1:]:
-                    clock = maximum(clock, clocks[other])
-                if node.duration is not None:
-                    if node.joins_sets and together and not plain:
-                        clock = clock.max(keepdims=True)
-                    start, (length, lost) = clock, lengths[node.duration]
-                    if node.background is not None and self._in_background:
-                        overlap = np.divide(clocks[node.background] - clock, length + lost)
-                        share = np.fmin(np.fmax(overlap, 0.0), 1.0)
-                        clock = clock + np.fmin(lost * share, lost)  # infinite, not NaN
-                    clock = clock + length
-                    if log is not None:
-                        log.append((node.duration, start, clock))
-                clocks[index] = clock
-                if not plain:
-                    for other in self._finished[index]:
-                        del clocks[other]
-        return np.atleast_1d(np.where(np.isnan(clock), np.inf, clock))
+            lengths, losses, loss_rates = zip(
+                *(self._length(x, call_s, slowness, maximum) for x in self.durations), strict=True
+            )
+            joining, freeing = together and not plain, not (plain or keep)
+            clocks: list[Any] = [0.0 if plain else np.zeros(1)]
+            for first, second, duration, joins_sets, background in self._nodes:
+                clock = maximum(clocks[first], clocks[second])
+                if joining and joins_sets:
+                    clock = clock.max(keepdims=True)
+                if background is not None and self._in_background:
+                    lost = (clocks[background] - clock) * loss_rates[duration]
+                    clock = clock + minimum(losses[duration], maximum(0.0, lost))
+                if freeing:
+                    for other in self._last_used[len(clocks)]:
+                        clocks[other] = None
+                clocks.append(clock + lengths[duration])
+        return clocks
 
     @cached_property
-    def _finished(self) -> dict[int, list[int]]:
-        """After each node, the clocks that can be freed. With many columns they are large."""
-        last_use = {other: index for index, _, node in self._program for other in node.needs}
-        finished: dict[int, list[int]] = {index: [] for index, _, _ in self._program}
-        for other, index in last_use.items():
-            finished[index] += [other] if other != START else []
-        return finished
+    def _columns(self) -> Ints:
+        """The first four fields of each node."""
+        return np.array([node[:4] for node in self._nodes]).T
+
+    @cached_property
+    def _last_used(self) -> list[list[int]]:
+        """The clocks that each node is the last to read. With many columns they are large."""
+        reader = {
+            other: index
+            for index, node in enumerate(self._nodes, 1)
+            for other in (node.first, node.second, node.background)
+        }
+        found: list[list[int]] = [[] for _ in range(len(self._nodes) + 1)]
+        for other, index in reader.items():
+            found[index] += [] if other is None else [other]
+        return found
 
     def _length(
         self, duration: Duration, call_s: CallTimes, slowness: Any, maximum: _Maximum
-    ) -> tuple[Any, Any]:
-        """Its seconds, and how many more if a background call runs beside all of it."""
+    ) -> tuple[Any, Any, Any]:
+        """Its seconds; and what a background call adds, at most and for each second it runs."""
         taken, slow = self._interference, slowness[duration.role % len(slowness)]
-        lost = (
-            duration.compute_s * slow * taken / (1 - taken) if taken and duration.compute_s else 0.0
-        )
-        return duration_s(duration, call_s, slow, taken, maximum), lost
+        length = duration_s(duration, call_s, slow, taken, maximum)
+        if not (taken and duration.compute_s):
+            return length, 0.0, 0.0
+        lost = duration.compute_s * slow * taken / (1 - taken)
+        return length, lost, lost / maximum(length + lost, TINY)
 
 
 def duration_s(

@@ -72,7 +72,9 @@ def occupancy(record: Record, new: NewAxes) -> Axes:
 
     def mean(column: str) -> Floats:
         area = np.append(0.0, np.cumsum(np.diff(times) * table[column].to_numpy()[:-1]))
-        return np.asarray(np.diff(np.interp(edges, times, area)) / np.diff(edges).clip(1e-300))
+        return np.asarray(
+            np.diff(np.interp(edges, times, area)) / np.diff(edges).clip(np.finfo(float).tiny)
+        )
 
     ax, (unit_s, unit), chips = new(3.8), style.time_unit(end_s), record.summary["chips"]
     layers = {
