@@ -52,7 +52,10 @@ class SpareChips:
         return np.fromiter(chain.from_iterable(self._chips.values()), np.int64)
 
     def _by_domain(self, chips: Ints) -> Iterable[tuple[int, Iterable[int]]]:
-        return groupby(chips.tolist(), self._domain_chips.__rfloordiv__)
+        listed, size = chips.tolist(), self._domain_chips
+        if listed and min(listed) // size == max(listed) // size:  # the usual case, and quicker
+            return [(listed[0] // size, listed)]
+        return groupby(listed, size.__rfloordiv__)
 
     def _set(self, domain: int, chips: list[int]) -> None:
         before = len(self._chips.pop(domain, ()))
@@ -139,7 +142,10 @@ class Allocation:
         """
         moved, self._unreported = self._unreported, set()
         slots = np.arange(len(self._slots)) if everything else np.fromiter(moved, np.int64)
-        return slots, np.where(self._filled[slots, None], self._slots[slots], NOBODY)
+        chips = self._slots.take(slots, axis=0)
+        if self.at_work < self._slots.size:
+            chips[~self._filled[slots]] = NOBODY
+        return slots, chips
 
     def chips_held(self) -> Ints:
         """All of its chips that are in service."""
@@ -159,12 +165,14 @@ class Allocation:
         """These of its chips have gone out of service. The bundles that they were in break up."""
         positions = self._pool.position[chips]
         self._dead.update(chips.tolist())
-        self.spares.remove(chips[positions == NOBODY])
-        broken = sorted(set((positions[positions != NOBODY] // self.bundle).tolist()))
+        broken = sorted(set((positions // self.bundle).tolist()))
+        if broken and broken[0] == NOBODY:
+            self.spares.remove(chips[positions == NOBODY])
+            del broken[0]
         for slot in broken:
             self._gaps.setdefault(slot // self._consecutive_slots % self.full_sets, []).append(slot)
         if broken:
-            self._vacate(np.array(broken))
+            self._vacate(broken)
 
     def regain(self, chips: Ints) -> None:
         """These of its chips have been repaired, and become spares."""
@@ -196,7 +204,7 @@ class Allocation:
             if gaps:
                 self._gaps[replica_set] = gaps
         if slots:
-            self._occupy(np.sort(slots))
+            self._occupy(sorted(slots))
         return sets >= fewest_sets
 
     def release(self) -> None:
@@ -215,7 +223,7 @@ class Allocation:
                 del self._gaps[replica_set]
             self._dropped += worst
             slots = self._slots_of(worst)
-            self._vacate(slots[self._filled[slots]])
+            self._vacate(slots[self._filled[slots]].tolist())
         elif sets > self.replica_sets:
             back = [self._dropped.pop() for _ in range(sets - self.replica_sets)]
             self._gaps.update(zip(back, self._slots_of(back).tolist(), strict=True))
@@ -227,21 +235,22 @@ class Allocation:
         slots: Ints = (turn * self.full_sets + np.array(sets)[:, None]) * width + offset
         return slots
 
-    def _vacate(self, slots: Ints) -> None:
-        chips = self._slots[slots].ravel()
-        self._filled[slots] = False
-        self._unreported.update(slots.tolist())
+    def _vacate(self, slots: list[int]) -> None:
+        chips = self._slots.take(slots, axis=0).ravel()
+        for slot in slots:
+            self._filled[slot] = False
+        self._unreported.update(slots)
         self._pool.position[chips] = NOBODY
         self.at_work -= len(chips)
         self.spares.add(self._pool.in_service(chips))
         self._moved(chips, -1)
 
-    def _occupy(self, slots: Ints) -> None:
-        chips = self.spares.take(len(slots))
-        self._slots[slots] = chips.reshape(-1, self.bundle)
-        self._filled[slots] = True
-        self._unreported.update(slots.tolist())
-        self._pool.position[chips] = (slots[:, None] * self.bundle + np.arange(self.bundle)).ravel()
+    def _occupy(self, slots: list[int]) -> None:
+        chips, bundle = self.spares.take(len(slots)), self.bundle
+        for slot, some in zip(slots, chips.reshape(-1, bundle), strict=True):
+            self._slots[slot], self._filled[slot] = some, True
+            self._pool.position[some] = np.arange(slot * bundle, (slot + 1) * bundle)
+        self._unreported.update(slots)
         self.at_work += len(chips)
         self._moved(chips, 1)
 

@@ -65,6 +65,9 @@ class ChipPool:
         """Those of the chips that no fault keeps out of service."""
         return chips[self.outages[chips] == 0] if self.down else chips
 
+    def all_down(self, chips: Ints) -> bool:
+        return int(np.count_nonzero(self.outages[chips])) == len(chips)
+
     def jobs_at_work(self, chips: Ints) -> list[int]:
         """The indices of the jobs that run ranks on any of these chips, in order."""
         return sorted(set(self.owner[chips[self.position[chips] != NOBODY]].tolist()))
@@ -78,10 +81,12 @@ class ChipPool:
 
     def take_out(self, chips: Ints, until: float) -> Ints:
         """Begin an outage. Returns the chips that were in service until now."""
-        lost = self.in_service(chips)
-        self.outages[chips] += 1
+        outages = self.outages[chips]
+        self.outages[chips] = outages + 1
+        lost = chips[outages == 0] if np.count_nonzero(outages) else chips
         self.down += len(lost)
-        self.free.remove(lost[self.owner[lost] == NOBODY])
+        if NOBODY in self.owner[lost].tolist():
+            self.free.remove(lost[self.owner[lost] == NOBODY])
         if until == math.inf:
             self.surviving.remove(chips[self.surviving.mask[chips]])
         else:
@@ -92,10 +97,11 @@ class ChipPool:
     def put_back(self, chips: Ints) -> Ints:
         """End an outage. Returns the chips that no other outage keeps out of service."""
         self.repairs_due -= 1
-        self.outages[chips] -= 1
-        repaired = self.in_service(chips)
+        self.outages[chips] = outages = self.outages[chips] - 1
+        repaired = chips[outages == 0] if np.count_nonzero(outages) else chips
         self.down -= len(repaired)
-        self.free.add(repaired[self.owner[repaired] == NOBODY])
+        if NOBODY in self.owner[repaired].tolist():
+            self.free.add(repaired[self.owner[repaired] == NOBODY])
         return repaired
 
     def add_slowdown(self, slowdown: Slowdown) -> None:

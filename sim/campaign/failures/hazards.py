@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -54,6 +55,11 @@ class Hazard:
         return self.failure.repair * self._rng.lognormal(-variance / 2, math.sqrt(variance))
 
     def __iter__(self) -> Iterator[Incident]:
+        incidents = self._draw_incidents()
+        while True:  # drawing several in a row is twice as fast as one between other work
+            yield from list(islice(incidents, 64))
+
+    def _draw_incidents(self) -> Iterator[Incident]:
         failure, time = self.failure, 0.0
         while True:
             time += self.draw_gap()

@@ -57,10 +57,10 @@ def outage_chips(fabric: Fabric, takes_out: TakesOut) -> int:
 def taken_out(fabric: Fabric, chips: Ints, takes_out: TakesOut) -> Ints:
     """The chips that go out of service with these, which must be in order."""
     size = outage_chips(fabric, takes_out)
-    blocks = chips // size
-    if len(blocks) > 1:
-        blocks = np.unique(blocks)
-    found = (blocks[:, None] * size + np.arange(size)).ravel()
+    if len(chips) == 1:
+        first = chips.item() // size * size
+        return np.arange(first, min(first + size, fabric.chips))
+    found = (np.unique(chips // size)[:, None] * size + np.arange(size)).ravel()
     return found[found < fabric.chips]
 
 

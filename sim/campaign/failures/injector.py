@@ -37,7 +37,7 @@ class FaultInjector:
             yield self.clock.at(incident.start, FAILURES)
             self.budget.spend()
             chips = touched(self.pool.fabric, incident.part)
-            if incident.random and not len(self.pool.in_service(chips)):
+            if incident.random and self.pool.all_down(chips):
                 continue
             if incident.found_after:
                 self.clock.process(self._fail_silently(incident, chips))

@@ -1,7 +1,7 @@
 """Taking chips out of service, and putting them back when they are repaired."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,8 +43,7 @@ class Outages:
 
     def _by_owner(self, chips: Ints) -> list[tuple[CampaignJob, Ints]]:
         owners = self.pool.owner[chips]
-        if len(owners) and (owners == owners[0]).all():  # the usual case, and far quicker
-            groups: Iterable[tuple[int, Ints]] = [(int(owners[0]), np.arange(len(owners)))]
-        else:
-            groups = members(owners.astype(np.int64))
+        if len(found := set(owners.tolist())) == 1:  # the usual case, and far quicker
+            return [(self.jobs[owner], chips) for owner in found if owner != NOBODY]
+        groups = members(owners.astype(np.int64))
         return [(self.jobs[owner], chips[rows]) for owner, rows in groups if owner != NOBODY]

@@ -6,7 +6,8 @@ from typing import TypeVar
 from sim.campaign.step_cost.outlines import Outlines, Pattern, SlotPlace
 
 _EXACT_ENCLOSURES = 64
-"""A clique's enclosures are counted exactly up to this, and to three binary digits beyond."""
+"""A clique's enclosures are counted exactly up to this, and to three binary digits beyond.
+There its emptiest tier groups, which matter little, are counted only to a power of two."""
 _Key = TypeVar("_Key")
 
 
@@ -68,12 +69,18 @@ class CliqueCounts:
                 del self._inside[enclosure]
         if not filled:
             return -1
-        most, _, fullest = max(zip(map(len, patterns), patterns.values(), patterns, strict=True))
-        parts = len(self._below[0])
-        figures = [min(map(len, patterns)), parts * most - filled]
+        ranked = sorted([(len(pattern), count, pattern) for pattern, count in patterns.items()])
+        (least, _, _), (most, _, fullest), parts = ranked[0], ranked[-1], len(self._below[0])
+        rounded: tuple[int, ...] = (
+            _enclosures(parts),
+            _rounded(least),
+            _rounded(parts * most - filled),
+        )
+        fine = parts <= _EXACT_ENCLOSURES
         for below in self._below[1:]:
-            figures += len(below), max(below.values()), min(below.values())
-        rounded = _enclosures(parts), *map(_rounded, figures)
+            counts = below.values()
+            least = _rounded(min(counts), 3 if fine else 1)
+            rounded += _rounded(len(below)), _rounded(max(counts)), least
         # How often rank order returns to an outermost part that it had left, of how often it could.
         parts = len(self._below[-1])
         disorder = (self._turns + 1 - parts) / max(filled - filled / parts - parts, 1)
@@ -91,9 +98,9 @@ def add_count(counts: dict[_Key, int], key: _Key, change: int) -> bool:
 
 
 @cache
-def _rounded(count: int) -> int:
-    """Down to three binary digits: 8, 10, 12, 14, 16, 20 and so on."""
-    dropped = max(count.bit_length() - 3, 0)
+def _rounded(count: int, digits: int = 3) -> int:
+    """Down to so many binary digits. With three: 8, 10, 12, 14, 16, 20 and so on."""
+    dropped = max(count.bit_length() - digits, 0)
     return count >> dropped << dropped
 
 

@@ -178,9 +178,11 @@ class StepEstimator:
         if (ranks := endpoints.shape[1]) != size:  # each rank is a slot
             slots = (bundles[:, None] * ranks + np.arange(ranks)).ravel()
             endpoints = endpoints.reshape(-1, 1)
-        self._placed.move(slots.tolist(), routing.outlines.places(endpoints))
-        speeds = 1.0 if self._variation is None else self._variation[endpoints // per_chip].min(1)
-        self._own_speed[slots] = np.where(endpoints[:, 0] < 0, np.inf, speeds)
+        places = routing.outlines.places(endpoints)
+        self._placed.move(slots.tolist(), places)
+        self._own_speed[slots] = [1.0 if place else math.inf for place in places]
+        if self._variation is not None:
+            self._own_speed[slots] *= self._variation[endpoints // per_chip].min(axis=1)
         self._moves += 1
 
     def solo(

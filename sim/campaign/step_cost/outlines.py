@@ -62,14 +62,15 @@ class Outlines:
     def places(self, endpoints: Ints) -> list[SlotPlace | None]:
         """Of each row of endpoints. None if they are negative."""
         per_chip, size, shapes = self.fabric.ranks_per_chip, self.enclosure_chips, self._shapes
-        chips = endpoints[:, 0] // per_chip
-        relative = map(np.ndarray.tobytes, endpoints - (chips * per_chip)[:, None])
-        return [
-            SlotPlace(chip % size, shapes.setdefault(shape, shape), self._parts[chip // size])
-            if chip >= 0
-            else None
-            for chip, shape in zip(chips.tolist(), relative, strict=True)
-        ]
+        found: list[SlotPlace | None] = []
+        for row, first in zip(endpoints, endpoints[:, 0].tolist(), strict=True):
+            if (chip := first // per_chip) < 0:
+                found.append(None)
+            else:
+                shape = (row - chip * per_chip).tobytes()
+                parts = self._parts[chip // size]
+                found.append(SlotPlace(chip % size, shapes.setdefault(shape, shape), parts))
+        return found
 
     def endpoints(self, pattern: Pattern) -> Ints:
         """A row for each slot."""
