@@ -2,12 +2,10 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import pandas as pd
 
 from sim.inputs.scenarios import loading
 from sim.inputs.scenarios.loading import Overrides, ScenarioSource
@@ -17,8 +15,8 @@ from sim.spec.names import quote
 from sim.spec.scenario import Scenario
 from sim.tables import storage
 from sim.tables.checks import check
-from sim.tables.columns import COLUMNS, frame
 from sim.tables.costs import cluster_costs, with_job_costs
+from sim.tables.lazy import Tables
 from sim.tables.outcome import Outcome
 from sim.tables.record import Record
 from sim.version import VERSION
@@ -87,9 +85,9 @@ def run(
     scenario = loading.load(source, overrides)
     with loading.placing_errors(scenario):
         outcome = _simulate(scenario, progress, script, policy)
-    full = _with_every_table(outcome.tables)
+    full = Tables(outcome.tables)
     full["jobs"] = with_job_costs(scenario, full["jobs"], full["breakdown"])
-    full["approximations"] = frame("approximations", [x._asdict() for x in outcome.approximations])
+    full["approximations"] = [x._asdict() for x in outcome.approximations]
     totals: dict[str, Any] = storage.plain_data(
         {"name": scenario.name, "version": VERSION, "chips": scenario.cluster.chips}
         | outcome.summary
@@ -110,11 +108,7 @@ def load_result(folder: str | os.PathLike[str]) -> Result:
     scenario = loading.load_saved(Path(folder, storage.SCENARIO))
     if "approximations" not in tables:
         notes = _completed_notes(notes, totals, scenario)
-    return Result(scenario, totals, _with_every_table(tables), notes)
-
-
-def _with_every_table(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    return {name: tables[name] if name in tables else frame(name) for name in COLUMNS}
+    return Result(scenario, totals, Tables(tables), notes)
 
 
 def _completed_notes(saved: list[str], totals: dict[str, Any], scenario: Scenario) -> list[str]:

@@ -93,9 +93,12 @@ class Planner:
         details += [f"protocol: {protocol}"] * (len(self.library.protocols) > 1)
         return Choice(op, levels, protocol, selector.name(levels), ", ".join(details))
 
-    def crowd(self, groups: Ints) -> TrunkSharing:
-        """For each tier, the most of these groups (rows of endpoints) that cross one trunk."""
-        if len(groups) < 2:
+    def crowd(self, groups: Ints, copies: int = 1) -> TrunkSharing:
+        """For each tier, the most of these groups that cross one trunk.
+
+        Each is a row of endpoints, and stands for so many `copies` on the same trunks.
+        """
+        if len(groups) * copies < 2:
             return ()
         found, ends = [], np.column_stack([groups.min(axis=1), groups.max(axis=1)])
         for tier in range(len(self.fabric.trunks)):
@@ -103,7 +106,7 @@ class Planner:
             owners = self.fabric.group_of(tier, self.fabric.chip_of(groups[lowest < highest]))
             owners.sort(axis=1)
             each_once = np.append(owners[:, 0], owners[:, 1:][owners[:, 1:] > owners[:, :-1]])
-            found.append(int(np.bincount(each_once).max(initial=1)))
+            found.append(int((np.bincount(each_once) * copies).max(initial=1)))
         return tuple(found)
 
     def flows(self, choice: Choice, endpoints: Ints, down: Down = frozenset()) -> tuple[Flow, ...]:

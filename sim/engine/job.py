@@ -98,14 +98,15 @@ class ReplayedJob:
 
     def _make_cohorts(self, chip_health: Sequence[PartHealth]) -> Iterator[Cohort]:
         """Each cohort, with its slowest pacing chip for every history of faults among them."""
-        table, workload = self._network.table, self.placed.workload
-        rails, histories = self.placed.rails, len(chip_health)
-        cohort, pacing = self.cohorts.of[::rails], self.cohorts.pacing[::rails]
-        chips = table.fabric.chip_of(self.placed.endpoints[::rails][pacing])
+        table, workload, rails = self._network.table, self.placed.workload, self.placed.rails
+        (cohort, pacing, _), histories = self.cohorts, len(chip_health)
+        chips = self.placed.kept.chips[pacing]
         kinds, kind = distinct(cohort[pacing] * histories + table.health.chips.of(chips))
         slowest = np.full(len(kinds), np.inf)
         np.minimum.at(slowest, kind, table.health.speeds(chips))
-        ranks, sizes = (firsts(cohort) * rails).tolist(), (np.bincount(cohort) * rails).tolist()
+        domain, rail = np.divmod(firsts(cohort), len(rails.kept))
+        ranks = (domain * rails.width + rails.kept[rail]).tolist()
+        sizes = np.bincount(cohort, rails.weights(len(cohort))).astype(np.int64).tolist()
         pacers: list[list[tuple[float, PartHealth]]] = [[] for _ in ranks]
         for key, speed in zip(kinds.tolist(), slowest.tolist(), strict=True):
             pacers[key // histories].append((speed, chip_health[key % histories]))

@@ -1,18 +1,18 @@
 """Gives jobs their chips, their programs and their routes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from sim.engine.folding import budget
-from sim.engine.routing.placed_job import PlacedJob
-from sim.engine.routing.rails import count_rails, rail_shapes
-from sim.engine.routing.router import GroupRouter, PlannedGroups, sample_shapes
-from sim.fabric.arrays import NO_INTS, Ints
+from sim.engine.routing.placed_job import KeptRanks, PlacedJob
+from sim.engine.routing.rails import KeptGroups, Rails, count_rails, kept_rails
+from sim.engine.routing.router import GroupRouter, sample_shapes
+from sim.fabric.arrays import NO_INTS, Hashes, Ints
 from sim.fabric.health import Health
 from sim.fabric.placement import FreeChips
 from sim.fabric.topology import Fabric
@@ -79,6 +79,22 @@ def _check_chip(chip: int, chips: int, key: str) -> None:
         raise ScenarioError(f"there is no chip {chip}: they are numbered 0 to {chips - 1}.", (key,))
 
 
+class _BuiltJob(NamedTuple):
+    """A `PlacedJob` before it is routed."""
+
+    job: Job
+    chips: Ints
+    endpoints: Ints
+    workload: Workload
+    calls: dict[ProcessGroups, dict[Collective, int]]
+    rails: Rails
+    groups: list[KeptGroups]
+
+    def on(self, rails: Rails) -> "_BuiltJob":
+        groups = [KeptGroups.of(x, self.endpoints, rails) for x in self.calls]
+        return self._replace(rails=rails, groups=groups)
+
+
 def route_jobs(
     router: GroupRouter,
     health: Health,
@@ -95,63 +111,58 @@ def route_jobs(
             endpoints.append(_endpoints(fabric, job, chips))
     if method == "unfolded":
         budget.check_unfolded(workloads)
-    calls = [_calls(x) for x in workloads]
-    rows = {
-        groups: ends[groups.ranks]
-        for ends, made in zip(endpoints, calls, strict=True)
-        for groups in made
-    }
-    rails = [
-        count_rails(fabric, built, ends, chain(*made.values()))
-        for built, ends, made in zip(workloads, endpoints, calls, strict=True)
-    ]
-    exact = {
-        groups: rail_shapes(fabric, groups, rows[groups], count)
-        for made, count in zip(calls, rails, strict=True)
-        for groups in made
-    }
-    hashes = (
-        exact if method in ("folded", "unfolded") else sample_shapes(fabric, health, rows, exact)
-    )
-    sampled = [any(hashes[x] is not exact[x] for x in made) for made in calls]
     # A transfer holds no chips, so it may use the NICs of another job's rails.
-    alike = health.perfect and method != "unfolded" and all(len(chips) for _, chips in placed)
-    rails = [
-        count if alike and not rough else 1 for count, rough in zip(rails, sampled, strict=True)
-    ]
-    planned = []
-    for index, made in enumerate(calls):
-        with _errors_under_job(index):
-            planned += [(router.plan(x, rows[x], made[x], hashes[x]), rails[index]) for x in made]
-    routed = router.route_all(planned, health)
-    return [
-        PlacedJob(
-            job,
-            chips,
-            endpoints[i],
-            workloads[i],
-            [next(routed) for _ in made],
-            sampled[i],
-            rails[i],
-        )
-        for i, ((job, chips), made) in enumerate(zip(placed, calls, strict=True))
-    ]
+    visits = (ends for ends, (_, chips) in zip(endpoints, placed, strict=True) if not len(chips))
+    visited, jobs = fabric.chip_of(np.concatenate([NO_INTS, *visits])), []
+    for (job, chips), ends, built in zip(placed, endpoints, workloads, strict=True):
+        calls = _calls(built)
+        rails = Rails.every(count_rails(fabric, built, ends, chain(*calls.values())))
+        if method != "unfolded":
+            rails = kept_rails(fabric, health, ends, rails.width, visited)
+        jobs.append(_BuiltJob(job, chips, ends, built, calls, rails, []).on(rails))
+    if method in ("folded", "unfolded"):
+        return _routed(router, health, jobs, {})
+    sampled = sample_shapes(router, health, [(x.endpoints, x.groups) for x in jobs])
+    jobs = [x.on(Rails.every(1)) if sampled.keys() & x.calls else x for x in jobs]
+    return _routed(router, health, jobs, sampled)
 
 
 def undisturbed(router: GroupRouter, placed: PlacedJob) -> PlacedJob:
     """The same job on the same routes, for a replay with no faults, variation or neighbours."""
-    if placed.sampled or placed.rails > 1:
+    if len(placed.rails.kept) == 1:
         return placed
-    calls = (call for routed in placed.routed for call in routed.calls)
-    rails = count_rails(router.fabric, placed.workload, placed.endpoints, calls)
-    if rails == 1:
-        return placed
-    planned = [
-        (PlannedGroups(x.groups, x.endpoints, x.calls, x.pattern, x.routes), rails)
-        for x in placed.routed
-    ]
-    routed = list(router.route_all(planned, Health(router.fabric)))
-    return replace(placed, routed=routed, rails=rails)
+    calls, rails = {x.groups: x.calls for x in placed.routed}, Rails.first(placed.rails.width)
+    job = _BuiltJob(placed.job, placed.chips, placed.endpoints, placed.workload, calls, rails, [])
+    return _routed(router, Health(router.fabric), [job.on(rails)], {})[0]
+
+
+def _routed(
+    router: GroupRouter,
+    health: Health,
+    jobs: Sequence[_BuiltJob],
+    sampled: Mapping[ProcessGroups, Hashes],
+) -> list[PlacedJob]:
+    """`sampled` has the shapes of those groups that borrow a route."""
+    planned = []
+    for index, job in enumerate(jobs):
+        with _errors_under_job(index):
+            for kept in job.groups:
+                shapes = sampled[kept.groups] if kept.groups in sampled else router.shapes(kept)
+                planned.append(router.plan(kept, job.calls[kept.groups], shapes))
+    routed, placed = router.route_all(planned, health), []
+    for job in jobs:
+        by_rank = job.endpoints, job.workload.role, job.workload.replica_set
+        endpoints, *labels = map(job.rails.pick, by_rank)
+        placed.append(
+            PlacedJob(
+                *job[:4],
+                [next(routed) for _ in job.groups],
+                any(x in sampled for x in job.calls),
+                job.rails,
+                KeptRanks(router.fabric.chip_of(endpoints), *labels),
+            )
+        )
+    return placed
 
 
 def _endpoints(fabric: Fabric, job: Job, chips: Ints) -> Ints:

@@ -14,16 +14,17 @@ from sim.engine.metrics.timeline import TimelineRecorder
 from sim.engine.placement import place, route_jobs, undisturbed
 from sim.engine.routing.router import GroupRouter
 from sim.engine.scripting import Script
-from sim.engine.simulation import Simulation, collect_garbage
+from sim.engine.simulation import Simulation, collect_garbage, few_collections
 from sim.fabric.health import Health, chip_speeds
 from sim.fabric.topology import Fabric
 from sim.spec.base import Progress
 from sim.spec.scenario import Method, Scenario
 from sim.tables.approximations import Approximation
-from sim.tables.columns import frame
+from sim.tables.lazy import Tables
 from sim.tables.outcome import Outcome
 
 
+@few_collections()
 def replay(
     scenario: Scenario,
     *,
@@ -53,12 +54,10 @@ def replay(
         report("replaying each job alone", index / len(measured))
         alone_s.append(_time_alone(metrics, scenario, approximations))
 
-    tables = {name: frame(name, rows) for name, rows in _rows(measured, alone_s).items()}
-    links, link_load = link_tables(simulation, seconds(simulation.end))
-    tables["links"], tables["link_load"] = frame("links", links), frame("link_load", link_load)
-    tables["events"] = frame("events", cluster.events(simulation))
-    tables["chips"] = frame("chips", cluster.chips(simulation, measured))
-    tables["timeline"] = frame("timeline", timeline.columns())
+    tables = Tables(_rows(measured, alone_s))
+    tables["links"], tables["link_load"] = link_tables(simulation, seconds(simulation.end))
+    tables["events"] = cluster.events(simulation)
+    tables["chips"], tables["timeline"] = cluster.chips(simulation, measured), timeline.columns()
     return Outcome(
         cluster.summary(simulation, measured),
         tables,

@@ -37,8 +37,8 @@ def collect_garbage(chips: int) -> None:
 
 
 @contextmanager
-def _few_collections() -> Iterator[None]:
-    """Agents make many objects and few cycles, so the garbage collector would search in vain."""
+def few_collections() -> Iterator[None]:
+    """A replay makes many objects and little garbage, so the collector would search in vain."""
     usual = gc.get_threshold()
     gc.set_threshold(usual[0] and max(usual[0], 100_000))
     try:
@@ -105,7 +105,6 @@ class Simulation:
             )
             yield Approximation("batched_sharing", None, detail)
 
-    @_few_collections()
     def run(self, script: Script | None = None, progress: Progress | None = None) -> "Simulation":
         env = self.env
         if script:

@@ -9,7 +9,7 @@ from sim.engine.metrics.cluster import approximations
 from sim.engine.metrics.jobs import JobMetrics
 from sim.engine.placement import route_jobs
 from sim.engine.routing.router import GroupRouter
-from sim.engine.simulation import Simulation, collect_garbage
+from sim.engine.simulation import Simulation, collect_garbage, few_collections
 from sim.fabric.arrays import Floats, Ints
 from sim.fabric.health import Health
 from sim.fabric.topology import Fabric
@@ -52,6 +52,7 @@ class StepCost:
         )
 
 
+@few_collections()
 def step_costs(
     cluster: Cluster,
     placed: Sequence[tuple[Job, Ints]],

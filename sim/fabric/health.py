@@ -147,9 +147,14 @@ class Health:
         self.chips, self.links = FaultHistories(on_chips), FaultHistories(on_links)
 
     @property
+    def varies(self) -> bool:
+        """Whether chips differ in speed even without faults."""
+        return self._speeds is not None
+
+    @property
     def perfect(self) -> bool:
         """Whether there is no fault, no variation and nothing that a script could change."""
-        return not self.covered and self._speeds is None
+        return not (self.covered or self.varies)
 
     @property
     def struck_links(self) -> Ints:

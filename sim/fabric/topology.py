@@ -53,6 +53,11 @@ class Fabric:
             return False
         return not any((starts * node % domain).any() for starts in self.tier_starts)
 
+    @property
+    def ranks_on_nic(self) -> int:
+        """With even rails: how many ranks in a row use the same NICs."""
+        return self.ranks_per_chip * max(self.node_chips // self.node_nics, 1)
+
     def chip_of(self, endpoints: Ints) -> Ints:
         return endpoints // self.ranks_per_chip
 

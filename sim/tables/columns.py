@@ -54,9 +54,11 @@ COLUMNS: dict[str, dict[str, str]] = {
     for name in _REPLAY | workload_columns.COLUMNS | campaign_columns.COLUMNS
 }
 """Table to column to dtype."""
+TableData = Sequence[Mapping[str, Any]] | Mapping[str, Any]
+"""Rows, or whole columns."""
 
 
-def frame(table: str, data: Sequence[Mapping[str, Any]] | Mapping[str, Any] = ()) -> pd.DataFrame:
+def frame(table: str, data: TableData = ()) -> pd.DataFrame:
     """A table from rows or from whole columns. What they leave out is missing."""
     types = COLUMNS[table]
     if not len(data):

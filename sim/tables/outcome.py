@@ -1,5 +1,6 @@
 """What a simulation hands back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +15,7 @@ class Outcome:
 
     summary: dict[str, Any]
     """At least `simulated_s`, `method`, `agents`, `utilisation` and `allocation`."""
-    tables: dict[str, pd.DataFrame]
+    tables: Mapping[str, pd.DataFrame]
     """Made by `columns.frame`. A table that is left out is empty."""
     notes: list[str] = field(default_factory=list)
     """Sentences that whoever reads the result should know."""

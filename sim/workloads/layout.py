@@ -69,11 +69,21 @@ class Layout:
 
     def stage_ranks(self, stage: int) -> NDArray[np.int64]:
         """A stage's ranks: tensor shards fastest, then context shards, then replicas."""
-        return self._first_stage + stage * self._stride("pp")
+        ranks: NDArray[np.int64] = self._by_stage[stage]
+        return ranks
+
+    def pairs(self, source: int, target: int) -> NDArray[np.int64]:
+        """A row for each rank of one stage: itself, and its counterpart in another."""
+        return self._by_stage[source :: target - source][:2].T
 
     @cached_property
-    def _first_stage(self) -> NDArray[np.int64]:
-        return self._rank(np.arange(self.ranks // self.pp, dtype=np.int64))
+    def _by_stage(self) -> NDArray[np.int64]:
+        """A row for each stage. Groups are views of it where they can be, which cost nothing."""
+        slowest_first = self.order[::-1]
+        grid = np.arange(self.ranks, dtype=np.int64).reshape([*map(self._degree, slowest_first)])
+        ranks = grid.transpose([*map(slowest_first.index, _GRID)]).reshape(self.pp, -1)
+        ranks.flags.writeable = False
+        return ranks
 
     def groups(self, kind: GroupKind, stage: int, *, first: bool = False) -> NDArray[np.int64]:
         """A stage's process groups of one kind, a row of ranks each. `first` gives only one."""
@@ -86,9 +96,9 @@ class Layout:
         }.get(kind, 1)
         if first:
             ranks = self._rank(np.arange(size, dtype=np.int64)[None] * stride)
+            ranks += stage * self._stride("pp")
         else:
-            ranks = self._first_stage.reshape(-1, size, stride).swapaxes(1, 2).reshape(-1, size)
-        ranks = np.add(ranks, stage * self._stride("pp"), order="C")
+            ranks = self._by_stage[stage].reshape(-1, size, stride).swapaxes(1, 2).reshape(-1, size)
         return ranks if (ranks[:, 1:] > ranks[:, :-1]).all() else np.sort(ranks, axis=1)
 
     def _rank(self, position: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -99,10 +109,11 @@ class Layout:
             + position // (self.tp * self.cp) * self._stride("dp")
         )
 
-    def index(self, axis: GridAxis) -> NDArray[np.int64]:
-        """Each rank's coordinate along an axis."""
-        period = np.arange(self._degree(axis), dtype=np.int64).repeat(self._stride(axis))
-        return np.tile(period, self.ranks // len(period))
+    def index(self, axis: GridAxis, per: int = 1) -> NDArray[np.int64]:
+        """Each rank's coordinate along an axis, which counts up once for every `per` places."""
+        places = np.arange(self._degree(axis), dtype=np.int64)[:, None] // per
+        shape = self.ranks // (len(places) * self._stride(axis)), len(places), self._stride(axis)
+        return np.broadcast_to(places, shape).flatten()
 
     def _degree(self, axis: GridAxis) -> int:
         return int(getattr(self, axis))

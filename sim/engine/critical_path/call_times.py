@@ -32,7 +32,7 @@ class CallTimer:
     def __init__(self, placed: PlacedJob, table: LinkTable, may_be_slow: Bools) -> None:
         def build() -> list[list[_PatternTimer]]:
             return [
-                [_PatternTimer(x, i, table, may_be_slow) for i in range(len(x.routes[0][1].calls))]
+                [_PatternTimer(x, i, table, may_be_slow) for i in range(x.patterns)]
                 for x in placed.routed
             ]
 
@@ -43,7 +43,7 @@ class CallTimer:
     def by_group(
         self, routed: RoutedGroups, factors: Floats | None = None
     ) -> Iterator[tuple[Collective, Floats]]:
-        """Each call, with its seconds in each process group. Without `factors` all is healthy."""
+        """Each call, with its seconds in each kept group. Without `factors` all is healthy."""
         timers = [x.by_group(factors) for x in self._patterns[routed]]
         return ((call, timers[x](call.size_bytes)) for call, x in routed.pattern.items())
 
@@ -53,11 +53,10 @@ class CallTimer:
 
     def by_replica_set(self, factors: Floats | None = None) -> dict[Collective, Floats]:
         """Each call's seconds in the slowest group of each set. Calls between sets count as 0."""
-        replica_set = self._placed.workload.replica_set
-        sets = int(replica_set.max()) + 1
+        replica_set, sets = self._placed.kept.replica_set, self._placed.kept.sets
         times = {call: np.zeros(sets) for routed in self._patterns for call in routed.calls}
         for routed in self._placed.inside_replica_sets:
-            owner = replica_set[routed.groups.ranks[:, 0]]
+            owner = replica_set[routed.kept.members[:, 0]]
             for call, seconds in self.by_group(routed, factors):
                 np.maximum.at(times[call], owner, seconds)
         return times
@@ -84,7 +83,7 @@ class _PatternTimer:
         places = table.places[routed]
         capacity = np.where(table.non_blocking[places], np.inf, table.capacity[places])
         plans = [shape.route.calls[pattern].phases for shape in routed.shapes]
-        size = max(map(len, plans)), len(routed.endpoints)
+        size = max(map(len, plans)), len(routed.kept.members)
         self._latency, self._overlapped = np.zeros(size), np.zeros(size, np.bool_)
         self._per_byte = np.zeros(size)
         """Of each group: the seconds for each byte of a call on its busiest link, when healthy."""

@@ -8,7 +8,7 @@ from sim.engine.folding.link_classes import CohortMap
 from sim.engine.routing.link_table import LinkTable
 from sim.engine.routing.placed_job import PlacedJob
 from sim.engine.routing.router import GroupRouter
-from sim.fabric.arrays import NO_INTS, Bools, Floats, Ints, distinct
+from sim.fabric.arrays import NO_INTS, Bools, Floats, Ints, distinct, rounded
 
 _MAX_WINDOWS = 16
 """If faults come and go, the sets are timed in each step, or in this many runs of steps."""
@@ -19,7 +19,7 @@ _SLICES = 12
 def band(placed: PlacedJob, table: LinkTable, router: GroupRouter, bands: int) -> CohortMap:
     """Gather a job's ranks into cohorts: one for each role in each band."""
     workload = placed.workload
-    sets, roles = int(workload.replica_set.max()) + 1, len(workload.programs)
+    sets, roles = placed.kept.sets, len(workload.programs)
     band_of, pacing = np.arange(sets)[:, None], np.ones((sets, roles), np.bool_)
     ignored, lagging = NO_INTS, NO_INTS
     if sets > bands or (sets > 1 and table.label.any()):
@@ -27,7 +27,7 @@ def band(placed: PlacedJob, table: LinkTable, router: GroupRouter, bands: int) -
         ignored, lagging = _slowest_groups(times)
         if sets > bands:
             band_of, pacing = (_by_links if workload.coupled else _by_slowness)(times, bands)
-    cell = workload.replica_set, workload.role
+    cell = placed.kept.replica_set, placed.kept.role
     cohort = 2 * (band_of * roles + np.arange(roles))[cell]
     if workload.coupled and bands > 1:  # the slowest group delays every layer, so keep it apart
         cohort[lagging] += 1
@@ -47,10 +47,10 @@ class _ReplicaSetTimes:
             CriticalPath(placed.workload),
         )
         workload, health = placed.workload, table.health
-        self._shape = len(workload.programs), int(workload.replica_set.max()) + 1
-        self.cell: Ints = workload.role * self._shape[1] + workload.replica_set
-        """Each rank's index into a flattened array of roles by sets."""
-        chips = table.fabric.chip_of(placed.endpoints)
+        self._shape = len(workload.programs), placed.kept.sets
+        self.cell: Ints = placed.kept.role * self._shape[1] + placed.kept.replica_set
+        """Each kept rank's index into a flattened array of roles by sets."""
+        chips = placed.kept.chips
         self._speeds, self.chip_labels = health.speeds(chips), health.chips.of(chips)
         self._faulty = np.flatnonzero(table.label)
         self._when_down = DETOUR * _has_way_round(placed, table, router)[self._faulty]
@@ -153,13 +153,13 @@ def _by_links(times: _ReplicaSetTimes, bands: int) -> tuple[Ints, Bools]:
     for routed in placed.inside_replica_sets if unsteady.any() else ():
         for shape in routed.shapes:
             rows = shape.rows[unsteady[table.places[routed]][shape.links].any(axis=1)]
-            passing[times.cell[routed.groups.ranks[rows, 0]]] = True
+            passing[times.cell[routed.kept.members[rows, 0]]] = True
     pacing = ~slowed | (place < max(bands - 1, 1)) | passing.reshape(busy.shape)
     return np.where(slowed, np.minimum(place + 1, bands - 1), 0).T, pacing.T
 
 
 def _slowest_groups(times: _ReplicaSetTimes) -> tuple[Ints, Ints]:
-    """The steadily slow links that calls between sets ignore, and the ranks that lag in them.
+    """The steadily slow links that calls between sets ignore, and the kept ranks that lag.
 
     Process groups in lockstep would be as slow as the worst of them in each phase, so only the
     slowest group's slow links count. If it has any, its ranks lag.
@@ -171,12 +171,12 @@ def _slowest_groups(times: _ReplicaSetTimes) -> tuple[Ints, Ints]:
     factors, ignored, lagging = times.link_factors(0, times.length), slow.copy(), [NO_INTS]
     for routed in (x for x in placed.routed if x not in placed.inside_replica_sets):
         calls = times.timer.by_group(routed, factors)
-        row = np.argmax(sum(routed.calls[call] * seconds for call, seconds in calls))
+        row = rounded(np.sum([routed.calls[call] * s for call, s in calls], axis=0)).argmax()
         shape = next(x for x in routed.shapes if row in x.rows)
         links = table.places[routed][shape.links[shape.rows == row]]
         ignored[links] = False
         if slow[links].any():
-            lagging.append(routed.groups.ranks[row])
+            lagging.append(routed.kept.members[row])
     return np.flatnonzero(ignored), np.unique(np.concatenate(lagging))
 
 
@@ -194,7 +194,7 @@ def _has_way_round(placed: PlacedJob, table: LinkTable, router: GroupRouter) -> 
                     np.isin(table.detour_area[bypassable], table.detour_area[links[struck[links]]])
                 ]
                 group, down = (
-                    routed.endpoints[shape.rows[row]],
+                    routed.kept.endpoints[shape.rows[row]],
                     frozenset(table.ids[near].tolist()),
                 )
                 flows = router.planner.flows(shape.route.calls[0].choice, group, down)

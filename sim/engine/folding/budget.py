@@ -40,17 +40,17 @@ _WAYS_OUT = {
 }
 
 
-def cohort_ops(workload: Workload, cohort: Ints) -> float:
-    """The ops of a job whose ranks are in these cohorts, which are counted from 0."""
-    roles = workload.role[firsts(cohort)]
+def cohort_ops(placed: PlacedJob, cohort: Ints) -> float:
+    """The ops of a job whose kept ranks are in these cohorts, which are counted from 0."""
+    workload, roles = placed.workload, placed.kept.role[firsts(cohort)]
     return float(_role_ops(workload, split=len(roles) > len(workload.programs))[roles].sum())
 
 
 def band_ops(jobs: Sequence[PlacedJob], bands: int) -> float:
     """The ops of plain banding: a cohort for each role of each band, and no shared links."""
     return sum(
-        float(_role_ops(x, split=x.coupled).sum()) * min(bands, int(x.replica_set.max()) + 1)
-        for x in (placed.workload for placed in jobs)
+        float(_role_ops(x.workload, split=x.workload.coupled).sum()) * min(bands, x.kept.sets)
+        for x in jobs
     )
 
 

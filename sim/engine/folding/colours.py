@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 from sim.engine.cache import CACHE, digest
 from sim.engine.folding.budget import cohort_ops
@@ -17,36 +17,33 @@ _NO_HASHES: Hashes = np.empty(0, np.uint64)
 
 
 def fold(jobs: Sequence[PlacedJob], table: LinkTable, budget: float) -> list[Ints] | None:
-    """Each rank's cohort, by job, or None if replaying the cohorts would cost more than `budget`.
+    """Each kept rank's cohort, by job, or None if replaying those would cost more than `budget`.
 
     This is colour refinement (the Weisfeiler-Leman test) on a bipartite graph, with process groups
     on one side and the ranks and links that they use on the other. A colour is a hash. Each side
     mixes in the colours of its neighbours, in turn, until no colour splits any more.
-
-    Of a job with `rails`, the graph has only the first rank of each domain.
     """
     ranks = np.concatenate([_rank_colours(index, x, table) for index, x in enumerate(jobs)])
-    ends = np.cumsum([len(placed.endpoints) // placed.rails for placed in jobs])
+    ends = np.cumsum([len(placed.kept.chips) for placed in jobs])
 
     def affordable(colours: Hashes) -> list[Ints] | None:
-        parts = zip(jobs, np.split(colours, ends)[:-1], strict=True)
-        cohorts = [factorize(part).repeat(placed.rails) for placed, part in parts]
-        total = sum(cohort_ops(x.workload, part) for x, part in zip(jobs, cohorts, strict=True))
+        cohorts = [factorize(part) for part in np.split(colours, ends)[:-1]]
+        total = sum(cohort_ops(x, part) for x, part in zip(jobs, cohorts, strict=True))
         return cohorts if total <= budget else None
 
     cohorts = affordable(ranks)
-    if cohorts is None or sum(len(x.endpoints) for x in table.places) < 2:
+    if cohorts is None or sum(len(x.kept.members) for x in table.places) < 2:
         return cohorts
 
     def refined() -> Hashes | None:
-        graph, rows, links = _graph(jobs, table)
+        to_groups, from_groups, rows, links = _graph(jobs, table)
         columns, count = np.concatenate([ranks, links]), -1
         for turn in itertools.count(1):
-            rows = mixed(rows + graph @ columns)
+            rows = mixed(rows + to_groups @ columns)
             previous, count = count, len(pd.unique(rows))
             if count == previous:
                 break
-            columns = mixed(columns + graph.T @ rows)
+            columns = mixed(columns + from_groups @ rows)
             if turn.bit_count() == 1 and affordable(columns) is None:
                 return None
         return columns[: len(ranks)].copy()
@@ -56,10 +53,9 @@ def fold(jobs: Sequence[PlacedJob], table: LinkTable, budget: float) -> list[Int
 
 
 def _rank_colours(index: int, placed: PlacedJob, table: LinkTable) -> Hashes:
-    workload, role = placed.workload, placed.workload.role[:: placed.rails]
+    workload, (chips, role, _) = placed.workload, placed.kept
     if workload.lockstep:
         return mixed(role, index)
-    chips = table.fabric.chip_of(placed.endpoints[:: placed.rails])
     colours = mixed(table.health.chips.of(chips) << 32 | role, index)
     if any(program.step.compute_s for program in workload.programs):
         colours = mixed(colours + table.health.speeds(chips).view(np.uint64))
@@ -68,28 +64,32 @@ def _rank_colours(index: int, placed: PlacedJob, table: LinkTable) -> Hashes:
 
 def _graph(
     jobs: Sequence[PlacedJob], table: LinkTable
-) -> tuple["csr_array[np.uint64]", Hashes, Hashes]:
-    """The edges from groups to ranks and shared links, and the first colours of both.
+) -> tuple["csr_array[np.uint64]", "csc_array[np.uint64]", Hashes, Hashes]:
+    """The edges from ranks and shared links to groups, those back, and the first colours of both.
 
     A link that only one group uses cannot split anything later, so it just adds to that colour.
+    What stands for several rails counts so many times, so the colours are those of the whole graph.
     """
     users = np.zeros(len(table.ids), np.int32)
     for routed, places in table.places.items():
         used = np.concatenate([shape.links.ravel() for shape in routed.shapes])
-        users[places] += np.bincount(used, minlength=len(places))
+        times = np.concatenate([np.tile(x.route.users, len(x.rows)) for x in routed.shapes])
+        users[places] += np.bincount(used, times, len(places)).astype(np.int32)
     shared = (users > 1) & ~table.non_blocking
     colours = table.colours()
     # An edge's weight is a hash of what it stands for: a link's load, or a rank's end of a send.
     unshared_colour = colours * ~(shared | table.non_blocking)
-    offset, width = 0, sum(len(placed.endpoints) // placed.rails for placed in jobs)
+    offset, width = 0, sum(len(placed.kept.chips) for placed in jobs)
     column = np.full(len(shared), -1, np.int32)
     column[shared] = np.arange(width, width + np.count_nonzero(shared))
-    rows, lengths, columns, weights = [_NO_HASHES], [NO_INTS], [np.empty(0, np.int32)], [_NO_HASHES]
+    rows, lengths, columns = [_NO_HASHES], [NO_INTS], [np.empty(0, np.int32)]
+    inward, outward = [_NO_HASHES], [_NO_HASHES]
     for placed in jobs:
         for routed in placed.routed:
             places = table.places[routed]
-            ranks = (routed.first_rail // placed.rails + offset).astype(np.int32)
+            ranks = (routed.kept.members + offset).astype(np.int32)
             rank_weights = mixed(np.arange(ranks.shape[1]) * routed.sends, len(rows)) | np.uint64(1)
+            all_ranks = rank_weights * routed.kept.member_copies.view(np.uint64)
             my_colour, local_column, local_shared = (
                 unshared_colour[places],
                 column[places],
@@ -102,17 +102,22 @@ def _graph(
                 if bypassable.any():  # its route may change, so it stands alone
                     first += mixed(shape.rows) * bypassable[shape.links].any(axis=1)
                 rows.append(mixed(first))
-                members = ranks[shape.rows // routed.stride]
                 met = local_shared[shape.links].any(axis=0)
-                ends = np.hstack([members, local_column[shape.links[:, met]]])
+                ends = np.hstack([ranks[shape.rows], local_column[shape.links[:, met]]])
                 kept = ends >= 0
                 lengths.append(kept.sum(axis=1))
                 columns.append(ends[kept])
-                weights.append(
-                    np.broadcast_to(np.concatenate([rank_weights, edges[met]]), ends.shape)[kept]
-                )
-        offset += len(placed.endpoints) // placed.rails
+                all_groups = edges * shape.route.users.view(np.uint64)
+                for weights, of_ranks, of_links in (
+                    (inward, all_ranks, edges),
+                    (outward, rank_weights, all_groups),
+                ):
+                    each = np.concatenate([of_ranks, of_links[met]])
+                    weights.append(np.broadcast_to(each, ends.shape)[kept])
+        offset += len(placed.kept.chips)
     starts = np.concatenate([[0], np.cumsum(np.concatenate(lengths))]).astype(np.int32)
     extent = (len(starts) - 1, width + int(shared.sum()))
-    graph = csr_array((np.concatenate(weights), np.concatenate(columns), starts), extent)
-    return graph, np.concatenate(rows), colours[shared]
+    indices = np.concatenate(columns)
+    to_groups = csr_array((np.concatenate(inward), indices, starts), extent)
+    from_groups = csc_array((np.concatenate(outward), indices, starts), extent[::-1])
+    return to_groups, from_groups, np.concatenate(rows), colours[shared]

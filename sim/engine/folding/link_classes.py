@@ -35,7 +35,7 @@ _BETWEEN_BANDS = 4
 
 
 class CohortMap(NamedTuple):
-    """How one job's ranks are gathered into cohorts."""
+    """How one job's kept ranks are gathered into cohorts."""
 
     of: Ints
     """Each rank's cohort, counted from 0."""
@@ -81,7 +81,7 @@ class _Classified(NamedTuple):
     """By `RoutedGroups`."""
 
     def size(self) -> int:
-        ranks = sum(2 * x[0].routed.endpoints.nbytes for x in self.communicators)
+        ranks = sum(3 * x[0].routed.kept.endpoints.nbytes for x in self.communicators)
         return self.of.nbytes + ranks + 2000 * sum(map(len, self.communicators))
 
 
@@ -95,10 +95,7 @@ class LinkClasses:
         self, jobs: Sequence[PlacedJob], table: LinkTable, cohorts: Sequence[CohortMap]
     ) -> None:
         self.table, self._banded = table, not all(x.pacing.all() for x in cohorts)
-        maps = (
-            digest(x.of[:: job.rails], x.pacing[:: job.rails], x.ignored_links)
-            for job, x in zip(jobs, cohorts, strict=True)
-        )
+        maps = (digest(*x) for x in cohorts)
         found = CACHE.get(
             ("classes", table.key, *maps), lambda: self._classify(jobs, cohorts), _Classified.size
         )
@@ -124,7 +121,8 @@ class LinkClasses:
                 salts = mixed(np.arange(len(mine)), len(found)) | np.uint64(1)
                 load_colour = np.zeros(len(routed.links), np.uint64)
                 for shape in routed.shapes:
-                    edges = salts[of_row[shape.rows], None] * shape.route.link_colours
+                    load = shape.route.link_colours * shape.route.users.view(np.uint64)
+                    edges = salts[of_row[shape.rows], None] * load
                     np.add.at(load_colour, shape.links.ravel(), edges.ravel())
                 colours[table.places[routed]] += load_colour
                 found.append((routed, of_row, mine))
@@ -166,12 +164,11 @@ class LinkClasses:
             limits[ignored] &= ~np.uint8(_BETWEEN_BANDS)
         elif not cohorts.pacing.all() and routed in job.inside_replica_sets:
             kind = _INSIDE_BAND
-        ranks = routed.first_rail
+        ranks = routed.kept.members
         pacing, in_cohort = cohorts.pacing[ranks[:, 0]] | (kind != _INSIDE_BAND), cohorts.of[ranks]
         # A cohort may send on one communicator and receive on another.
         of_row = _joined_rows(2 * in_cohort + np.arange(2) if routed.sends else in_cohort)
         found = list(_communicators(routed, of_row, in_cohort, pacing, kind))
-        of_row, pacing = of_row.repeat(routed.stride), pacing.repeat(routed.stride)
         for shape in routed.shapes:
             if self._banded and routed in job.inside_replica_sets:
                 limits[places[shape.links[pacing[shape.rows]]]] |= _INSIDE_BAND
@@ -226,7 +223,7 @@ def _kinds_of(values: Ints) -> Ints:
 def _communicators(
     routed: RoutedGroups, of_row: Ints, in_cohort: Ints, pacing: Bools, kind: int
 ) -> Iterator[CommunicatorRows]:
-    """`in_cohort` is that of each rank in `routed.first_rail`. Of a send, the source calls."""
+    """`in_cohort` is that of each of `routed.kept.members`. Of a send, the source calls."""
 
     def by_communicator(cohorts: Ints) -> dict[int, list[int]]:
         size, found = int(in_cohort.max()) + 1, defaultdict(list)
@@ -238,5 +235,4 @@ def _communicators(
         by_communicator, np.hsplit(in_cohort, [1 if routed.sends else in_cohort.shape[1]])
     )
     for index, rows in members(of_row):
-        paced = rows[pacing[rows]] * routed.stride
-        yield CommunicatorRows(routed, paced, callers[index], receivers[index], kind)
+        yield CommunicatorRows(routed, rows[pacing[rows]], callers[index], receivers[index], kind)

@@ -81,7 +81,7 @@ def partition(
 
 
 def _cohort_ops(jobs: Sequence[PlacedJob], cohorts: Sequence[CohortMap]) -> float:
-    return sum(budget.cohort_ops(x.workload, y.of) for x, y in zip(jobs, cohorts, strict=True))
+    return sum(budget.cohort_ops(x, y.of) for x, y in zip(jobs, cohorts, strict=True))
 
 
 def _banded(

@@ -104,17 +104,17 @@ def _chips(metrics: JobMetrics, step: _HealthyStep) -> Iterator[_Suspect]:
     """A chip is walked at its mean speed while it was up. The time that it was down is added."""
     simulation, job, workload = metrics.simulation, metrics.job, metrics.job.placed.workload
     health, histories = simulation.health, simulation.chip_health
-    chips = simulation.router.fabric.chip_of(job.placed.endpoints)
+    chips, role, _ = job.placed.kept
     labels, own_speed = health.chips.of(chips), health.speeds(chips)
     running = np.array([x.mean(job.start, job.end, while_up=True) for x in histories])
     down_s = np.array([seconds(x.downtime(job.start, job.end)) for x in histories]) / metrics.steps
     speed = np.maximum(own_speed * running[labels], STOPPED)
     compute_s = np.array([program.step.compute_s for program in workload.programs])
-    added_s = compute_s[workload.role] * np.maximum(1 / speed - 1, 0.0)
+    added_s = compute_s[role] * np.maximum(1 / speed - 1, 0.0)
     ranks = _candidates(added_s + down_s[labels])
     _, column = np.unique(chips[ranks], return_inverse=True)  # a chip's ranks are slow together
     speeds = np.ones((len(compute_s), len(ranks)))
-    speeds[workload.role[ranks], column] = np.minimum(speed[ranks], 1.0)
+    speeds[role[ranks], column] = np.minimum(speed[ranks], 1.0)
     column_added_s = np.zeros(len(ranks))
     np.maximum.at(column_added_s, column, added_s[ranks])
     delays = step.delays(column_added_s, step.call_s, speeds)[column] + down_s[labels[ranks]]

@@ -1,6 +1,6 @@
 """What a replay comes to for the cluster as a whole: its summary, its chips and its events."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -60,20 +60,28 @@ def unallocated(simulation: Simulation) -> list[dict[str, Any]]:
     return [{"category": line, "chip_s": seconds(time)} for line, time in lines.items() if time]
 
 
-def chips(simulation: Simulation, measured: Sequence[JobMetrics]) -> dict[str, Any]:
-    """The columns of `chips`."""
-    count = simulation.router.fabric.chips
-    job, compute_s = np.empty(count, object), np.zeros(count)
-    for metrics in measured:
-        placed = metrics.job.placed
-        job[placed.chips], compute_s[placed.chips] = placed.job.name, metrics.compute_s
-    utilisation = np.minimum(compute_s / (seconds(simulation.end) or 1.0), 1.0)
-    return {
-        "chip": np.arange(count),
-        "job": job,
-        "compute_s": compute_s,
-        "utilisation": utilisation,
-    }
+def chips(simulation: Simulation, measured: Sequence[JobMetrics]) -> Callable[[], dict[str, Any]]:
+    """A function that gives the columns of `chips`. It does not keep the agents alive."""
+    count, end_s = simulation.router.fabric.chips, seconds(simulation.end)
+    jobs = [
+        (placed.job.name, placed.chips, placed.rails, metrics.compute_s)
+        for metrics in measured
+        if (placed := metrics.job.placed).chips.size
+    ]
+
+    def columns() -> dict[str, Any]:
+        job, compute_s = np.empty(count, object), np.zeros(count)
+        for name, held, rails, by_rank in jobs:
+            job[held] = name
+            compute_s[held] = rails.spread(by_rank).reshape(len(held), -1).mean(axis=1)
+        return {
+            "chip": np.arange(count),
+            "job": job,
+            "compute_s": compute_s,
+            "utilisation": np.minimum(compute_s / (end_s or 1.0), 1.0),
+        }
+
+    return columns
 
 
 def events(simulation: Simulation) -> list[dict[str, Any]]:

@@ -33,16 +33,16 @@ class JobMetrics:
         self.ledger: dict[str, float] = {}
         """Chip-seconds by category."""
         self.compute_s = self._fill_ledger()
-        """The seconds that each of its chips computed."""
+        """The seconds that each of its kept ranks computed."""
 
     def _fill_ledger(self) -> Floats:
-        """Fill `ledger`, and return each chip's compute time.
+        """Fill `ledger`, and return each kept rank's compute time.
 
         Compute and downtime are each rank's own. The cohort's other lines share what is left, and
         any time that they do not explain was spent waiting for peers.
         """
-        simulation, job, rails = self.simulation, self.job, self.job.placed.rails
-        cohort, pacing = job.cohorts.of[::rails], job.cohorts.pacing[::rails]
+        simulation, job = self.simulation, self.job
+        (cohort, pacing, _), chips = job.cohorts, job.placed.kept.chips
         if not job.placed.chips.size:
             return np.zeros(0)
         fabric, health, chip_health = (
@@ -50,7 +50,6 @@ class JobMetrics:
             simulation.health,
             simulation.chip_health,
         )
-        chips = fabric.chip_of(job.placed.endpoints[::rails])
         labels = health.chips.of(chips)
         down = np.array([seconds(x.downtime(job.start, job.end)) for x in chip_health])[labels]
         lines: dict[str, Floats] = defaultdict(lambda: np.zeros(len(self._cohorts)))
@@ -71,22 +70,20 @@ class JobMetrics:
             slowest = np.full(len(self._cohorts), np.inf)
             np.minimum.at(slowest, cohort[pacing], speed[pacing])
             compute = np.minimum(compute * slowest[cohort] / speed, self.duration - down)
-        rest = np.bincount(cohort, np.maximum(self.duration - down - compute, 0.0))
-        sizes = np.bincount(cohort)
+        copies = job.placed.rails.weights(len(cohort))
+        rest = np.bincount(cohort, np.maximum(self.duration - down - compute, 0.0) * copies)
+        sizes = np.array([member.size for member in self._cohorts])
         explained = sum(lines.values(), np.zeros(len(sizes))) * sizes
         scale = sizes * np.divide(rest, explained, out=np.ones(len(rest)), where=explained > rest)
-        totals = {"compute": compute.sum()} | {name: lines[name] @ scale for name in sorted(lines)}
-        totals |= {"peer_wait": np.maximum(rest - explained, 0.0).sum(), "down": down.sum()}
-        noise = 1e-13 * self.duration * len(cohort)
+        totals = {"compute": (compute * copies).sum()}
+        totals |= {name: lines[name] @ scale for name in sorted(lines)}
+        totals["peer_wait"] = np.maximum(rest - explained, 0.0).sum()
+        totals["down"] = (down * copies).sum()
+        noise = 1e-13 * self.duration * len(job.placed.endpoints)
         self.ledger = {
-            name: float(x) * rails / fabric.ranks_per_chip
-            for name, x in totals.items()
-            if x > noise
+            name: float(x) / fabric.ranks_per_chip for name, x in totals.items() if x > noise
         }
-        if rails > 1:
-            return compute.repeat(fabric.domain.chips)
-        per_chip: Floats = compute.reshape(-1, fabric.ranks_per_chip).mean(axis=1)
-        return per_chip
+        return compute
 
     def _keeping_up(self, health_of_chip: PartHealth) -> float:
         """How long a chip with this health computes in a `fixed` job, which its slowest paces."""

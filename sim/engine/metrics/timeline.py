@@ -1,7 +1,7 @@
 """The operations of a few ranks, for the `timeline` table."""
 
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sim.engine.clock import seconds
-from sim.engine.cohort import Cohort, TimedOp
+from sim.engine.cohort import Cohort, TimedOp, TimedSegment
 from sim.engine.simulation import Simulation
 from sim.fabric.arrays import Floats, firsts, members
 from sim.spec.errors import ScenarioError
@@ -29,12 +29,12 @@ class TimelineRecorder:
             message = f"no job has a rank {max(ranks)}: the largest has ranks 0 to {most - 1}."
             raise ScenarioError(message, ("timeline_ranks",))
         for job in simulation.jobs:
-            cohorts = job.cohorts.of
-            leads = firsts(job.placed.workload.role)
+            placed, rails = job.placed, job.placed.rails
+            leads = firsts(placed.kept.role) // len(rails.kept) * rails.width
             leads = leads[np.unique(np.linspace(0, len(leads) - 1, MAX_RANKS).round().astype(int))]
             for rank in dict.fromkeys(leads.tolist() if ranks is None else ranks):
-                if rank < len(cohorts):
-                    cohort = job.agents[cohorts[rank]].cohort
+                if rank < len(placed.endpoints):
+                    cohort = job.agents[job.cohorts.of[rails.place(np.array(rank))]].cohort
                     cohort.timeline_room = MAX_OPS
                     self._followed.append((job.placed.job.name, rank, cohort))
 
@@ -43,32 +43,29 @@ class TimelineRecorder:
             return []
         return [f"The timeline shows only the first {MAX_OPS:,} or so operations of each rank."]
 
-    def columns(self) -> dict[str, NDArray[Any]]:
-        tabulated = cache(lambda segment: _table(segment.ops))
-        ranks = []
-        for job, rank, cohort in self._followed:
-            parts = [(0.0, _table(cohort.timed_ops))]
-            parts += [
-                (seconds(origin), tabulated(segment)) for origin, segment in cohort.timed_segments
-            ]
-            times = np.concatenate([origin + times for origin, (_, times) in parts])
-            order = np.argsort(times[:, 0], kind="stable")
-            stream, name = np.concatenate([words for _, (words, _) in parts])[order].T
-            start, end = times[order].T
-            for _, rows in members(pd.factorize(stream)[0]):  # rounding must not make them overlap
-                end[rows[:-1]] = np.minimum(end[rows[:-1]], start[rows[1:]])
-            ranks.append(
-                (
-                    np.full(len(order), job, object),
-                    np.full(len(order), rank),
-                    stream,
-                    name,
-                    start,
-                    end,
-                )
-            )
-        names = ("job", "rank", "stream", "name", "start_s", "end_s")
-        return dict(zip(names, map(np.concatenate, zip(*ranks, strict=True)), strict=False))
+    def columns(self) -> Callable[[], dict[str, NDArray[Any]]]:
+        """A function that gives the table's columns. It does not keep the agents alive."""
+        followed = [(job, rank, x.timed_ops, x.timed_segments) for job, rank, x in self._followed]
+        return partial(_columns, followed)
+
+
+def _columns(
+    followed: Sequence[tuple[str, int, list[TimedOp], list[tuple[int, TimedSegment]]]],
+) -> dict[str, NDArray[Any]]:
+    tabulated = cache(lambda segment: _table(segment.ops))
+    ranks = []
+    for job, rank, ops, segments in followed:
+        parts = [(0.0, _table(ops)), *((seconds(at), tabulated(x)) for at, x in segments)]
+        times = np.concatenate([origin + times for origin, (_, times) in parts])
+        order = np.argsort(times[:, 0], kind="stable")
+        stream, name = np.concatenate([words for _, (words, _) in parts])[order].T
+        start, end = times[order].T
+        for _, rows in members(pd.factorize(stream)[0]):  # rounding must not make them overlap
+            end[rows[:-1]] = np.minimum(end[rows[:-1]], start[rows[1:]])
+        whose = np.full(len(order), job, object), np.full(len(order), rank)
+        ranks.append((*whose, stream, name, start, end))
+    names = ("job", "rank", "stream", "name", "start_s", "end_s")
+    return dict(zip(names, map(np.concatenate, zip(*ranks, strict=True)), strict=False))
 
 
 def _table(ops: Sequence[TimedOp]) -> tuple[NDArray[np.object_], Floats]:

@@ -71,6 +71,13 @@ class GroupRoute:
     calls: tuple[CallRoute, ...]
     copies: Ints | None = None
     """How many like links each of its links stands for, if not one."""
+    for_rails: "tuple[GroupRoute, Ints] | None" = None
+    """If it carries the load of several rails: one rail's route, and how many use each link."""
+
+    @property
+    def users(self) -> Ints:
+        """How many groups' loads it has on each link."""
+        return self.for_rails[1] if self.for_rails else np.ones(len(self.links), np.int64)
 
     def array_bytes(self) -> int:
         """Roughly the memory that it holds."""
@@ -79,7 +86,9 @@ class GroupRoute:
 
     @cached_property
     def link_colours(self) -> Hashes:
-        """Equal for links that carry the same in every phase. Odd, so products never vanish."""
+        """Equal for links on which one group puts the same. Odd, so products never vanish."""
+        if self.for_rails:
+            return self.for_rails[0].link_colours
         colours = np.zeros(len(self.links), np.uint64)
         for pattern, call in enumerate(self.calls):
             for index, phase in enumerate(call.phases):
@@ -128,15 +137,13 @@ def thinned(fabric: Fabric, route: GroupRoute) -> GroupRoute:
     return GroupRoute(route.endpoints, route.links[columns], tuple(calls), np.concatenate(copies))
 
 
-def for_all_rails(fabric: Fabric, route: GroupRoute, rails: int) -> GroupRoute:
-    """For a group along a rail: the load of all rails on its links, which stand for theirs."""
-    nics = fabric.links.are(route.links, "nic")
-    rails_on_nic = fabric.ranks_per_chip * max(fabric.node_chips // fabric.node_nics, 1)
-    users = np.where(nics, rails_on_nic, rails)
+def for_rails(fabric: Fabric, route: GroupRoute, rails: int) -> GroupRoute:
+    """For a group that stands for so many rails: the load of them all, on links that do too."""
+    users = np.where(fabric.links.are(route.links, "nic"), fabric.ranks_on_nic, rails)
 
     def scaled(phase: PhaseLoad) -> PhaseLoad:
         times = users[phase.columns]
         return replace(phase, payload=phase.payload * times, busy=phase.busy * times)
 
     calls = (replace(x, phases=tuple(map(scaled, x.phases))) for x in route.calls)
-    return GroupRoute(route.endpoints, route.links, tuple(calls), rails // users)
+    return GroupRoute(route.endpoints, route.links, tuple(calls), rails // users, (route, users))

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 from weakref import ref
 
 import numpy as np
 
 from sim.engine.cache import digest
 from sim.engine.routing.group_routes import GroupRoute
-from sim.engine.routing.rails import fills_domains
+from sim.engine.routing.rails import KeptGroups, Rails
 from sim.fabric.arrays import Floats, Ints
 from sim.spec.jobs import Job
 from sim.workloads.program import Collective, ProcessGroups, Workload
@@ -21,7 +22,7 @@ class SameShape:
     """Process groups that lie alike on the fabric, so that one route serves them all."""
 
     rows: Ints
-    """Their rows in the `ProcessGroups`. In a job with `rails`, only those on the first rail."""
+    """Their rows in the `KeptGroups`."""
     route: GroupRoute
     links: Ints
     """For each of them, where its copy of the route's links is in `RoutedGroups.links`."""
@@ -29,32 +30,24 @@ class SameShape:
 
 @dataclass(frozen=True, eq=False)
 class RoutedGroups:
-    """A `ProcessGroups`, with the route of every group."""
+    """A `ProcessGroups`, with the route of every kept group."""
 
-    groups: ProcessGroups
-    endpoints: Ints
-    """A row for each group."""
+    kept: KeptGroups
     calls: dict[Collective, int]
     """How often a rank makes each call in a step."""
     pattern: dict[Collective, int]
     """Each call's index into `GroupRoute.calls`. Calls that differ only in size share one."""
-    routes: list[tuple[Ints, GroupRoute]]
-    """As they were planned: all rows of each shape, and the whole route of one of them."""
     shapes: list[SameShape]
     links: Ints
     """All that `shapes` use, sorted."""
-    rails: int
-    """Those of its job."""
-
-    @cached_property
-    def stride(self) -> int:
-        """For how many rows each row in `shapes` stands."""
-        return 1 if fills_domains(self.groups, self.rails) else self.rails
 
     @property
-    def first_rail(self) -> Ints:
-        """`groups.ranks`, without the ranks for which the first of their domain stands."""
-        return self.groups.ranks[:: self.stride, :: self.rails // self.stride]
+    def groups(self) -> ProcessGroups:
+        return self.kept.groups
+
+    @property
+    def patterns(self) -> int:
+        return len(self.shapes[0].route.calls)
 
     @cached_property
     def sends(self) -> bool:
@@ -75,6 +68,19 @@ class RoutedGroups:
         return total
 
 
+class KeptRanks(NamedTuple):
+    """The ranks on a job's kept rails, in order: see `rails.py`."""
+
+    chips: Ints
+    role: Ints
+    replica_set: Ints
+
+    @property
+    def sets(self) -> int:
+        """How many replica sets the job has."""
+        return int(self.replica_set.max()) + 1
+
+
 @dataclass(frozen=True, eq=False)
 class PlacedJob:
     """A job with its chips, its programs and its routes."""
@@ -88,18 +94,17 @@ class PlacedJob:
     routed: list[RoutedGroups]
     sampled: bool
     """Whether some groups borrow the route of a group that lies only roughly as they do."""
-    rails: int = 1
-    """How many ranks in a row are alike, so that the first stands for them all: see `rails.py`."""
+    rails: Rails
+    kept: KeptRanks
 
     @cached_property
     def key(self) -> Hashable:
         """Equal for jobs whose ranks lie in the same places, and whose routes are the same."""
-        ranks = (x[:: self.rails] for x in (self.endpoints, self.workload.replica_set))
         routes = ((x.sends, *map(ref, x.shapes)) for x in self.routed)
-        return digest(*ranks), self.rails, *routes
+        return digest(self.kept.chips, self.kept.replica_set, self.rails.stand_in), *routes
 
     @cached_property
     def inside_replica_sets(self) -> set[RoutedGroups]:
         """The process groups that never join two replica sets, such as the tensor-parallel ones."""
-        sets = ((x, self.workload.replica_set[x.first_rail]) for x in self.routed)
+        sets = ((x, self.kept.replica_set[x.kept.members]) for x in self.routed)
         return {routed for routed, of in sets if (of == of[:, :1]).all()}

@@ -9,9 +9,9 @@ import numpy as np
 
 from sim.collectives.planner import Choice, Planner
 from sim.engine.cache import CACHE, digest, network_key
-from sim.engine.routing.group_routes import GroupRoute, for_all_rails, group_route, thinned
+from sim.engine.routing.group_routes import GroupRoute, for_rails, group_route, thinned
 from sim.engine.routing.placed_job import RoutedGroups, SameShape
-from sim.engine.routing.rails import fills_domains
+from sim.engine.routing.rails import KeptGroups
 from sim.fabric.arrays import NO_INTS, Hashes, Ints, among, distinct, factorize, members, union
 from sim.fabric.health import Health
 from sim.fabric.links import Down
@@ -26,8 +26,7 @@ MAX_SHAPES = 256
 class PlannedGroups(NamedTuple):
     """A `ProcessGroups` whose algorithms are chosen, with one route for each shape."""
 
-    groups: ProcessGroups
-    endpoints: Ints
+    kept: KeptGroups
     calls: dict[Collective, int]
     pattern: dict[Collective, int]
     routes: list[tuple[Ints, GroupRoute]]
@@ -58,17 +57,19 @@ class GroupRouter:
         """The seconds that no algorithm could beat for a call by the group of this route."""
         return call.size_bytes * self._bound(call.op, route)
 
-    def plan(
-        self, groups: ProcessGroups, endpoints: Ints, calls: dict[Collective, int], shapes: Hashes
-    ) -> PlannedGroups:
-        """Plan the groups in the rows of `endpoints`, which have these shapes."""
+    def shapes(self, kept: KeptGroups) -> Hashes:
+        """The shape of each of these groups."""
+        return kept.shapes(self.fabric, self._network)
+
+    def plan(self, kept: KeptGroups, calls: dict[Collective, int], shapes: Hashes) -> PlannedGroups:
+        """Plan these groups, which have these shapes."""
         alike = [(int(shapes[rows[0]]), rows) for _, rows in members(factorize(shapes))]
         for shape, rows in alike:
             if shape not in self._examples:
-                example = endpoints[rows[0]].copy()
+                example = kept.endpoints[rows[0]].copy()
                 self._examples[shape] = _Example(example, digest(example))
         sends = all(call.op == "send" for call in calls)  # they have no algorithm to choose
-        crowd, pattern = () if sends else self.planner.crowd(endpoints), {}
+        crowd, pattern = () if sends else self.planner.crowd(*kept.first_rail), {}
         patterns: dict[tuple[Choice, ...], int] = {}
         for call in calls:
             choices = tuple(self._choice(call, shape, crowd) for shape, _ in alike)
@@ -77,38 +78,38 @@ class GroupRouter:
             (rows, self._route(shape, tuple(choices[index] for choices in patterns)))
             for index, (shape, rows) in enumerate(alike)
         ]
-        return PlannedGroups(groups, endpoints, calls, pattern, routes)
+        return PlannedGroups(kept, calls, pattern, routes)
 
-    def route_all(
-        self, planned: Sequence[tuple[PlannedGroups, int]], health: Health
-    ) -> Iterator[RoutedGroups]:
-        """Give every group its links. Each `PlannedGroups` comes with its job's `rails`.
+    def route_all(self, planned: Sequence[PlannedGroups], health: Health) -> Iterator[RoutedGroups]:
+        """Give every kept group its links.
 
-        One link stands for many if a group has healthy domains to itself, or runs along a rail.
+        One link stands for many if a group has healthy domains to itself, or stands for rails.
         """
         fabric = self.fabric
         inside = {
-            (x.groups, route): np.sort(fabric.domain_of(fabric.chip_of(x.endpoints[rows, ::rails])))
-            for x, rails in planned
-            for rows, route in x.routes
+            (kept.groups, route): np.sort(
+                fabric.domain_of(fabric.chip_of(kept.endpoints[rows, kept.anchors]))
+            )
+            for kept, *_, routes in planned
+            for rows, route in routes
             if fabric.links.are(route.links[:1], "scale_up", "on_chip").any()
         }
         faulty = fabric.domains_with(health.links.ids)
         visits = [x[np.diff(x, prepend=-1) > 0] for x in inside.values()]
         domains, which = distinct(np.concatenate([NO_INTS, faulty, *visits]))
         shared = domains[np.bincount(which) > 1]
-        for each, rails in planned:
-            parts = []
-            for rows, route in each.routes:
-                if (each.groups, route) in inside:
-                    alone = ~among(inside[each.groups, route], shared).any(axis=1)
+        for kept, calls, pattern, routes in planned:
+            parts, stands_for = [], kept.copies
+            for rows, route in routes:
+                if (kept.groups, route) in inside:
+                    alone = ~among(inside[kept.groups, route], shared).any(axis=1)
                     parts += [(rows[alone], self._reduced(thinned, route))] if alone.any() else []
                     parts += [] if alone.all() else [(rows[~alone], route)]
-                elif rails == 1 or fills_domains(each.groups, rails):
-                    parts.append((rows, route))
-                else:
-                    parts.append((rows[::rails].copy(), self._reduced(for_all_rails, route, rails)))
-            yield RoutedGroups(*each, *self._translated(parts, each.endpoints), rails)
+                    continue
+                for rails, some in members(stands_for[rows]):
+                    scaled = self._reduced(for_rails, route, rails) if rails > 1 else route
+                    parts.append((rows[some], scaled))
+            yield RoutedGroups(kept, calls, pattern, *self._translated(parts, kept))
 
     def route_group(
         self, endpoints: Ints, choices: tuple[Choice, ...], down: Down = frozenset()
@@ -146,15 +147,16 @@ class GroupRouter:
         return self._once((how, ref(route), more), reduce, GroupRoute.array_bytes)
 
     def _translated(
-        self, parts: Sequence[tuple[Ints, GroupRoute]], endpoints: Ints
+        self, parts: Sequence[tuple[Ints, GroupRoute]], kept: KeptGroups
     ) -> tuple[list[SameShape], Ints]:
-        """Shift each route to its rows of `endpoints`. Also returns all links that they use."""
-        moves = [(rows, route, endpoints[rows]) for rows, route in parts]
+        """Shift each route to its rows of `kept`. Also returns all links that they use."""
+        at = kept.anchors
+        moves = [(rows, route, kept.endpoints[rows, at]) for rows, route in parts]
 
         def shift() -> tuple[list[SameShape], Ints]:
-            moved = [translate(self.fabric, x.links, x.endpoints, ends) for _, x, ends in moves]
+            moved = [translate(self.fabric, x.links, x.endpoints[at], ends) for _, x, ends in moves]
             links, places = union(moved)
-            return [SameShape(*part, at) for part, at in zip(parts, places, strict=True)], links
+            return [SameShape(*part, x) for part, x in zip(parts, places, strict=True)], links
 
         return CACHE.get(
             ("links", *((ref(route), digest(rows, ends)) for rows, route, ends in moves)),
@@ -164,31 +166,38 @@ class GroupRouter:
 
 
 def sample_shapes(
-    fabric: Fabric,
-    health: Health,
-    rows: dict[ProcessGroups, Ints],
-    exact: dict[ProcessGroups, Hashes],
+    router: GroupRouter, health: Health, jobs: Sequence[tuple[Ints, Sequence[KeptGroups]]]
 ) -> dict[ProcessGroups, Hashes]:
     """With more than `MAX_SHAPES`, as after random placement, merge rare shapes that are similar.
 
-    A group that may have to go round a dead link keeps its own.
+    Each job comes with its ranks' endpoints. Returns the shape of every group, kept or not, of
+    those `ProcessGroups` in which any is merged. One that may have to go round a dead link is not.
     """
-    wide = [groups for groups, ends in rows.items() if ends.shape[1] > 2 and len(ends) > 1]
-    if sum(len(rows[groups]) for groups in wide) <= MAX_SHAPES:
-        return exact
-    found, counts = np.unique(
-        np.concatenate([exact[groups] for groups in wide]), return_counts=True
-    )
+    fabric = router.fabric
+    wide = [
+        (kept, endpoints)
+        for endpoints, all_kept in jobs
+        for kept in all_kept
+        if kept.groups.ranks.shape[1] > 2 and len(kept.groups.ranks) > 1
+    ]
+    if sum(len(kept.members) for kept, _ in wide) <= MAX_SHAPES:
+        return {}
+    exact = [
+        router.shapes(kept) if kept.are_domains else kept.rails.spread(router.shapes(kept))
+        for kept, _ in wide
+    ]
+    found, counts = np.unique(np.concatenate(exact), return_counts=True)
     if len(found) <= MAX_SHAPES:
-        return exact
+        return {}
     commonest = np.argsort(-counts, kind="stable")[: MAX_SHAPES // 4]
     common = found[commonest[counts[commonest] >= 8]]
     may_stop = health.links.may_stop
     domains, nodes = fabric.domains_with(may_stop), fabric.nodes_with(may_stop)
-    shapes = dict(exact)
-    for groups in wide:
-        chips = fabric.chip_of(rows[groups])
+    merged = {}
+    for (kept, endpoints), shapes in zip(wide, exact, strict=True):
+        rows = endpoints.take(kept.groups.ranks)
+        chips = fabric.chip_of(rows)
         at_risk = np.isin(fabric.domain_of(chips), domains) | np.isin(fabric.node_of(chips), nodes)
-        if not (kept := np.isin(exact[groups], common) | at_risk.any(axis=1)).all():
-            shapes[groups] = np.where(kept, exact[groups], rough_shapes(fabric, rows[groups]))
-    return shapes
+        if not (own := np.isin(shapes, common) | at_risk.any(axis=1)).all():
+            merged[kept.groups] = np.where(own, shapes, rough_shapes(fabric, rows))
+    return merged

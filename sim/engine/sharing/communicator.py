@@ -72,7 +72,7 @@ class Communicator:
             }
         self._chips: list[PartHealth] = []
         if (may_stop := table.health.chips.may_stop).size:
-            chips = table.fabric.chip_of(rows.routed.endpoints[rows.pacing_rows])
+            chips = table.fabric.chip_of(rows.routed.kept.endpoints[rows.pacing_rows])
             labels = table.health.chips.of(chips[np.isin(chips, may_stop)])
             self._chips = [chip_health[label] for label in np.unique(labels)]
         for link in network.carriers(crossed[network.classes.label[crossed] > 0]):
@@ -171,7 +171,7 @@ class Communicator:
             key = (int(shape.rows[row]), down)
             if key not in self._detours:
                 choices = tuple(call.choice for call in shape.route.calls)
-                group = self.rows.routed.endpoints[key[0]]
+                group = self.rows.routed.kept.endpoints[key[0]]
                 self._detours[key] = self._router.route_group(group, choices, down)
             detour = self._detours[key]
             new = table.ids.searchsorted(detour.links).clip(max=len(table.ids) - 1)

@@ -2,8 +2,6 @@
 
 from functools import cache
 
-import numpy as np
-
 from sim.workloads.layout import AXIS, GroupKind, Layout
 from sim.workloads.models.shapes import Layer
 from sim.workloads.program import Block, Collective, Communicate, Compute, Op, ProcessGroups
@@ -23,8 +21,7 @@ class StageGroups:
 
     def between(self, source: int, target: int, stream: str) -> ProcessGroups:
         """Each rank of one stage, paired with its counterpart in another."""
-        pairs = np.stack([self.layout.stage_ranks(end) for end in (source, target)], 1)
-        return ProcessGroups(pairs, "pp", stream)
+        return ProcessGroups(self.layout.pairs(source, target), "pp", stream)
 
     def stand_in(self, stage: int) -> int:
         """The stage whose groups this one uses. In a replay, that is itself."""

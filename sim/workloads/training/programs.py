@@ -37,7 +37,7 @@ def training(job: TrainingJob, cluster: Cluster, chips: int) -> Workload:
     return Workload(
         tuple(Program.repeating(ops, steps) for ops in step_ops(passes, StageGroups(layout))),
         role=layout.index("pp"),
-        replica_set=layout.index("dp") // layout.replicas_per_set,
+        replica_set=layout.index("dp", layout.replicas_per_set),
         findings=lambda step_s: _findings(passes, chips, stages, step_s),
         steps=steps,
         micro_batches=step.micro_batches,

@@ -1,4 +1,4 @@
-"""A job of which only the first rail is routed, against the same job with every rail."""
+"""A job of which only some rails are kept, against the same job with every rail."""
 
 import numpy as np
 import pandas as pd
@@ -41,23 +41,41 @@ def on_rails(seed):
     return {"cluster": cluster, "jobs": jobs}
 
 
-def rails_of(source, overrides=None):
+def kept_of(source, overrides=None):
     scenario = sim.load(source, overrides)
     fabric = Fabric(scenario.cluster)
     placed = list(zip(scenario.jobs, placement.place(fabric, scenario.jobs, 0), strict=True))
     health = Health(fabric, scenario.faults)
     jobs = placement.route_jobs(GroupRouter(fabric), health, placed, scenario.method)
-    return jobs[0].rails
+    return jobs[0].rails.kept.tolist() if jobs[0].rails.width > 1 else None
 
 
-@pytest.mark.parametrize(
-    ("seed", "overrides"),
-    [(seed, {}) for seed in range(4)]
-    + [(6, {"method": "banded", "bands": 2}), (7, {"faults": [{"nic": 1, "factor": 0.5}]})],
-)
-def test_the_first_rail_gives_what_all_of_them_do(seed, overrides, monkeypatch):
+def troubles(seed, cluster):
+    """A fault or two, of any kind."""
+    rng = np.random.default_rng(seed)
+    chips, nodes = cluster["chips"], cluster["chips"] // cluster["chips_per_node"]
+    first = 4 * int(rng.integers(chips // 4))
+    parts = [
+        {"chip": int(rng.integers(chips))},
+        {"nic": int(rng.integers(nodes * cluster["nic"]["count"]))},
+        {"link": [first, first + 1]},
+        {"uplink": ["pod", 0]},
+        {"node": int(rng.integers(nodes))},
+    ]
+    how = [{"factor": 0.3}, {"factor": 0.6, "start": "1 ms"}, {"duration": "3 ms"}, {}]
+    chosen = [parts[seed % len(parts)], *[parts[rng.integers(3)]] * int(rng.integers(2))]
+    return [part | how[rng.integers(len(how))] for part in chosen]
+
+
+@pytest.mark.parametrize("seed", range(14))
+def test_the_kept_rails_give_what_all_of_them_do(seed, monkeypatch):
     scenario = on_rails(seed)
-    assert rails_of(scenario) == 4 * scenario["cluster"]["ranks_per_chip"]
+    assert kept_of(scenario) == [0]
+    overrides = {"method": "banded", "bands": 2} if seed % 3 == 2 else {}
+    if seed >= 4:
+        scenario["faults"] = troubles(seed, scenario["cluster"])
+    if seed % 7 == 6:
+        scenario["jobs"].append(transfer("noise", 3, 6))
     first = sim.run(scenario, overrides)
     monkeypatch.setattr(placement, "count_rails", lambda *_: 1)
     every = sim.run(scenario, overrides)
@@ -67,20 +85,26 @@ def test_the_first_rail_gives_what_all_of_them_do(seed, overrides, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "overrides",
+    ("overrides", "kept"),
     [
-        {"method": "unfolded"},
-        {"faults": [{"chip": 1, "factor": 0.5}]},
-        {"jobs.a.placement": "random"},
-        {"jobs.a.parallel.tp": 2},
-        {"jobs.a.parallel.order": ["dp", "tp", "pp"]},
-        {"cluster.nic.count": 3},
-        {"cluster.tiers": [{"name": "pod", "nodes": 3}]},
-        {"jobs": [training("a", parallel={"tp": 4}, chips=8), transfer("noise", 1, 9)]},
+        ({"faults": [{"link": [0, 1]}]}, [0]),
+        ({"faults": [{"chip": 13, "factor": 0.5}]}, [0]),  # which the job does not hold
+        ({"faults": [{"chip": 6, "factor": 0.5}]}, [0, 2]),
+        ({"faults": [{"chip": 6, "factor": 0.5}], "cluster.nic.count": 1}, [0, 2, 3]),
+        ({"faults": [{"nic": 3, "factor": 0.5}]}, [0, 3]),
+        ({"faults": [{"nic": 3}]}, [0, 2, 3]),
+        ({"jobs": [training("a", parallel={"tp": 4}, chips=8), transfer("noise", 2, 9)]}, [0, 2]),
+        ({"method": "unfolded"}, [0, 1, 2, 3]),
+        ({"jobs.a.placement": "random"}, None),
+        ({"jobs.a.parallel.tp": 2}, None),
+        ({"jobs.a.parallel.order": ["dp", "tp", "pp"]}, None),
+        ({"cluster.nic.count": 3}, None),
+        ({"cluster.tiers": [{"name": "pod", "nodes": 3}]}, None),
     ],
 )
-def test_every_rail_is_routed_if_anything_tells_them_apart(overrides):
-    cluster = on_rails(0)["cluster"] | {"chips": 16, "ranks_per_chip": 1, "chips_per_node": 2}
+def test_a_rail_is_kept_if_anything_tells_it_apart(overrides, kept):
+    sizes = {"chips": 16, "ranks_per_chip": 1, "chips_per_node": 2}
+    cluster = on_rails(0)["cluster"] | sizes | {"nic": {"count": 2, "bandwidth": "20 GB/s"}}
     scenario = {"cluster": cluster, "jobs": [training("a", parallel={"tp": 4}, chips=8)]}
-    assert rails_of(scenario) == 4
-    assert rails_of(scenario, overrides) == 1
+    assert kept_of(scenario) == [0]
+    assert kept_of(scenario, overrides) == kept
