@@ -5,12 +5,13 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 import numpy as np
 import simpy
 
-from sim.engine.clock import TICKS, ticks
+from sim.engine.clock import ticks
 from sim.engine.cohort import Cohort
 from sim.engine.folding.link_classes import CohortMap, CommunicatorRows
 from sim.engine.fusion.executor import Executor
 from sim.engine.fusion.segments import Fuser, Segment, SegmentTable
 from sim.engine.hardware.chip import ChipAgent
+from sim.engine.hardware.lone_chip import LoneChip
 from sim.engine.hardware.rendezvous import Rendezvous, StepBarrier
 from sim.engine.health import PartHealth
 from sim.engine.routing.placed_job import PlacedJob
@@ -44,7 +45,8 @@ class ReplayedJob:
         members = list(self._make_cohorts(chip_health))
         pipelined = any(routed.sends for routed in placed.routed)
         self.barrier = StepBarrier(self._env, len(members), ends_a_pipeline=pipelined)
-        self.agents = [ChipAgent(self._env, x, self._segments, self.barrier) for x in members]
+        agent = LoneChip if fuse and self._runs_ahead(members, communicators) else ChipAgent
+        self.agents = [agent(self._env, x, self._segments, self.barrier) for x in members]
         self._chip_of = dict(zip(members, self.agents, strict=True))
         self.rendezvous: list[Rendezvous] = []
         for rows in communicators:
@@ -58,6 +60,15 @@ class ReplayedJob:
             self.rendezvous.append(meeting)
             for index in rows.callers:
                 self.agents[index].rendezvous[rows.routed.groups] = meeting
+
+    def _runs_ahead(self, members: Sequence[Cohort], mine: Sequence[CommunicatorRows]) -> bool:
+        """Whether its programs allow that, and nothing can disturb any of its chips."""
+        return (
+            self.placed.workload.may_run_ahead
+            and self._network.table.health.perfect
+            and len(members) == len({cohort.role for cohort in members})
+            and not any(self._network.contended[rows.classes].any() for rows in mine)
+        )
 
     def launch(self, coalescing: Mapping[ProcessGroups, int]) -> simpy.Event:
         """Start its chips. Returns an event for when they have all ended."""
@@ -82,7 +93,7 @@ class ReplayedJob:
             key = (chip.cohort.role, *peers.items())
             if key not in fusers:
                 fusers[key] = Fuser(self._segments, peers, program.step.launched, coalescing)
-            instructions = fusers[key].instructions(program, lambda: env.now / TICKS)
+            instructions = fusers[key].instructions(program, chip.clock)
             processes.append(env.process(chip.run(self.start, instructions)))
         finished = env.all_of(processes)
         finished.callbacks.append(self._ended)

@@ -88,7 +88,7 @@ class Send:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Receive:
-    """Wait for the next send that has the same `ProcessGroups` and tag."""
+    """Wait for the next send that has the same `ProcessGroups` and tag, whatever its size."""
 
     collective: Collective
     tag: Hashable = None
@@ -229,5 +229,8 @@ class Workload:
     """Whether the replica sets wait for each other in every layer, as under ZeRO-3."""
     lockstep: bool = False
     """Whether its ranks only compute, and wait for each other at every instant."""
+    may_run_ahead: bool = False
+    """Whether a program may be read ahead of the others, as far as its receives allow. It must
+    then launch nothing, and make collective calls only within its role."""
     interference: float = 0.0
     """The share of a rank's compute speed that a collective beside it takes while it runs."""

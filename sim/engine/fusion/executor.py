@@ -97,6 +97,17 @@ class Executor:
             yield from play_op(self, ops[index % len(ops)], progress)
             index += 1
 
+    def play_ahead(self, start: int, times: int) -> int:
+        """Count the segment as played from `start`, if nothing can disturb it. Returns its end."""
+        timetable = self._timetables[0] if self._timetables else self._timetable()
+        assert timetable
+        indices = range(len(timetable.ops) * times)
+        for link, bursts in timetable.play(indices):
+            link.counter.add(start / TICKS, bursts)
+        if self._followed:
+            self._record(timetable, start, indices)
+        return start + timetable.duration * times
+
     def _timetable(self) -> Timetable | None:
         """The times at the present speeds and health, or None if something is down."""
         # A segment with no computes has one dummy speed for all its members.
@@ -127,12 +138,15 @@ class Executor:
         for link, bursts in timetable.play(indices):
             link.carry(origin_s, bursts)
         if self._followed:
-            for member in self._followed:
-                speed = timetable.speeds[self.members.index(member) if self._computes else 0]
-                timed = timetable.timed(indices[: member.timeline_room], speed)
-                member.timed_segments.append((origin, timed))
-                member.timeline_room = max(member.timeline_room - len(timed.ops), 0)
-            self._followed = [member for member in self._followed if member.timeline_room]
+            self._record(timetable, origin, indices)
+
+    def _record(self, timetable: Timetable, origin: int, indices: range) -> None:
+        for member in self._followed:
+            speed = timetable.speeds[self.members.index(member) if self._computes else 0]
+            timed = timetable.timed(indices[: member.timeline_room], speed)
+            member.timed_segments.append((origin, timed))
+            member.timeline_room = max(member.timeline_room - len(timed.ops), 0)
+        self._followed = [member for member in self._followed if member.timeline_room]
 
     def _progress(self, flows: Sequence[TimedFlow], began: int) -> OpProgress:
         """How far the interrupted op has come. Its links are told what it has moved so far."""

@@ -1,10 +1,11 @@
 """The chip: it walks its program, times its computes, and hands calls to its collective engines."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Generator, Hashable, Iterable
 
+import simpy
 from simpy.events import ProcessGenerator
 
-from sim.engine.clock import TickEnvironment, ticks
+from sim.engine.clock import TICKS, TickEnvironment, ticks
 from sim.engine.cohort import Cohort
 from sim.engine.fusion.executor import Executor, OpProgress
 from sim.engine.fusion.segments import (
@@ -16,7 +17,7 @@ from sim.engine.fusion.segments import (
     SegmentTable,
 )
 from sim.engine.hardware.collective_engine import CollectiveEngine
-from sim.engine.hardware.rendezvous import Mailbox, Rendezvous, Request, StepBarrier
+from sim.engine.hardware.rendezvous import Mailbox, Rendezvous, Request, SentCall, StepBarrier
 from sim.workloads.program import EndStep, Launch, ProcessGroups, Receive, Send, Sleep, Wait
 
 
@@ -38,6 +39,10 @@ class ChipAgent:
         """When it began that."""
         self.breaks = 0
         """How many ops that cannot be fused it has passed. Progress is judged by this."""
+
+    def clock(self) -> float:
+        """The time in seconds, as its program reads it between two ops."""
+        return self.began / TICKS
 
     def run(self, start: int, program: Iterable[Instruction]) -> ProcessGenerator:
         env, cohort = self._env, self.cohort
@@ -66,9 +71,7 @@ class ChipAgent:
                         yield env.timeout(length)
                         cohort.ledger["idle"] += cohort.speed.uptime(self.began, env.now)
                 case EndStep():
-                    yield self._barrier.arrive()
-                    if self._barrier.ends_a_pipeline:
-                        cohort.ledger["bubble"] += cohort.speed.uptime(self.began, env.now)
+                    yield from self._end_step()
             self.began = env.now
             self.breaks += not isinstance(op, (ComputeRun, Play))
         self.instruction = None
@@ -137,13 +140,24 @@ class ChipAgent:
             if op.work:
                 member.record(op.computes, start, end)
 
-    def _receive(self, op: Receive) -> ProcessGenerator:
-        """Waiting before the send has left is a bubble; after that, the send is exposed."""
+    def _receive(self, op: Receive) -> Generator[simpy.Event, SentCall, int]:
+        """Waiting before the send has left is a bubble; after that, the send is exposed.
+
+        Returns when the wait ends.
+        """
         cohort, since = self.cohort, self.began
-        if arrival := self.mailbox.take((op.collective.groups, op.tag)):
-            sent, now = max((yield arrival), since), self._env.now
-            cohort.ledger["bubble"] += cohort.speed.uptime(since, sent)
-            cohort.calls[op.collective].exposed += cohort.speed.uptime(sent, now)
+        found = self.mailbox.take((op.collective.groups, op.tag))
+        call, left, landed = found if isinstance(found, SentCall) else (yield found)
+        if landed <= since:
+            return since
+        cohort.ledger["bubble"] += cohort.speed.uptime(since, left)
+        cohort.calls[call].exposed += cohort.speed.uptime(max(left, since), landed)
+        return landed
+
+    def _end_step(self) -> ProcessGenerator:
+        yield self._barrier.arrive()
+        if self._barrier.ends_a_pipeline:
+            self.cohort.ledger["bubble"] += self.cohort.speed.uptime(self.began, self._env.now)
 
     def _wait_for(self, request: Request) -> ProcessGenerator:
         if not request.ended:

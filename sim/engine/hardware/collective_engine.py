@@ -67,7 +67,7 @@ class CollectiveEngine:
                 for peer in rendezvous.leave(end):
                     _call_ended(peer, start, end)
                 if isinstance(request.background, Send):
-                    rendezvous.deliver(request.background, start)
+                    rendezvous.deliver(request.background, start, end)
             else:
                 yield request.done(self._env)
 

@@ -1,8 +1,9 @@
 """Where ranks wait for each other: before a call, for a send, and at the end of a step."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import simpy
 
@@ -15,25 +16,32 @@ from sim.spec.errors import ScenarioError
 from sim.workloads.program import Collective, Launch, Send
 
 
+class SentCall(NamedTuple):
+    """A send, as its receiver sees it."""
+
+    call: Collective
+    left: int
+    landed: int
+
+
 class Mailbox:
     """The sends that have reached a chip before it asked for them, by their groups and tag."""
 
     def __init__(self, env: TickEnvironment) -> None:
         self._env = env
-        self._arrived: dict[Hashable, int] = defaultdict(int)
+        self._arrived: dict[Hashable, deque[SentCall]] = defaultdict(deque)
         self._awaited: dict[Hashable, simpy.Event] = {}
 
-    def put(self, key: Hashable, sent: int) -> None:
+    def put(self, key: Hashable, sent: SentCall) -> None:
         if awaited := self._awaited.pop(key, None):
             awaited.succeed(sent)
         else:
-            self._arrived[key] += 1
+            self._arrived[key].append(sent)
 
-    def take(self, key: Hashable) -> simpy.Event | None:
-        """None if the send is here. Otherwise an event, whose value is when it left."""
-        if self._arrived[key]:
-            self._arrived[key] -= 1
-            return None
+    def take(self, key: Hashable) -> SentCall | simpy.Event:
+        """The next send if it is here, or else an event that has it as its value."""
+        if arrived := self._arrived.get(key):
+            return arrived.popleft()
         awaited = self._awaited[key] = self._env.event()
         return awaited
 
@@ -95,9 +103,12 @@ class Rendezvous:
                     f"{describe(segment.first)}. The ranks of a group must make the same calls in "
                     "the same order."
                 )
+        self.playing, self._met_at = self.executor(segment), now
+        return self.playing
+
+    def executor(self, segment: Segment) -> Executor:
         if (executor := self.executors.get(segment)) is None:
             executor = self.executors[segment] = self._new_executor(segment, self.callers)
-        self.playing, self._met_at = executor, now
         return executor
 
     def leave(self, now: int) -> list[Request]:
@@ -112,7 +123,8 @@ class Rendezvous:
                 request.awaited.succeed()
         return requests
 
-    def deliver(self, send: Send, sent: int) -> None:
+    def deliver(self, send: Send, left: int, landed: int) -> None:
+        sent = SentCall(send.collective, left, landed)
         for mailbox in self._receivers:
             mailbox.put((send.collective.groups, send.tag), sent)
 

@@ -24,6 +24,10 @@ class Burst(NamedTuple):
     """If it ran on and off, as in a fused segment: a row with the start and the end of each run."""
 
 
+class BurstCounter(Protocol):
+    def add(self, origin_s: float, bursts: Sequence[Burst]) -> None: ...
+
+
 class Carrier(Protocol):
     """A link agent, as the code that loads it sees it."""
 
@@ -32,6 +36,10 @@ class Carrier(Protocol):
     """The share of its capacity that it has now."""
     listeners: list[Callable[[], None]]
     """Told when that changes."""
+
+    @property
+    def counter(self) -> BurstCounter:
+        """Is given the bursts that lie ahead of the clock, for which the agent cannot wake."""
 
     def carry(self, origin_s: float, bursts: Sequence[Burst]) -> None: ...
 

@@ -1,14 +1,16 @@
 """The links of a replay, as the calls that cross them see them."""
 
 import itertools
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from sim.engine.folding.link_classes import CommunicatorRows, LinkClasses
 from sim.engine.sharing.arbiter import Arbiter
 from sim.engine.sharing.loads import Carrier, LinkLoad
-from sim.fabric.arrays import Floats, Ints
+from sim.fabric.arrays import Bools, Floats, Ints
 
 
 class Network:
@@ -21,6 +23,23 @@ class Network:
         self.classes, self.table, self.arbiter = classes, classes.table, arbiter
         self._links, self._link_of = links, link_of
         self._numbers = itertools.count()
+
+    @cached_property
+    def contended(self) -> Bools:
+        """Whether each link class can hold back the calls of more than one user.
+
+        A user is some cohorts, or their sends on one `ProcessGroups`.
+        """
+        crossed: dict[Hashable, list[Ints]] = defaultdict(list)
+        for job, communicators in enumerate(self.classes.communicators):
+            for rows in communicators:
+                sender = rows.routed.groups if rows.routed.sends else None
+                crossed[job, sender, *rows.callers].append(rows.classes)
+        users = np.zeros(len(self.classes.first), np.int64)
+        for parts in crossed.values():
+            users[np.concatenate(parts)] += 1
+        contended: Bools = (users > 1) & ~self.classes.non_blocking
+        return contended
 
     def carrier(self, link_class: int) -> Carrier:
         return self._links[int(self._link_of[link_class])]

@@ -12,7 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.workloads.layout import AXIS, GroupKind
-from sim.workloads.program import Block, Collective, Communicate, ProcessGroups, Receive, Send
+from sim.workloads.program import (
+    Block,
+    Collective,
+    Communicate,
+    ProcessGroups,
+    Receive,
+    Repeat,
+    Send,
+)
 from sim.workloads.serving.deployment import Deployment
 
 _SIZES_PER_DOUBLING = 8
@@ -23,13 +31,9 @@ class IterationCalls(NamedTuple):
     """What one stage communicates in an iteration of `tokens` tokens."""
 
     tokens: int
-    block: Block
-    repeats: int
-    """How many times an iteration runs `block`."""
+    collectives: Repeat | None
     send: Send | None
     """Activations to the next stage or, from the last stage, sampled tokens to the first."""
-    receive: Receive | None
-    """The other end of `send`."""
 
 
 class CallTable:
@@ -42,6 +46,10 @@ class CallTable:
         self._pairs = cache(self._new_pairs)
         self._calls = cache(self._new_calls)
         self.nearest = cache(self._nearest)
+        pp = deployment.layout.pp
+        sends = (self.nearest((stage - 1) % pp, 1).send for stage in range(pp))
+        self.receives = [Receive(send.collective) for send in sends if send]
+        """Each stage's wait for the stage before it. A receive matches a send of any size."""
 
     def _nearest(self, stage: int, tokens: int) -> IterationCalls:
         above = bisect.bisect_left(self.sizes, tokens)
@@ -57,14 +65,13 @@ class CallTable:
             size = token_bytes * tokens
             call = Collective(self._groups(group, stage), op, size, purpose, stage, algorithm)
             ops += [Communicate(call)] * (count // repeats)
-        send = receive = None
+        send = None
         if (pp := self._deployment.layout.pp) > 1:
             last = stage == pp - 1
             size = _TOKEN_ID_BYTES if last else costs.stream_bytes
             purpose = "tokens" if last else "activations"
-            call = Collective(self._pairs(stage), "send", size * tokens, purpose, stage)
-            send, receive = Send(call), Receive(call)
-        return IterationCalls(tokens, Block(tuple(ops)), repeats, send, receive)
+            send = Send(Collective(self._pairs(stage), "send", size * tokens, purpose, stage))
+        return IterationCalls(tokens, Repeat(Block(tuple(ops)), repeats) if ops else None, send)
 
     def _new_groups(self, group: GroupKind, stage: int) -> ProcessGroups:
         return ProcessGroups(self._deployment.layout.groups(group, stage), AXIS[group], AXIS[group])

@@ -8,7 +8,7 @@ import numpy as np
 from sim.spec.cluster import Cluster
 from sim.spec.errors import ScenarioError
 from sim.spec.inference import InferenceJob
-from sim.workloads.program import Program, Tally, Workload
+from sim.workloads.program import Program, Tally, Workload, tally
 from sim.workloads.serving.batching import Batch
 from sim.workloads.serving.calls import CallTable
 from sim.workloads.serving.deployment import Deployment, deploy
@@ -47,6 +47,7 @@ def inference(job: InferenceJob, cluster: Cluster, chips: int, seed: int) -> Wor
         replica_set=np.zeros(layout.ranks, dtype=np.int64),
         findings=lambda seconds: findings(deployment, [x.state for x in servers], seconds),
         coupled=True,
+        may_run_ahead=True,
     )
 
 
@@ -87,8 +88,8 @@ def _totals(deployment: Deployment, call_table: CallTable, busy: int) -> list[Ta
             weights[call_table.nearest(index, stage.replica_tokens(batch)).tokens] += times
         for tokens, times in weights.items():
             calls = call_table.nearest(index, tokens)
-            for call, per_block in calls.block.tally.calls.items():
-                total.calls[call] = per_block * calls.repeats * times
+            for call, each in tally(filter(None, [calls.collectives])).calls.items():
+                total.calls[call] = each * times
             if calls.send:
                 total.calls[calls.send.collective] = times
                 total.launched.add(calls.send.collective.groups)

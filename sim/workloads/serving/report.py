@@ -133,11 +133,10 @@ def _notes(deployment: Deployment, wait_s: NDArray[np.number]) -> list[str]:
 
 def _approximations(deployment: Deployment, states: Sequence[ServerState]) -> dict[str, str]:
     job, found = f'job "{deployment.job.name}"', {}
-    errors = [abs(used / true - 1) for state in states for true, used in state.rounded_sizes]
-    if errors:
+    if rounding := max(state.rounding for state in states):
         found["rounded_call_sizes"] = (
             f"In {job}, the sizes of collectives and sends are rounded to a grid of batch sizes, "
-            f"by at most {100 * max(errors):.2g}%."
+            f"by at most {100 * rounding:.2g}%."
         )
     if any(state.late_admission for state in states):
         found["late_admission"] = (

@@ -47,8 +47,7 @@ class ServerState:
         """Its iterations, those of them that decoded, and the tokens that they decoded."""
         self.busy_s = 0.0
         """The time that its iterations took, from the first stage to the last."""
-        self.rounded_sizes: set[tuple[int, int]] = set()
-        """Each batch size, in tokens, whose calls were those of another size, with that size."""
+        self._call_sizes: set[int] = set()
         self.merged_decodes = False
         """Whether it ran several iterations' compute in one piece, ahead of their collectives."""
         self.late_admission = False
@@ -60,15 +59,21 @@ class ServerState:
         """The start of the list of decisions. Dropped once the clock moves, to free old ones."""
         self._stage, self._call_table = deployment.stages[0], call_table
         self._pipelined = deployment.layout.pp > 1
-        self._last = deployment.layout.pp - 1
         self._start_s = self._now_s = deployment.job.start
         self._ready = deque(self.batchers)
-        self._in_flight: deque[tuple[Batcher, int]] = deque()
+        self._in_flight: deque[Batcher] = deque()
         self._lag_s: dict[int, float] = {}
         """By batch size, how much longer than its compute the last such iteration took.
 
         That is mostly its collectives. It predicts how many iterations fit before the next arrival.
         """
+
+    @property
+    def rounding(self) -> float:
+        """The largest share by which a call's size was changed to one of the grid's."""
+        # A batch that samples nothing still sends one token's worth, to tell the first stage.
+        sizes = self._call_sizes - {0} if self._pipelined or self._stage.collectives else ()
+        return max((abs(self._call_table.nearest(0, x).tokens / x - 1) for x in sizes), default=0.0)
 
     def decide(self, now_s: float) -> _Decision:
         """What the first stage does next."""
@@ -79,9 +84,8 @@ class ServerState:
             if batch := batcher.propose(now_s):
                 return self._start_batch(batcher, batch, now_s)
         if self._in_flight:
-            batcher, sampled = self._in_flight.popleft()
-            self._ready.append(batcher)
-            return _Decision(self._call_table.nearest(self._last, sampled).receive)
+            self._ready.append(self._in_flight.popleft())
+            return _Decision(self._call_table.receives[0])
         if self.queue.waiting:
             self._now_s = self.queue.next_s  # the engine's clock may wake just short of it
             return _Decision(Sleep(self._now_s))
@@ -94,7 +98,8 @@ class ServerState:
         if self._pipelined:
             batch.iterations = 1
             self._ready.remove(batcher)
-            self._in_flight.append((batcher, batch.sampled))
+            self._in_flight.append(batcher)
+            self._call_sizes.add(batch.sampled)
         elif batch.iterations > 1 and now_s < self.queue.next_s < math.inf and not batcher.full:
             gap_s = self.queue.next_s - now_s
             lag_s = self._lag_s.get(self._call_table.nearest(0, tokens).tokens, gap_s)
@@ -102,6 +107,7 @@ class ServerState:
             if batch.iterations > 1:
                 admit_by_s = self.queue.next_s + first_s + rise_s * (batch.iterations - 1) + lag_s
         batcher.commit(batch)
+        self._call_sizes.add(tokens)
         iterations = batch.iterations
         self.iterations += iterations
         self.decoding += iterations * (batch.decodes > 0)
@@ -128,11 +134,6 @@ class ServerState:
         if not (batch.chunks or self._pipelined):
             lag_s = (now_s - decision.began_s - decision.compute_s) / batch.iterations
             self._lag_s[calls.tokens] = max(lag_s, 0.0)
-
-    def record_rounding(self, tokens: int, calls: IterationCalls) -> None:
-        # A batch that samples nothing still sends one token's worth, to tell the first stage.
-        if tokens and tokens != calls.tokens:
-            self.rounded_sizes.add((tokens, calls.tokens))
 
 
 def _iterations_in(seconds: float, first_s: float, rise_s: float) -> int:
@@ -177,21 +178,14 @@ class Server:
     def _later_stage(
         self, state: ServerState, decision: _Decision, stage: int, clock: Clock
     ) -> Iterator[Op]:
-        idle_until_s = state.queue.arrival_s[0]
+        idle_until_s, arriving = state.queue.arrival_s[0], self._call_table.receives[stage]
         while idle_until_s < math.inf:
             if idle_until_s > clock():
                 yield Sleep(idle_until_s)
-            # A receive matches a send of any size, and its own only labels the wait in the results.
-            # So if the next batch is not decided yet, the last one's size will do.
-            tokens = (_next_batch(decision) or decision).tokens
-            arriving = self._call_table.nearest(stage - 1, tokens).receive
-            assert arriving
             yield arriving
-            following = _next_batch(decision)
-            assert following
-            assert isinstance(following.action, Batch)
-            decision, idle_until_s = following, following.idle_until_s
-            yield from self._batch_ops(state, decision, following.action, stage, clock)
+            decision, batch = _next_batch(decision)
+            idle_until_s = decision.idle_until_s
+            yield from self._batch_ops(state, decision, batch, stage, clock)
         yield from idle_ops(self._deployment)
 
     def _batch_ops(
@@ -199,21 +193,17 @@ class Server:
     ) -> Iterator[Op]:
         """A stage's ops for a batch: all its compute, then all its collectives, then its send."""
         stages, calls = self._deployment.stages, self._call_table.nearest(stage, decision.tokens)
-        last = stage == len(stages) - 1
         seconds = stages[stage].first_s(batch) if stage else decision.compute_s
         yield Compute(seconds, "prefill" if batch.chunks else "decode")
-        if calls.repeats:
-            state.merged_decodes |= batch.iterations > 1
-            state.record_rounding(decision.tokens, calls)
-            yield Repeat(calls.block, calls.repeats * batch.iterations)
-        if last:
+        if calls.collectives and batch.iterations > 1:
+            state.merged_decodes = True
+            yield Repeat(calls.collectives.block, calls.collectives.times * batch.iterations)
+        elif calls.collectives:
+            yield calls.collectives
+        if stage == len(stages) - 1:
             state.finish(decision, batch, calls, clock())
+            calls = self._call_table.nearest(stage, batch.sampled)
         if calls.send:
-            sent = batch.sampled if last else decision.tokens
-            if sent != decision.tokens:
-                calls = self._call_table.nearest(stage, sent)
-            assert calls.send
-            state.record_rounding(sent, calls)
             yield calls.send
 
 
@@ -222,8 +212,10 @@ def idle_ops(deployment: Deployment) -> tuple[Op, ...]:
     return Sleep(float(deployment.demand.arrival_s[-1])), EndStep()
 
 
-def _next_batch(decision: _Decision) -> _Decision | None:
-    following = decision.following
-    while following and not isinstance(following.action, Batch):
-        following = following.following
-    return following
+def _next_batch(decision: _Decision) -> tuple[_Decision, Batch]:
+    """The next batch after this decision. It is known once its activations have arrived."""
+    while decision.following:
+        decision = decision.following
+        if isinstance(decision.action, Batch):
+            return decision, decision.action
+    raise AssertionError("a stage received activations that no batch sent")
