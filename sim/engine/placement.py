@@ -11,7 +11,7 @@ import numpy as np
 from sim.engine.folding import budget
 from sim.engine.routing.placed_job import KeptRanks, PlacedJob
 from sim.engine.routing.rails import KeptGroups, Rails, count_rails, kept_rails
-from sim.engine.routing.router import GroupRouter, sample_shapes
+from sim.engine.routing.router import GroupRouter, PlannedGroups, sample_shapes
 from sim.fabric.arrays import NO_INTS, Hashes, Ints
 from sim.fabric.health import Health
 from sim.fabric.placement import FreeChips
@@ -114,9 +114,10 @@ def route_jobs(
     # A transfer holds no chips, so it may use the NICs of another job's rails.
     visits = (ends for ends, (_, chips) in zip(endpoints, placed, strict=True) if not len(chips))
     visited, jobs = fabric.chip_of(np.concatenate([NO_INTS, *visits])), []
+    slabs = health.perfect and not visited.size and method != "unfolded"
     for (job, chips), ends, built in zip(placed, endpoints, workloads, strict=True):
         calls = _calls(built)
-        rails = Rails.every(count_rails(fabric, built, ends, chain(*calls.values())))
+        rails = Rails.every(count_rails(fabric, built, ends, chain(*calls.values()), slabs))
         if method != "unfolded":
             rails = kept_rails(fabric, health, ends, rails.width, visited)
         jobs.append(_BuiltJob(job, chips, ends, built, calls, rails, []).on(rails))
@@ -143,12 +144,20 @@ def _routed(
     sampled: Mapping[ProcessGroups, Hashes],
 ) -> list[PlacedJob]:
     """`sampled` has the shapes of those groups that borrow a route."""
-    planned = []
+
+    def plan(job: _BuiltJob) -> list[PlannedGroups]:
+        shapes = (
+            sampled[x.groups] if x.groups in sampled else router.shapes(x) for x in job.groups
+        )
+        return list(map(router.plan, job.groups, job.calls.values(), shapes))
+
+    planned, jobs = [], list(jobs)
     for index, job in enumerate(jobs):
         with _errors_under_job(index):
-            for kept in job.groups:
-                shapes = sampled[kept.groups] if kept.groups in sampled else router.shapes(kept)
-                planned.append(router.plan(kept, job.calls[kept.groups], shapes))
+            if not all(map(router.keeps_rails_alike, plans := plan(job))):
+                jobs[index] = job.on(Rails.every(1))
+                plans = plan(jobs[index])
+        planned += plans
     routed, placed = router.route_all(planned, health), []
     for job in jobs:
         by_rank = job.endpoints, job.workload.role, job.workload.replica_set

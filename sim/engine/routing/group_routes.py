@@ -123,13 +123,19 @@ def group_route(
     return GroupRoute(endpoints, links, tuple(routes))
 
 
-def thinned(fabric: Fabric, route: GroupRoute) -> GroupRoute:
-    """For a group that has its domains to itself: one link stands for all like ones inside them."""
+def thinned(fabric: Fabric, route: GroupRoute, slab_chips: int, alone: bool) -> GroupRoute:
+    """The same route, with one link standing for like ones.
+
+    Inside its slabs that needs the group to have them `alone`. Between slabs, the first rail's
+    links stand for those of all rails.
+    """
     kept, copies = [], []
     for index, part in fabric.links.by_family(route.links):
-        kinds = np.arange(part.stop - part.start)
-        if fabric.links.families[index].kind in ("scale_up", "on_chip"):
-            kinds = factorize(route.link_colours[part])
+        kinds = _rails_apart(fabric, route.links[part], index, slab_chips)
+        if kinds is None:
+            kinds = np.arange(part.stop - part.start)
+            if alone and fabric.links.families[index].kind in ("scale_up", "on_chip"):
+                kinds = factorize(route.link_colours[part])
         kept.append(part.start + firsts(kinds))
         copies.append(np.bincount(kinds))
     columns = np.concatenate(kept)
@@ -137,9 +143,31 @@ def thinned(fabric: Fabric, route: GroupRoute) -> GroupRoute:
     return GroupRoute(route.endpoints, route.links[columns], tuple(calls), np.concatenate(copies))
 
 
+def loads_rails_evenly(fabric: Fabric, route: GroupRoute, slab_chips: int) -> bool:
+    """Whether a group puts the same on every rail's links between slabs."""
+    for index, part in fabric.links.by_family(route.links):
+        if (kinds := _rails_apart(fabric, route.links[part], index, slab_chips)) is not None:
+            colours, on_all = route.link_colours[part], (np.bincount(kinds) == slab_chips).all()
+            if not (on_all and (colours == colours[firsts(kinds)][kinds]).all()):
+                return False
+    return True
+
+
+def _rails_apart(fabric: Fabric, links: Ints, index: int, slab_chips: int) -> Ints | None:
+    """Numbers one family's links so that those which differ only in their rail are equal.
+
+    None unless the family joins the slabs of a domain.
+    """
+    family = fabric.links.families[index]
+    if family.kind != "scale_up" or fabric.domain.strides[index] < slab_chips:
+        return None
+    return factorize(family.owner(links) // slab_chips * family.ports + family.port(links))
+
+
 def for_rails(fabric: Fabric, route: GroupRoute, rails: int) -> GroupRoute:
     """For a group that stands for so many rails: the load of them all, on links that do too."""
     users = np.where(fabric.links.are(route.links, "nic"), fabric.ranks_on_nic, rails)
+    users[fabric.links.are(route.links, "scale_up")] = fabric.ranks_per_chip
 
     def scaled(phase: PhaseLoad) -> PhaseLoad:
         times = users[phase.columns]

@@ -5,6 +5,9 @@ tensor-parallel group is, or runs along a rail: it has the rank at the same plac
 domains. Every rail that no fault touches does the same, on NICs of its own and on the same trunks.
 So only the first of those is kept, with the rails that are touched. Routing, folding and the
 counters see only the kept ranks.
+
+A tensor-parallel group may be smaller than a domain. The rails then run through slabs, which are
+the domain's first few dimensions, and each has its own links in the others.
 """
 
 from collections.abc import Iterable
@@ -83,21 +86,36 @@ class Rails:
 
 
 def count_rails(
-    fabric: Fabric, workload: Workload, endpoints: Ints, calls: Iterable[Collective]
+    fabric: Fabric, workload: Workload, endpoints: Ints, calls: Iterable[Collective], slabs: bool
 ) -> int:
-    """The ranks of a domain, if this job's are all alike on a healthy fabric. Otherwise 1."""
-    width = fabric.domain.chips * fabric.ranks_per_chip
-    if not (fabric.has_even_rails and _are_whole_domains(endpoints[:, None], width)):
+    """The ranks of a domain, if this job's are all alike on a healthy fabric. Otherwise 1.
+
+    With `slabs` it may be the ranks of a slab. That holds only if no fault and no other job's
+    traffic is in its domains, and if the groups that cross the rails load them evenly.
+    """
+    domain = fabric.domain
+    widths = [chips * fabric.ranks_per_chip for chips in (domain.chips, *domain.strides[::-1])]
+    if not (fabric.has_even_rails and _are_whole_runs(endpoints[:, None], widths[0])):
         return 1
-    for label in (workload.role, workload.replica_set):
-        if (label.reshape(-1, width) != label[::width, None]).any():
-            return 1
-    for groups, op in {call.groups: call.op for call in calls}.items():
-        whole = _fills_domains(groups, width)
-        columns = groups.ranks.reshape(-1, 1) if whole else groups.ranks
-        if (whole and op == "send") or not _are_whole_domains(columns, width):
-            return 1
-    return width
+    op_of = {call.groups: call.op for call in calls}
+
+    def lies_on(width: int) -> bool:
+        for label in (workload.role, workload.replica_set):
+            if (label.reshape(-1, width) != label[::width, None]).any():
+                return False
+        for groups, op in op_of.items():
+            if not _are_across(groups, width):
+                if not _are_whole_runs(groups.ranks, width):
+                    return False
+                continue
+            size = groups.ranks.shape[1]
+            tiles = widths[0] % size == 0 and not any(size % x and x % size for x in widths)
+            if op == "send" or not (tiles and _are_whole_runs(groups.ranks.reshape(-1, 1), size)):
+                return False
+        return True
+
+    tried = widths if slabs and domain.regular else widths[:1]
+    return next((x for x in tried if x > 1 and x % fabric.ranks_on_nic == 0 and lies_on(x)), 1)
 
 
 def kept_rails(fabric: Fabric, health: Health, endpoints: Ints, width: int, visited: Ints) -> Rails:
@@ -124,8 +142,8 @@ class KeptGroups(NamedTuple):
     groups: ProcessGroups
     rails: Rails
     """Those of their job."""
-    are_domains: bool
-    """Whether each is a whole domain of a job on rails."""
+    cross_rails: bool
+    """Whether each crosses the rails of its job: it is a whole domain, or whole slabs of one."""
     endpoints: Ints
     """Of all their ranks."""
     members: Ints
@@ -134,8 +152,9 @@ class KeptGroups(NamedTuple):
     @staticmethod
     def of(groups: ProcessGroups, endpoints: Ints, rails: Rails) -> "KeptGroups":
         """`endpoints` has that of each rank of the job."""
-        if rails.width > 1 and _fills_domains(groups, rails.width):
-            members = rails.place(groups.ranks[:, :1]) + np.arange(len(rails.kept))
+        if rails.width > 1 and _are_across(groups, rails.width):
+            slabs = rails.place(groups.ranks[:, :: rails.width, None])
+            members = (slabs + np.arange(len(rails.kept))).reshape(len(slabs), -1)
             return KeptGroups(groups, rails, True, endpoints.take(groups.ranks), members)
         ranks = np.ascontiguousarray(rails.pick(groups.ranks))
         return KeptGroups(groups, rails, False, endpoints[ranks], rails.place(ranks))
@@ -143,23 +162,29 @@ class KeptGroups(NamedTuple):
     @property
     def anchors(self) -> slice:
         """The columns of `endpoints` that tell where a group lies."""
-        return slice(1 if self.are_domains else None)
+        return slice(1 if self.cross_rails else None)
+
+    def slab_chips(self, fabric: Fabric) -> int:
+        """The chips of a slab. In a job with no rails, a slab is a domain."""
+        width = self.rails.width
+        return width // fabric.ranks_per_chip if width > 1 else fabric.domain.chips
 
     @property
     def copies(self) -> Ints:
         """For how many groups each stands."""
         rows = len(self.members)
-        return np.ones(rows, np.int64) if self.are_domains else self.rails.weights(rows)
+        return np.ones(rows, np.int64) if self.cross_rails else self.rails.weights(rows)
 
     @property
     def member_copies(self) -> Ints:
         """For how many ranks of its group each column of `members` stands."""
-        return self.rails.copies if self.are_domains else np.ones(self.members.shape[1], np.int64)
+        columns = self.members.shape[1]
+        return self.rails.weights(columns) if self.cross_rails else np.ones(columns, np.int64)
 
     @property
     def first_rail(self) -> tuple[Ints, int]:
         """The `anchors` of the groups on the first rail, and how many groups lie as each does."""
-        if self.are_domains:
+        if self.cross_rails:
             return self.endpoints[:, :1], 1
         return self.endpoints[:: len(self.rails.kept)], self.rails.width
 
@@ -168,23 +193,24 @@ class KeptGroups(NamedTuple):
         first, _ = self.first_rail
 
         def of_first_rail() -> Hashes:
-            if not self.are_domains:
+            if not self.cross_rails:
                 return shapes(fabric, first)
-            kinds = factorize(shapes(fabric, first))  # only their trunks can tell domains apart
+            kinds = factorize(shapes(fabric, first))  # only their trunks can tell them apart
             return shapes(fabric, self.endpoints[firsts(kinds)])[kinds]
 
-        key = "shapes", network, self.are_domains, digest(first)
+        key = "shapes", network, self.cross_rails, self.endpoints.shape[1], digest(first)
         found = CACHE.get(key, of_first_rail, lambda x: x.nbytes)
         return found.repeat(len(self.members) // len(first))
 
 
-def _fills_domains(groups: ProcessGroups, width: int) -> bool:
-    """Of a job with so many rails: whether these groups are domains, rather than along rails."""
+def _are_across(groups: ProcessGroups, width: int) -> bool:
+    """Of a job with so many rails: whether these groups cross them, rather than run along one."""
     ranks = groups.ranks
-    return ranks.shape[1] == width and int(ranks[0, -1] - ranks[0, 0]) == width - 1
+    size = len(ranks[0])
+    return size % width == 0 and int(ranks[0, -1] - ranks[0, 0]) == size - 1
 
 
-def _are_whole_domains(columns: Ints, width: int) -> bool:
+def _are_whole_runs(columns: Ints, width: int) -> bool:
     """Whether each column is made of runs that count up `width` times from a multiple of that."""
     if not len(columns) or len(columns) % width:
         return False

@@ -9,7 +9,13 @@ import numpy as np
 
 from sim.collectives.planner import Choice, Planner
 from sim.engine.cache import CACHE, digest, network_key
-from sim.engine.routing.group_routes import GroupRoute, for_rails, group_route, thinned
+from sim.engine.routing.group_routes import (
+    GroupRoute,
+    for_rails,
+    group_route,
+    loads_rails_evenly,
+    thinned,
+)
 from sim.engine.routing.placed_job import RoutedGroups, SameShape
 from sim.engine.routing.rails import KeptGroups
 from sim.fabric.arrays import NO_INTS, Hashes, Ints, among, distinct, factorize, members, union
@@ -83,33 +89,45 @@ class GroupRouter:
     def route_all(self, planned: Sequence[PlannedGroups], health: Health) -> Iterator[RoutedGroups]:
         """Give every kept group its links.
 
-        One link stands for many if a group has healthy domains to itself, or stands for rails.
+        One link stands for many if a group has healthy slabs to itself, or stands for rails.
         """
         fabric = self.fabric
         inside = {
-            (kept.groups, route): np.sort(
-                fabric.domain_of(fabric.chip_of(kept.endpoints[rows, kept.anchors]))
-            )
+            (kept.groups, route): self._slabs(kept, rows)
             for kept, *_, routes in planned
+            if kept.cross_rails or kept.rails.width == 1
             for rows, route in routes
             if fabric.links.are(route.links[:1], "scale_up", "on_chip").any()
         }
-        faulty = fabric.domains_with(health.links.ids)
+        faulty = fabric.domains_with(health.links.ids) * fabric.domain.chips
         visits = [x[np.diff(x, prepend=-1) > 0] for x in inside.values()]
-        domains, which = distinct(np.concatenate([NO_INTS, faulty, *visits]))
-        shared = domains[np.bincount(which) > 1]
+        slabs, which = distinct(np.concatenate([NO_INTS, faulty, *visits]))
+        shared = slabs[np.bincount(which) > 1]
         for kept, calls, pattern, routes in planned:
-            parts, stands_for = [], kept.copies
+            parts, stands_for, slab = [], kept.copies, kept.slab_chips(fabric)
             for rows, route in routes:
                 if (kept.groups, route) in inside:
-                    alone = ~among(inside[kept.groups, route], shared).any(axis=1)
-                    parts += [(rows[alone], self._reduced(thinned, route))] if alone.any() else []
-                    parts += [] if alone.all() else [(rows[~alone], route)]
+                    crowded = among(inside[kept.groups, route], shared).any(axis=1)
+                    for others, some in members(np.asarray(crowded, np.int64)):
+                        whole = others and slab == fabric.domain.chips
+                        fewer = route if whole else self._reduced(thinned, route, slab, not others)
+                        parts.append((rows[some], fewer))
                     continue
                 for rails, some in members(stands_for[rows]):
                     scaled = self._reduced(for_rails, route, rails) if rails > 1 else route
                     parts.append((rows[some], scaled))
             yield RoutedGroups(kept, calls, pattern, *self._translated(parts, kept))
+
+    def keeps_rails_alike(self, planned: PlannedGroups) -> bool:
+        """Whether these groups, if they cross their job's rails, put the same on each."""
+        kept, slab = planned.kept, planned.kept.slab_chips(self.fabric)
+        routes = (route for _, route in planned.routes if kept.cross_rails)
+        return all(loads_rails_evenly(self.fabric, route, slab) for route in routes)
+
+    def _slabs(self, kept: KeptGroups, rows: Ints) -> Ints:
+        """The first chip of each slab that these groups are in, sorted in each row."""
+        chips = self.fabric.chip_of(kept.endpoints[rows, :: kept.rails.width])
+        return np.sort(chips - chips % kept.slab_chips(self.fabric))
 
     def route_group(
         self, endpoints: Ints, choices: tuple[Choice, ...], down: Down = frozenset()
@@ -183,7 +201,7 @@ def sample_shapes(
     if sum(len(kept.members) for kept, _ in wide) <= MAX_SHAPES:
         return {}
     exact = [
-        router.shapes(kept) if kept.are_domains else kept.rails.spread(router.shapes(kept))
+        router.shapes(kept) if kept.cross_rails else kept.rails.spread(router.shapes(kept))
         for kept, _ in wide
     ]
     found, counts = np.unique(np.concatenate(exact), return_counts=True)
