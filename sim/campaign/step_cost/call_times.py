@@ -1,7 +1,7 @@
 """The time of each of a job's calls where its chips are now, on healthy links of its own."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +44,7 @@ class OwnerCalls(NamedTuple):
     times: list[CallFigures]
     trunk_bytes: tuple[float, ...]
     """As in `OutlineCalls`."""
+    outlines: frozenset[int] = frozenset()
 
 
 class CallMemo:
@@ -51,7 +52,7 @@ class CallMemo:
 
     def __init__(self, routing: Routing, cliques: JobCliques) -> None:
         self._routing, self.cliques = routing, cliques
-        self.on_outline, self.of_owner = cache(self._on_outline), cache(self._of_owner)
+        self.on_outline, self.of_owner = cache(self._on_outline), lru_cache(50_000)(self._of_owner)
 
     def _on_outline(self, sized: SizedStep, owner: int, outline: int) -> OutlineCalls:
         routing, fabric, calls = self._routing, self._routing.fabric, sized.by_groups[owner]
@@ -73,7 +74,34 @@ class CallMemo:
         variants = [self.on_outline(sized, owner, x) for x in outlines if x >= 0]
         by_call = zip(*(variant.times(worst_s) for variant in variants), strict=True)
         by_tier = zip((0.0,) * len(worst_s), *(x.trunk_bytes for x in variants), strict=True)
-        return OwnerCalls(list(map(max, by_call)), tuple(map(max, by_tier)))
+        return OwnerCalls(list(map(max, by_call)), tuple(map(max, by_tier)), outlines)
+
+
+class TrunkDelays(NamedTuple):
+    """Times a job's calls again, where it lay at one moment, on busier trunks."""
+
+    memo: CallMemo
+    sized: SizedStep
+    owners: tuple[OwnerCalls, ...]
+
+    def between(self, before_s: Floats, after_s: Floats, chance: Floats | None = None) -> Floats:
+        """What each call gains in each figure of `StepInputs.times`, rounded.
+
+        Both have how long the worst trunk of each tier is busy for each owner in a step. `chance`
+        has the share of each owner's calls that meet `after_s`, if not all do.
+        """
+        sized, extra = self.sized, np.zeros((len(self.sized.calls), 4))
+        for owner in np.flatnonzero((after_s > before_s).any(axis=1)).tolist():
+            after, before = (self._times(owner, x[owner].tolist()) for x in (after_s, before_s))
+            extra[sized.calls_of[owner]] = np.subtract(after, before)
+        if chance is not None:
+            extra *= chance[sized.groups, None]
+        return sized.rounded(extra.T[:3, :, None])
+
+    def _times(self, owner: int, busy_s: list[float]) -> list[CallFigures]:
+        _, trunk_bytes, outlines = self.owners[owner]
+        worst_s = tuple(x / y if y else 0.0 for x, y in zip(busy_s, trunk_bytes, strict=True))
+        return self.memo.of_owner(self.sized, owner, outlines, worst_s).times
 
 
 class PlacedCalls:

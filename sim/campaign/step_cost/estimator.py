@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from sim.campaign.step_cost.call_times import CallMemo, PlacedCalls
+from sim.campaign.step_cost.call_times import CallMemo, PlacedCalls, TrunkDelays
 from sim.campaign.step_cost.cliques import JobCliques, calls_by_groups, find_cliques
 from sim.campaign.step_cost.faults import LinkFaults
 from sim.campaign.step_cost.placed_cliques import PlacedCliques
@@ -116,12 +116,15 @@ class SoloStep:
     step_s: float
     template: JobTemplate
     sized: SizedStep
+    uncontended: StepInputs
+    """Of its slowest replica set."""
     state: StepInputs
-    """Of its slowest replica set, with the contention among its own calls."""
+    """The same, with the contention among its own calls."""
     trunk_s: Floats
     """How long each `ProcessGroups` keeps each trunk busy in a step."""
     crossing_s: Floats
     """How long each moves bytes over a trunk in a step, when nothing is in its way."""
+    delays: TrunkDelays
 
     @property
     def all_reduce_s(self) -> float:
@@ -131,12 +134,6 @@ class SoloStep:
             self.state.times[0, :, 0] * sized.counts * [x.groups.axis == "dp" for x in sized.calls]
         )
         return float(np.bincount(sized.stage, seconds).max(initial=0.0))
-
-    def beside(self, stretch: Floats) -> float:
-        """The step when neighbours make each `ProcessGroups` cross trunks so many times slower."""
-        quantum_s = self.sized.quantum_s
-        extra_s = np.round((stretch - 1) * self.crossing_s / quantum_s) * quantum_s
-        return self.sized.step_s(self.sized.delayed(self.state, extra_s))
 
 
 class _Pacer(NamedTuple):
@@ -210,14 +207,17 @@ class StepEstimator:
         elif not (changed or health or self._health):
             return self._solo
         self._health = health
-        state, stalled, crossing_s = self._pacer
+        alone, stalled, crossing_s = self._pacer
         if stalled:  # it sends nothing
-            trunk_s, step_s = np.zeros(calls.trunk_bytes.shape), math.inf
+            state, trunk_s, step_s = alone, np.zeros(calls.trunk_bytes.shape), math.inf
         else:
             trunk_s = calls.trunk_s(health)
-            state = sized.contended(state, trunk_s)
+            state = sized.contended(alone, trunk_s)
             step_s = sized.step_s(state)
-        self._solo = SoloStep(step_s, steps.template, sized, state, trunk_s, crossing_s)
+        delays = TrunkDelays(calls.memo, sized, tuple(calls.owners))
+        self._solo = SoloStep(
+            step_s, steps.template, sized, alone, state, trunk_s, crossing_s, delays
+        )
         return self._solo
 
     def _find_pacer(
@@ -232,11 +232,8 @@ class StepEstimator:
         if slow is not None:
             inside = [x for x in slowed if x.replica_set >= 0]
             found = slowest_sets(sized, times[:3], self._speeds(*slow), inside)
-        quantum, home = sized.quantum_s / np.maximum(sized.counts, 1)[:, None], at_home[:3, :, None]
-        states = [
-            StepInputs(speeds, (home + np.round((x - home) / quantum) * quantum).clip(0))
-            for speeds, x in found
-        ]
+        home = at_home[:3, :, None]
+        states = [StepInputs(x, (home + sized.rounded(y - home)).clip(0)) for x, y in found]
         state = max(states, key=sized.step_s) if len(states) > 1 else states[0]
         if state.speeds.all() and np.isfinite(state.times[0]).all():
             return _Pacer(state, False, sized.per_step(times[3]))

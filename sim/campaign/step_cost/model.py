@@ -194,7 +194,8 @@ class StepCostModel:
             uses = {index: self._use(working[index]) for index in sorted(working)}
             uses = {index: use for index, use in uses.items() if use.used}
             meeting = [index for index in asked if index in uses and len(uses) > 1]
-            together = dict(zip(meeting, steps_together(uses, meeting), strict=False))
+            step_s = steps_together(uses, meeting, self._routing.outlines.trunks_of)
+            together = dict(zip(meeting, step_s, strict=False))
         for index in asked:
             job = working[index]
             alone = index not in together or together[index] == self._use(job).solo.step_s
@@ -202,8 +203,8 @@ class StepCostModel:
                 yield index, job.reference.cost.step_s
             else:
                 self._took({"critical_path": _CRITICAL_PATH}, index)
-                step_s = together.get(index, self._use(job).solo.step_s)
-                yield index, job.reference.steps.corrected(step_s)
+                estimate_s = together.get(index, self._use(job).solo.step_s)
+                yield index, job.reference.steps.corrected(estimate_s)
 
     def _neighbours(self, changed: Mapping[int, bool], left: list[TrunkUse]) -> list[int]:
         """The other jobs at work on the trunks that a job has left, or has just come to."""

@@ -1,7 +1,7 @@
 """How much jobs that share trunks slow each other."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +10,9 @@ import numpy as np
 from sim.campaign.step_cost.estimator import SoloStep
 from sim.fabric.arrays import TINY, Floats
 from sim.fabric.topology import Fabric
+
+_ROUNDING = 1e-12
+"""What may be left of a sum of shares when the same shares are taken away."""
 
 
 def thin_tiers(fabric: Fabric, named: Iterable[str]) -> list[int]:
@@ -43,29 +46,59 @@ class TrunkUse:
         return shares
 
     @cached_property
-    def beat(self) -> Hashable:
-        """Equal for jobs that are in lockstep, as like jobs are in a replay."""
-        return self.solo.template, len(self.solo.sized.calls), float(f"{self.solo.step_s:.6g}")
+    def programs(self) -> Hashable:
+        """Equal for jobs that make the same calls at the same points of their steps."""
+        return self.solo.template, len(self.solo.sized.calls), self.solo.sized.micro_batches
+
+    @cached_property
+    def busiest_s(self) -> float:
+        """How long it keeps its busiest trunk busy in a step."""
+        return float(self.solo.trunk_s.sum(axis=0).max())
+
+    def keeps_step_with(self, other: "TrunkUse") -> bool:
+        """Like jobs lock to each other if a shared trunk can hold the faster back far enough."""
+        gap_s = abs(self.solo.step_s - other.solo.step_s)
+        return gap_s <= min(self.busiest_s, other.busiest_s)
 
 
-def steps_together(uses: Mapping[int, TrunkUse], asked: Iterable[int]) -> Iterator[float]:
-    """The step of each job that is asked for, among all of these.
+def steps_together(
+    uses: Mapping[int, TrunkUse], asked: Iterable[int], trunks_of: Sequence[slice]
+) -> Iterator[float]:
+    """The step of each job that is asked for, among all of these. `trunks_of` is by tier.
 
     A neighbour in lockstep adds its load to the same calls. Any other is met as often as it would
     be sending if it ran alone, as the arrival theorem has it for a shared server.
     """
-    beats: dict[Hashable, list[TrunkUse]] = defaultdict(list)
+    alike: dict[Hashable, list[TrunkUse]] = defaultdict(list)
     for use in uses.values():
-        beats[use.beat].append(use)
-    totals = {beat: np.sum([x.shares for x in some], axis=0) for beat, some in beats.items()}
-    everyone = np.sum(list(totals.values()), axis=0)
+        alike[use.programs].append(use)
+    everyone = np.sum([use.shares for use in uses.values()], axis=0)
     for use in map(uses.__getitem__, asked):
-        solo, used = use.solo, use.used
-        busy, sending = (everyone - totals[use.beat])[:, used].clip(0.0)
-        met = np.minimum(sending, 1.0)
-        together = np.sum([x.solo.trunk_s[:, used] for x in beats[use.beat]], axis=0)
-        needed = together / np.maximum(solo.crossing_s, TINY)[:, None]
-        stretch = (1 - met) * np.maximum(needed, 1.0) + np.maximum(met * needed + busy, met)
-        own = np.maximum(solo.trunk_s[:, used] / np.maximum(solo.crossing_s, TINY)[:, None], 1.0)
-        stretch = np.where(solo.trunk_s[:, used] > 0, stretch / own, 1.0)
-        yield solo.beside(stretch.max(axis=1, initial=1.0))
+        in_lockstep = list(filter(use.keeps_step_with, alike[use.programs]))
+        others = everyone - np.sum([x.shares for x in in_lockstep], axis=0)
+        others[others < _ROUNDING] = 0.0
+        yield _step_beside(use.solo, [x.solo for x in in_lockstep], others, trunks_of)
+
+
+def _step_beside(
+    solo: SoloStep, in_lockstep: list[SoloStep], others: Floats, trunks_of: Sequence[slice]
+) -> float:
+    """`in_lockstep` includes the job. `others` has the sum of the `shares` of the rest."""
+    sized, state, trunk_s, mine = solo.sized, solo.state, solo.trunk_s, solo.trunk_s > 0
+    tier_starts = np.array([2 * trunks.start for trunks in trunks_of])
+    worst_s = np.maximum.reduceat(trunk_s, tier_starts, axis=1)
+    if len(in_lockstep) > 1:
+        trunk_s = np.sum([x.trunk_s for x in in_lockstep], axis=0) * mine
+        if not np.array_equal(trunk_s, solo.trunk_s):
+            alone_s, worst_s = worst_s, np.maximum.reduceat(trunk_s, tier_starts, axis=1)
+            state = solo.uncontended.plus(solo.delays.between(alone_s, worst_s))
+            state = sized.contended(state, trunk_s)
+    busy, met = others[0], np.minimum(others[1], 1.0)
+    # While the others are met, they take their share of a trunk for as long as its calls cross.
+    crossing_s = np.maximum(solo.crossing_s, worst_s.max(axis=1))[:, None]
+    crowded_s = (trunk_s + crossing_s * busy / np.maximum(met, TINY)) * mine
+    way, owner = ((crowded_s - crossing_s) * met).clip(0.0).argmax(axis=1), np.arange(len(mine))
+    met_s, tier = worst_s.copy(), tier_starts.searchsorted(way, "right") - 1
+    met_s[owner, tier] = np.round(crowded_s[owner, way] / sized.quantum_s) * sized.quantum_s
+    extra = solo.delays.between(worst_s, np.maximum(met_s, worst_s), met[way])
+    return sized.step_s(state.plus(extra))

@@ -55,8 +55,8 @@ class CliqueLoads:
         inside_s: Sequence[float] | None = None,
     ) -> tuple[float, float, float, float]:
         """The call's seconds: in all, moving bytes between domains, on its busiest NIC, and
-        moving bytes over a trunk."""
-        total = network = crossing = nic = 0.0
+        on trunks if it used them throughout as hard as it does at the most."""
+        total = network = nic = crossed = peak = 0.0
         for index, (latency, overlapped, inside, on_nic, on_trunks) in enumerate(self.phases):
             need = max(inside, inside_s[index]) if inside_s else inside
             if on_nic:
@@ -64,9 +64,9 @@ class CliqueLoads:
                 trunks = (x * y for x, y in zip(on_trunks, trunk_s_per_byte, strict=True) if x)
                 need = max(need, on_nic, *trunks)
                 network, nic = network + need * size_bytes, nic + on_nic * size_bytes
-                crossing += need * size_bytes if any(on_trunks) else 0.0
+                crossed, peak = crossed + sum(on_trunks), max(peak, sum(on_trunks) / need)
             total += phase_time(latency, need * size_bytes, overlapped)
-        return total, network, nic, crossing
+        return total, network, nic, crossed * size_bytes / peak if peak else 0.0
 
     def inside_with(self, factors: dict[ScaleUpLink, float]) -> list[float]:
         """For each phase, the seconds for a byte on the worst of these slow or dead links."""

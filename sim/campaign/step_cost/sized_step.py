@@ -10,7 +10,7 @@ import numpy as np
 from sim.campaign.step_cost.cliques import GroupCalls, calls_by_groups
 from sim.campaign.step_cost.contention import CallsInStep, Overlaps
 from sim.engine.critical_path.walk import CallTimes, CriticalPath
-from sim.fabric.arrays import TINY, Floats
+from sim.fabric.arrays import Floats
 from sim.workloads.program import Workload
 
 RESOLUTION = 2e-3
@@ -34,6 +34,9 @@ class StepInputs:
 
     def __post_init__(self) -> None:
         self._key = self.speeds.tobytes() + self.times.tobytes()
+
+    def plus(self, extra: Floats) -> "StepInputs":
+        return StepInputs(self.speeds, self.times + extra) if extra.any() else self
 
 
 class SizedStep:
@@ -80,20 +83,16 @@ class SizedStep:
         """Times of single calls, added up over a step for each `ProcessGroups`."""
         return np.bincount(self.groups, times * self.counts, len(self.by_groups)).astype(float)
 
+    def rounded(self, changes: Floats) -> Floats:
+        """Changes to `StepInputs.times`, rounded so that each adds whole quanta to a step."""
+        quantum = self.quantum_s / np.maximum(self.counts, 1)[:, None]
+        rounded: Floats = np.round(changes / quantum) * quantum
+        return rounded
+
     def contended(self, state: StepInputs, trunk_s: Floats) -> StepInputs:
         """With the calls slowed by each other. `trunk_s` has how long each `ProcessGroups` keeps
         each trunk busy in a step."""
         return self._contention(state).on(trunk_s)
-
-    def delayed(self, state: StepInputs, extra_s: Floats) -> StepInputs:
-        """With each `ProcessGroups` moving its bytes for so much longer in a step."""
-        times, stretch = state.times.copy(), extra_s / self.moving_s(state)
-        times[:2] += times[1] * stretch[self.groups, None]
-        return StepInputs(state.speeds, times)
-
-    def moving_s(self, state: StepInputs) -> Floats:
-        """How long each `ProcessGroups` moves bytes between domains in a step."""
-        return np.maximum(self.per_step(state.times[1, :, 0]), TINY)
 
 
 class _Contention:
@@ -137,9 +136,11 @@ class _Contention:
         return np.minimum(busy_s / self._moving, 1.0), np.minimum(busy_s / self._flight, 1.0)
 
     def _new_delayed(self, quanta: tuple[float, ...]) -> StepInputs:
-        extra_s = np.zeros(len(self._among))
-        extra_s[self._among] = np.multiply(quanta, self._sized.quantum_s)
-        return self._sized.delayed(self._state, extra_s)
+        """With each `ProcessGroups` moving its bytes for so many quanta longer in a step."""
+        sized, times, stretch = self._sized, self._state.times.copy(), np.zeros(len(self._among))
+        stretch[self._among] = np.multiply(quanta, sized.quantum_s) / self._moving.ravel()
+        times[:2] += times[1] * stretch[sized.groups, None]
+        return StepInputs(self._state.speeds, times)
 
     def _new_overlaps(self, quanta: tuple[float, ...]) -> Overlaps:
         sized, state, among = self._sized, self._delayed(quanta), self._among
