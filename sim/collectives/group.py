@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sim.fabric.arrays import Ints
+from sim.fabric.arrays import Ints, rising
 from sim.fabric.topology import Fabric
 
 Derived = TypeVar("Derived")
@@ -29,6 +29,7 @@ class Group:
         self.size = len(endpoints)
         """How many members it has."""
         self._derived: dict[Callable[..., Any], Any] = {}
+        self._parts: dict[bytes, Group] = {}
         self.nic_level = 1 + len(fabric.domain.sizes)
 
     @cached_property
@@ -96,6 +97,14 @@ class Group:
             self._derived[derive] = derive(self)
         found: Derived = self._derived[derive]
         return found
+
+    def part(self, members: Ints) -> "Group":
+        """The group of these members. It is made once, and so keeps all that it has cached."""
+        if len(members) == self.size and rising(members):
+            return self
+        if (key := members.tobytes()) not in self._parts:
+            self._parts[key] = Group(self.fabric, self.endpoints[members])
+        return self._parts[key]
 
     def coordinates(self, members: Ints) -> Ints:
         """Where these members lie in their domains: a row each, a column for each dimension."""

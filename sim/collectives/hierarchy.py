@@ -151,13 +151,7 @@ class Hierarchy:
         return Subgroups(np.arange(self.group.size)[None, None], *_WHOLE)
 
     def _level_op(self, name: str, op: str, subgroup_sets: list[Subgroups]) -> LevelOp:
-        def first_group(subgroups: Subgroups) -> Group:
-            rows = subgroups.members
-            if rows.shape[2] == self.group.size and np.all(np.diff(rows) == 1):
-                return self.group  # with all that it has cached
-            return Group(self.group.fabric, self.group.endpoints[rows[0, 0]])
-
-        groups = [first_group(x) for x in subgroup_sets]
+        groups = [self.group.part(x.members[0, 0]) for x in subgroup_sets]
         work = [(x, phases(name, op, y)) for x, y in zip(subgroup_sets, groups, strict=True)]
         taken = {
             "shared_phases": name not in _IGNORE_POSITIONS and any(x.mixed for x in subgroup_sets),

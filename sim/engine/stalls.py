@@ -26,7 +26,7 @@ def diagnose(
     overrides: HealthOverrides,
 ) -> tuple[str, int]:
     """The reason that a job failed, and since when it has stood still. A deadlock is raised."""
-    table, capacity = network.table, network.arbiter.capacity
+    table, capacity = network.table, network.arbiter.rates.capacity
     chips = np.unique(table.fabric.chip_of(job.placed.endpoints))
     dead_chips = chips[np.array([not x.factor for x in chip_health])[table.health.chips.of(chips)]]
     blocking: Bools = np.zeros(len(capacity), np.bool_)

@@ -73,6 +73,16 @@ def union(parts: Sequence[Ints]) -> tuple[Ints, list[Ints]]:
     ]
 
 
+def relabelled(index: Ints, limit: int) -> Ints:
+    """For each entry, a position at which its value occurs: the same one for equal values.
+
+    All are below `limit`. Where a short list will be summed by value, this saves sorting it.
+    """
+    position = np.empty(limit, np.int64)
+    position[index] = np.arange(len(index))
+    return position[index]
+
+
 def factorize(values: NDArray[np.generic]) -> Ints:
     """Number equal values alike, from 0, in the order in which they first appear."""
     return pd.factorize(values)[0].astype(np.int64, copy=False)
@@ -96,9 +106,9 @@ def among(values: Ints, ordered: Ints) -> Bools:
 
 
 def looked_up(wanted: Ints, ordered: Ints, amounts: Floats) -> Floats:
-    """The amount at each wanted index of a sparse vector, or 0."""
+    """The amount at each wanted index of a sparse vector, or 0. `amounts` may have many rows."""
     at = ordered.searchsorted(wanted)
-    found: Floats = amounts.take(at, mode="clip") * (ordered.take(at, mode="clip") == wanted)
+    found: Floats = amounts.take(at, -1, mode="clip") * (ordered.take(at, mode="clip") == wanted)
     return found
 
 

@@ -55,8 +55,17 @@ class DomainRings:
         axes = tuple(np.moveaxis(points, -1, 0))
         return np.asarray(np.ravel_multi_index(axes, self.shape, mode="wrap"))
 
-    def hops(self, closed: bool) -> RingHops:
-        """The hops of all rings. `closed` includes the one from the last chip back to the first."""
+    @cached_property
+    def closed_hops(self) -> RingHops:
+        """The hops of all rings."""
+        return self._hops(closed=True)
+
+    @cached_property
+    def open_hops(self) -> RingHops:
+        """The same, without the one from the last chip back to the first."""
+        return self._hops(closed=False)
+
+    def _hops(self, closed: bool) -> RingHops:
         n = len(self.points)
         ahead = self._flat(np.roll(self.base_rings, -1, axis=1) - self.base_rings)[
             :, : n - (not closed)

@@ -30,7 +30,7 @@ def kangaring(op: str, group: Group) -> list[Phase] | None:
     first, second = group.order[::2], group.order[1::2]
     partner = np.empty(n, np.int64)
     partner[first], partner[second] = second, first
-    half = parallel_rings(Group(group.fabric, group.endpoints[first]))
+    half = group.part(first).cached(parallel_rings)
 
     def channels() -> Iterator[RingChannel]:
         for start, stop, order in half.channels():
@@ -60,9 +60,7 @@ def kangaring(op: str, group: Group) -> list[Phase] | None:
 
 def is_limited(group: Group) -> bool:
     """Whether some domain of the group is too large to get all the rings that would fill it."""
-    chip_starts = group.cells[1]
-    bases = np.searchsorted(chip_starts, group.cells[group.nic_level])
-    _, domain_rings = _rings_by_domain(group, group.order[chip_starts], bases)
+    *_, domain_rings = group.cached(_rings_by_domain)
     return any(rings.limited for rings in domain_rings)
 
 
@@ -72,8 +70,7 @@ def parallel_rings(group: Group) -> Rings:
     chip_ends = np.append(chip_starts[1:], group.size)
     # A ring enters a chip at its head rank and leaves at its tail.
     heads, tails = order[chip_starts], order[chip_ends - 1]
-    bases = np.searchsorted(chip_starts, group.cells[group.nic_level])  # each domain's first chip
-    kinds, domain_rings = _rings_by_domain(group, heads, bases)
+    bases, kinds, domain_rings = group.cached(_rings_by_domain)
 
     hops: list[RingHops] = []
 
@@ -82,10 +79,10 @@ def parallel_rings(group: Group) -> Rings:
         hops.append((sources.ravel(), targets.ravel(), np.tile(pattern[2], len(here))))
 
     if len(bases) == 1:
-        add_hops(domain_rings[0].hops(closed=True), bases, bases)
+        add_hops(domain_rings[0].closed_hops, bases, bases)
     else:
         for kind, domains in members(kinds):
-            add_hops(domain_rings[kind].hops(closed=False), bases[domains], bases[domains])
+            add_hops(domain_rings[kind].open_hops, bases[domains], bases[domains])
         for pair, domains in members(kinds * len(domain_rings) + np.roll(kinds, -1)):
             leaving, entering = divmod(pair, len(domain_rings))
             between = _between_domains(domain_rings[leaving], domain_rings[entering])
@@ -106,9 +103,10 @@ def parallel_rings(group: Group) -> Rings:
     return Rings(sources, targets, weight, group.size, channels)
 
 
-def _rings_by_domain(group: Group, heads: Ints, bases: Ints) -> tuple[Ints, list[DomainRings]]:
-    """For each domain, an index into the distinct `DomainRings`; and those."""
-    domain = group.fabric.domain
+def _rings_by_domain(group: Group) -> tuple[Ints, Ints, list[DomainRings]]:
+    """For each domain, its first chip and an index into the distinct `DomainRings`; and those."""
+    domain, heads = group.fabric.domain, group.order[group.cells[1]]
+    bases = np.searchsorted(group.cells[1], group.cells[group.nic_level])
     patterns = kinds_of_run(group.chips[heads] % domain.chips, bases)
     ends = np.append(bases[1:], len(heads))
     found: dict[DomainRings, int] = {}
@@ -116,7 +114,7 @@ def _rings_by_domain(group: Group, heads: Ints, bases: Ints) -> tuple[Ints, list
     for _, alike in members(patterns):
         places = group.coordinates(heads[bases[alike[0]] : ends[alike[0]]])
         kinds[alike] = found.setdefault(rings_in_domain(domain.dimensions, places), len(found))
-    return kinds, list(found)
+    return bases, kinds, list(found)
 
 
 def _channel_bounds(domain_rings: list[DomainRings]) -> Floats:

@@ -128,7 +128,7 @@ class Executor:
                 for flow in communicator.flows(op.call, op.count):
                     if communicator.blocked(flow):
                         return None
-                    rate = self.arbiter.rate_alone(flow.load) if flow.load else 0
+                    rate = self.arbiter.rates.alone(flow.load) if flow.load else 0
                     timed.append(TimedFlow.of(flow, rate))
         return found
 

@@ -38,7 +38,7 @@ class LinkAgent:
         """The communicators that cross it, which reroute or wait when its health changes."""
         self._inbox: list[tuple[float, Sequence[Burst]]] = []
         self._woken: simpy.Event | None = None
-        arbiter.set_capacity(classes, capacity * self.factor)
+        arbiter.rates.set_capacity(classes, capacity * self.factor)
         health.listeners.append(self._wake)
         self._env.process(self.run())
 
@@ -58,7 +58,7 @@ class LinkAgent:
             self.count()
             if self.health.factor != self.factor:
                 self.factor = self.health.factor
-                self._arbiter.set_capacity(self.classes, self.capacity * self.factor)
+                self._arbiter.rates.set_capacity(self.classes, self.capacity * self.factor)
                 for listener in self.listeners:
                     listener()
             self._woken = simpy.Event(self._env)

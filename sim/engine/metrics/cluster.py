@@ -32,7 +32,7 @@ def approximations(
 ) -> Iterator[Approximation]:
     """The shortcuts that banding, each workload and each collective took."""
     yield from simulation.approximations
-    links_shared = len(measured) > 1 or simulation.arbiter.shared_peak.any()
+    links_shared = len(measured) > 1 or simulation.arbiter.rates.shared_peak.any()
     for metrics in measured:
         placed, found = metrics.job.placed, dict(metrics.findings.approximations)
         if links_shared or simulation.health.covered:

@@ -8,7 +8,7 @@ import numpy as np
 from sim.engine.byte_counter import MAX_INTERVALS
 from sim.engine.folding.link_classes import LinkClasses
 from sim.engine.simulation import Simulation
-from sim.fabric.arrays import Floats, Ints
+from sim.fabric.arrays import NO_INTS, Floats, Ints
 
 _MAX_LOAD_ROWS = 500_000
 """In `link_load`. With many rows in `links`, each gets fewer intervals."""
@@ -33,7 +33,7 @@ def link_tables(
     """
     table, classes = simulation.link_table, simulation.partition.classes
     families = table.fabric.links.families
-    carried, peak = np.zeros(len(classes.first)), simulation.arbiter.shared_peak.copy()
+    carried, peak = np.zeros(len(classes.first)), simulation.arbiter.rates.shared_peak.copy()
     for link in simulation.links:
         carried[link.classes] = link.counter.carried()
         peak[link.classes] = np.maximum(peak[link.classes], link.counter.peak())
@@ -89,30 +89,34 @@ def _class_sizes(classes: LinkClasses) -> Ints:
 def _link_load(simulation: Simulation, row_of: dict[int, int]) -> dict[str, Any]:
     """`row_of` has the row of `links` that each followed class stands for."""
     most = max(min(MAX_INTERVALS, _MAX_LOAD_ROWS // max(len(row_of), 1)), 1)
-    parts: dict[int, tuple[Floats, Floats, Floats]] = {}
+    rows = np.full(len(simulation.partition.classes.first), -1)
+    rows[list(row_of)] = list(row_of.values())
+    parts = [(NO_INTS, *np.empty((3, 0)))]
     for link in simulation.links:
-        places = np.flatnonzero([x in row_of for x in link.classes.tolist()])
-        if places.size:
-            bounds, moved = link.counter.history(places, most)
-            for place, amounts in zip(places.tolist(), moved, strict=True):
-                row = row_of[int(link.classes[place])]
-                parts[row] = _intervals(bounds, amounts, float(link.capacity[place]))
-    rows = sorted(parts)
-    times = {
-        name: np.concatenate([np.empty(0), *(parts[row][column] for row in rows)])
-        for column, name in enumerate(("start_s", "end_s", "bytes_per_s"))
-    }
-    lengths = [len(parts[row][0]) for row in rows]
-    return {"link": np.repeat(np.array(rows, np.int64), lengths), **times}
+        if (places := np.flatnonzero(rows[link.classes] >= 0)).size:
+            which, *found = _intervals(*link.counter.history(places, most), link.capacity[places])
+            parts.append((rows[link.classes[places[which]]], *found))
+    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    order = np.argsort(columns[0], kind="stable")
+    names = ("link", "start_s", "end_s", "bytes_per_s")
+    return {name: column[order] for name, column in zip(names, columns, strict=True)}
 
 
-def _intervals(bounds: Floats, moved: Floats, capacity: float) -> tuple[Floats, Floats, Floats]:
-    """The start, the end and the rate of each time that a link was busy at one rate."""
+def _intervals(
+    bounds: Floats, moved: Floats, capacity: Floats
+) -> tuple[Ints, Floats, Floats, Floats]:
+    """The link, the start, the end and the rate of each time that a link was busy at one rate.
+
+    `moved` has a row for each link, with its bytes between the `bounds`.
+    """
     rate = moved / np.diff(bounds)
-    changes = np.flatnonzero(np.abs(np.diff(rate, prepend=np.inf)) > 1e-9 * rate.max())
-    moved, bounds = np.add.reduceat(moved, changes), np.append(bounds[changes], bounds[-1])
-    rate = moved / np.diff(bounds)
+    changes = np.abs(np.diff(rate, prepend=np.inf)) > 1e-9 * rate.max(axis=1, keepdims=True)
+    link, first = np.nonzero(changes)
+    after = np.roll(first, -1)  # 0 where the next link begins
+    start, end = bounds[first], bounds[np.where(after > 0, after, -1)]
+    amount = np.add.reduceat(moved.ravel(), np.flatnonzero(changes))
+    rate, most = amount / (end - start), capacity[link]
     # A short interval late in a run loses digits, which must not show as more than the link has.
-    rate[(rate > capacity) & (rate < capacity * (1 + 1e-4))] = capacity
-    busy = moved > 1e-13 * moved.sum()
-    return bounds[:-1][busy], bounds[1:][busy], rate[busy]
+    rate = np.where((rate > most) & (rate < most * (1 + 1e-4)), most, rate)
+    busy = amount > 1e-13 * moved.sum(axis=1)[link]
+    return link[busy], start[busy], end[busy], rate[busy]

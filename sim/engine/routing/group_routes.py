@@ -28,23 +28,32 @@ class PhaseLoad:
     flow: Flow
     columns: Ints
     """Where its links are in `GroupRoute.links`."""
-    payload: Floats
-    busy: Floats
-    """The capacity that the payload takes, at the library's efficiency."""
+    amounts: Floats
+    """Two rows: the payload on each, and the capacity that it takes at the library's efficiency."""
     seconds_per_byte: float
     """On healthy links with no other traffic."""
 
+    @property
+    def payload(self) -> Floats:
+        payload: Floats = self.amounts[0]
+        return payload
+
+    @property
+    def busy(self) -> Floats:
+        busy: Floats = self.amounts[1]
+        return busy
+
     def on(self, kept: Ints) -> "PhaseLoad":
         """The same, for a route that keeps only these columns."""
-        payload, busy = self.amounts(kept)
-        used = np.flatnonzero(payload)
-        return replace(self, columns=used, payload=payload[used], busy=busy[used])
+        amounts = self.amounts_at(kept)
+        used = np.flatnonzero(amounts[0])
+        return replace(self, columns=used, amounts=amounts[:, used])
 
-    def amounts(self, columns: Ints) -> Floats:
-        """Two rows: the payload in these columns, and the capacity that it takes."""
+    def amounts_at(self, columns: Ints) -> Floats:
+        """`amounts` for these columns of the route, which it need not use."""
         if not self.columns.size:
             return np.zeros((2, len(columns)))
-        return np.array([looked_up(columns, self.columns, x) for x in (self.payload, self.busy)])
+        return looked_up(columns, self.columns, self.amounts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +126,7 @@ def group_route(
         payload = rounded(np.asarray(flow.load, np.float64))
         busy = flow.busy(fabric, payload)
         slowest = float((busy / fabric.links.capacity(flow.links)).max(initial=0.0))
-        return PhaseLoad(flow, next(columns), payload, busy, slowest)
+        return PhaseLoad(flow, next(columns), np.array([payload, busy]), slowest)
 
     routes = (CallRoute(choice, flows, tuple(map(phase, flows))) for choice, flows in calls)
     return GroupRoute(endpoints, links, tuple(routes))
@@ -170,8 +179,7 @@ def for_rails(fabric: Fabric, route: GroupRoute, rails: int) -> GroupRoute:
     users[fabric.links.are(route.links, "scale_up")] = fabric.ranks_per_chip
 
     def scaled(phase: PhaseLoad) -> PhaseLoad:
-        times = users[phase.columns]
-        return replace(phase, payload=phase.payload * times, busy=phase.busy * times)
+        return replace(phase, amounts=phase.amounts * users[phase.columns])
 
     calls = (replace(x, phases=tuple(map(scaled, x.phases))) for x in route.calls)
     return GroupRoute(route.endpoints, route.links, tuple(calls), rails // users, (route, users))

@@ -2,7 +2,6 @@
 
 import heapq
 import itertools
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,10 +9,8 @@ import simpy
 
 from sim.engine.clock import NEVER, TICKS, Alarm, TickEnvironment, fixed, ticks_for
 from sim.engine.sharing.loads import LinkLoad
-from sim.engine.sharing.maxmin import max_min_rates
-from sim.fabric.arrays import Floats, Ints
+from sim.engine.sharing.rates import FairRates
 
-_MAX_REMEMBERED = 2_000_000
 MAX_UNBATCHED = 32
 BATCH = 8
 """With `batched`, more than `MAX_UNBATCHED` contending flows are solved again only when one in
@@ -50,10 +47,6 @@ class _Contenders:
     """How many have started or ended since they were last solved."""
 
 
-_Solution = list[tuple[int, list[tuple[LinkLoad, int]]]]
-"""For each set of contenders: its links as a mask, and each load's rate."""
-
-
 class Arbiter:
     """Solves the max-min sharing at the end of each instant, for the flows that a change touched.
 
@@ -70,33 +63,15 @@ class Arbiter:
         """Whether it has ever put off a solution."""
         self._weight = np.zeros(classes)
         """If `batched`, the total weight of the flows on each class."""
-        self.capacity = np.zeros(classes)
-        """Of one link of each class, as the link agents last set it."""
-        self.shared_peak = np.zeros(classes)
-        """The highest total rate on each while flows shared it."""
-        self._alone: dict[LinkLoad, int] = {}
+        self.rates = FairRates(classes)
         self._contenders: dict[_Contenders, None] = {}
         self._unsolved: dict[_Contenders, None] = {}
         self._reservations: dict[Alarm, int] = {}
         self._busy = self._reserved = 0
-        self._solutions: dict[frozenset[LinkLoad], _Solution] = {}
-        self._remembered = 0
         self._due: list[tuple[int, int, ActiveFlow]] = []
         self._order = itertools.count()
         self._timer = NEVER
         self._solving = False
-
-    def set_capacity(self, classes: Ints, capacity: Floats) -> None:
-        """Whoever has a flow on these links must stop it and start it again."""
-        self.capacity[classes] = capacity
-        self._alone.clear()
-        self._solutions.clear()
-
-    def rate_alone(self, load: LinkLoad) -> int:
-        """A load's rate when it meets no other traffic."""
-        if (rate := self._alone.get(load)) is None:
-            rate = self._alone[load] = fixed(float((self.capacity[load.path] / load.weights).min()))
-        return rate
 
     def reserve(self, mask: int, alarm: Alarm) -> bool:
         """Reserve these links, unless one is in use."""
@@ -182,7 +157,7 @@ class Arbiter:
                 self._share_equally([x for x in old.flows.values() if not x.rate])
                 continue
             self._drop(old)
-            for mask, rates in self._solution(old.flows):
+            for mask, rates in self.rates.of(old.flows):
                 contenders = _Contenders(mask)
                 self._contenders[contenders] = None
                 self._busy |= mask
@@ -204,33 +179,9 @@ class Arbiter:
         """Give each the rate at which all flows on its most crowded link would fill that link."""
         for flow in flows:
             path = flow.load.path
-            share = self.capacity[path] / np.maximum(self._weight[path], flow.load.weights)
+            share = self.rates.capacity[path] / np.maximum(self._weight[path], flow.load.weights)
             flow.shared = True
             self._set_rate(flow, fixed(float(share.min())), self.env.now)
-
-    def _solution(self, loads: dict[LinkLoad, ActiveFlow]) -> _Solution:
-        """The same loads meet again in every layer, so solutions are remembered."""
-        if len(loads) == 1:
-            return [(load.mask, [(load, self.rate_alone(load))]) for load in loads]
-        key = frozenset(loads)
-        if key not in self._solutions:
-            self._remembered += len(key)
-            if self._remembered > _MAX_REMEMBERED:
-                self._solutions.clear()
-                self._remembered = 0
-            self._solutions[key] = [(mask, self._rates(part)) for mask, part in _connected(loads)]
-        return self._solutions[key]
-
-    def _rates(self, loads: list[LinkLoad]) -> list[tuple[LinkLoad, int]]:
-        if len(loads) == 1:
-            return [(loads[0], self.rate_alone(loads[0]))]
-        paths = [x.path for x in loads]
-        rates = max_min_rates(paths, self.capacity, [x.weights for x in loads])
-        payload = np.concatenate([x.path_payload for x in loads])
-        payload *= np.array(rates).repeat([len(path) for path in paths])
-        total = np.bincount(np.concatenate(paths), payload, len(self.capacity))
-        np.maximum(self.shared_peak, total, out=self.shared_peak)
-        return [(load, fixed(rate)) for load, rate in zip(loads, rates, strict=True)]
 
     def _set_timer(self) -> None:
         """One timeout serves all flows: that of the first to end."""
@@ -262,20 +213,3 @@ class Arbiter:
             heapq.heappush(due, entry)
         if not self._solving:
             self._set_timer()
-
-
-def _connected(loads: Iterable[LinkLoad]) -> Iterator[tuple[int, list[LinkLoad]]]:
-    """Split loads into sets that share no link with each other."""
-    rest = list(loads)
-    while rest:
-        mask, part, size = rest[0].mask, list[LinkLoad](), -1
-        while rest and len(part) > size:
-            size, apart = len(part), []
-            for load in rest:
-                if load.mask & mask:
-                    mask |= load.mask
-                    part.append(load)
-                else:
-                    apart.append(load)
-            rest = apart
-        yield mask, part

@@ -91,7 +91,7 @@ class Communicator:
     def blocked(self, flow: FoldedFlow) -> bool:
         """Whether one of its chips is down, or a link that this flow cannot go round."""
         load = flow.load
-        return self._chip_down or (load is not None and not self._network.arbiter.rate_alone(load))
+        return self._chip_down or (load is not None and not self._network.arbiter.rates.alone(load))
 
     def flows(self, call: Collective, count: int = 1) -> tuple[FoldedFlow, ...]:
         """The phases of a call, or of so many calls that are coalesced into one."""
@@ -128,7 +128,8 @@ class Communicator:
         time: dict[str, float] = defaultdict(float)
         for phase, flow in zip(route.flows, self.flows(call), strict=True):
             if load := flow.load:
-                links, left = network.classes.first[load.path], network.arbiter.capacity[load.path]
+                links = network.classes.first[load.path]
+                left = network.arbiter.rates.capacity[load.path]
                 need = load.weights / np.where(left > 0, left, table.capacity[links])
                 link = table.ids[links[need >= need.max() * (1 - 1e-9)].min()]
                 family = table.fabric.links.families[table.fabric.links.family(link)]
@@ -194,10 +195,10 @@ def _amounts(part: _Contribution, slowest: CallRoute, index: int) -> Floats:
     A route with other phases is spread over those of `slowest`, in proportion to their lengths.
     """
     if _same_phases(part.route, slowest):
-        return part.sign * part.route.phases[index].amounts(part.columns)
+        return part.sign * part.route.phases[index].amounts_at(part.columns)
     whole = sum(x.seconds_per_byte for x in slowest.phases)
     share = part.sign * (slowest.phases[index].seconds_per_byte / whole)
     total = np.zeros((2, len(part.columns)))
     for phase in part.route.phases:
-        total += share * phase.amounts(part.columns)
+        total += share * phase.amounts_at(part.columns)
     return total

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sim.fabric.arrays import Ints, distinct
+from sim.fabric.arrays import Ints, relabelled
 
 _TIE = 1 + 1e-13
 
@@ -21,9 +21,9 @@ def max_min_rates(
     path must have a link.
     """
     lengths = np.array([len(path) for path in paths])
-    used, link = distinct(np.concatenate(paths))
+    capacity, used = np.asarray(capacity, np.float64), np.concatenate(paths)
+    link, left = relabelled(used, len(capacity)), capacity[used]
     weight = np.ones(len(link)) if weights is None else np.concatenate(weights)
-    left = np.asarray(capacity, np.float64)[used]
     rates = np.zeros(len(paths))
     rising = np.arange(len(paths))
     while True:

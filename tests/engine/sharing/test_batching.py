@@ -16,7 +16,7 @@ def test_between_batches_flows_keep_their_rates_and_a_new_one_gets_an_equal_shar
     # 64 flows of 1 byte fill a link of 64 B/s. A 65th comes at 0.5 s, with a quarter of a byte.
     env, link, one = TickEnvironment(), np.arange(1), np.ones(1)
     arbiter = Arbiter(env, 1, batched)
-    arbiter.set_capacity(link, 64 * one)
+    arbiter.rates.set_capacity(link, 64 * one)
 
     def send(start_s, size):
         yield env.timeout(ticks(start_s))

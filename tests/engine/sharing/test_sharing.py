@@ -47,7 +47,7 @@ def test_every_flow_has_a_full_link_on_which_it_is_the_fastest(seed):
 def test_flows_end_when_simgrid_ends_them(case):
     env, names = TickEnvironment(), list(case["links"])
     arbiter = Arbiter(env, len(names))
-    arbiter.set_capacity(np.arange(len(names)), np.array(list(case["links"].values()), float))
+    arbiter.rates.set_capacity(np.arange(len(names)), np.array(list(case["links"].values()), float))
 
     def send(flow):
         links = np.unique([names.index(name) for name in flow["links"]])
