@@ -68,6 +68,8 @@ class Selector:
 
     def options(self, algorithm: Algorithm, size: float) -> list[AlgorithmPlan]:
         """The plans that `algorithm` allows. If none can serve, the error names those that can."""
+        if named := self._as_named(algorithm):
+            return [named]
         try:
             return self._expand(algorithm, self.group.spanned, size)
         except Unsupported as why:
@@ -78,11 +80,25 @@ class Selector:
                 ("algorithm",),
             ) from None
 
+    def _as_named(self, algorithm: Algorithm) -> AlgorithmPlan | None:
+        """The only plan, if every level is named and can serve. Nothing need be routed for it."""
+        try:
+            parts = self._parts(algorithm, self.group.spanned)
+            plan = tuple((part[-1] + 1, algorithm_named(name)) for part, name in parts)
+            if any(name in COMPOSED for _, name in plan):
+                return None
+            self.hierarchy.level_ops(self.op, plan)
+        except (Unsupported, ScenarioError):
+            return None
+        return plan
+
     def fastest(
         self, options: Sequence[AlgorithmPlan], size: float, low: int = 0
     ) -> tuple[AlgorithmPlan, str]:
         """The fastest option, with its protocol. Their first levels start at cut `low`."""
         best, least = (options[0], next(iter(self.models))), math.inf
+        if len(options) == len(self.models) == 1:
+            return best
         for option, protocol in product(options, self.models):
             if (time := self._time(option, protocol, size, low)) < least * _TIE:
                 best, least = (option, protocol), time
@@ -181,10 +197,8 @@ class Selector:
 
     def _expand(self, algorithm: Algorithm, span: LevelRange, size: float) -> list[AlgorithmPlan]:
         """The options for these levels. Raises `Unsupported` if there are none."""
-        if isinstance(algorithm, dict):
-            return self._combined(self._from_mapping(algorithm, span), size)
-        if isinstance(algorithm, tuple):
-            return self._combined(self._from_list(algorithm, span), size)
+        if not isinstance(algorithm, str):
+            return self._combined(self._parts(algorithm, span), size)
         name = algorithm_named(algorithm)
         if name == "hierarchical" and len(parts := self._split(span)) > 1:
             return self._combined([(part, "auto") for part in parts], size)
@@ -242,11 +256,7 @@ class Selector:
         if isinstance(candidate, str):
             name = algorithm_named(candidate)
             return name == "auto" or (name == "hierarchical" and len(self._split(span)) == 1)
-        parts = (
-            self._from_mapping(candidate, span)
-            if isinstance(candidate, dict)
-            else self._from_list(candidate, span)
-        )
+        parts = self._parts(candidate, span)
         return len(parts) == 1 and self._recurses(parts[0][1], span)
 
     def _matches(self, rule: Rule, span: LevelRange, size: float) -> bool:
@@ -271,6 +281,14 @@ class Selector:
         if span[-1] < nic:
             return [(level,) for level in span]
         return [tuple(part) for _, part in groupby(span, lambda level: level < nic)]
+
+    def _parts(self, algorithm: Algorithm, span: LevelRange) -> list[tuple[LevelRange, str]]:
+        """The ranges of levels that `algorithm` names, each with its name."""
+        if isinstance(algorithm, dict):
+            return self._from_mapping(algorithm, span)
+        if isinstance(algorithm, tuple):
+            return self._from_list(algorithm, span)
+        return [(span, algorithm)]
 
     def _from_list(self, names: tuple[str, ...], span: LevelRange) -> list[tuple[LevelRange, str]]:
         """Pair a list's algorithms with the dimensions and the NICs, and optionally the chip."""

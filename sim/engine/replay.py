@@ -11,15 +11,15 @@ from sim.engine.metrics.blame import blame
 from sim.engine.metrics.jobs import JobMetrics
 from sim.engine.metrics.links import link_tables
 from sim.engine.metrics.timeline import TimelineRecorder
-from sim.engine.placement import place, route_jobs, undisturbed
+from sim.engine.placement import place, route_jobs
 from sim.engine.routing.router import GroupRouter
 from sim.engine.scripting import Script
 from sim.engine.simulation import Simulation, collect_garbage, few_collections
+from sim.engine.slowdown import time_alone
 from sim.fabric.health import Health, chip_speeds
 from sim.fabric.topology import Fabric
 from sim.spec.base import Progress
-from sim.spec.scenario import Method, Scenario
-from sim.tables.approximations import Approximation
+from sim.spec.scenario import Scenario
 from sim.tables.lazy import Tables
 from sim.tables.outcome import Outcome
 
@@ -52,7 +52,7 @@ def replay(
     alone_s, approximations = [], list(cluster.approximations(simulation, measured))
     for index, metrics in enumerate(measured):
         report("replaying each job alone", index / len(measured))
-        alone_s.append(_time_alone(metrics, scenario, approximations))
+        alone_s.append(time_alone(metrics, scenario, approximations))
 
     tables = Tables(_rows(measured, alone_s))
     tables["links"], tables["link_load"] = link_tables(simulation, seconds(simulation.end))
@@ -89,34 +89,3 @@ def _rows(
     rows["breakdown"] += cluster.unallocated(simulation)
     rows["blame"] += blame(simulation, measured, delays)
     return rows
-
-
-def _time_alone(
-    metrics: JobMetrics, scenario: Scenario, approximations: list[Approximation]
-) -> float | None:
-    """How long a job takes with no faults, no variation and no neighbours. None if it failed.
-
-    If it must be banded, it is at least as coarse as the replay that it is compared with, and the
-    jobs share one limit. Any shortcut that `approximations` lacks is added to it.
-    """
-    simulation, health = metrics.simulation, metrics.simulation.health
-    if metrics.job.failure:
-        return None
-    if len(simulation.jobs) == 1 and health.perfect:
-        return metrics.duration
-    router = simulation.router
-    jobs = [undisturbed(router, metrics.job.placed)]
-    method: Method = "auto" if simulation.partition.method == "banded" else "folded"
-    bands, share = simulation.partition.bands or scenario.bands, 1 / len(simulation.jobs)
-    alone = Simulation(router, Health(router.fabric), jobs, method, bands, share_of_limit=share)
-    coalescing = alone.partition.coalescing
-    for groups, calls in coalescing.items():
-        coalescing[groups] = max(calls, simulation.partition.coalescing.get(groups, 1))
-    (job,) = alone.run().jobs
-    listed = {x.name for x in approximations}
-    approximations += [
-        x._replace(job=None, detail=f"In a job's replay alone, for its `slowdown`: {x.detail}")
-        for x in alone.approximations
-        if x.name not in listed
-    ]
-    return seconds(job.end - job.start)

@@ -8,7 +8,7 @@ from engine.trials import dimension, lone_chips, ring, training
 import sim
 from sim.collectives.algorithms import ALGORITHMS
 from sim.collectives.planner import Planner
-from sim.engine import cache
+from sim.engine import cache, slowdown
 from sim.engine.cache import CACHE, RunCache
 from sim.engine.folding import colours
 from sim.engine.folding.link_classes import LinkClasses
@@ -59,6 +59,14 @@ def test_other_numbers_need_no_routing_folding_or_classes(monkeypatch):
     ):
         monkeypatch.setattr(owner, name, None)
     assert sim.run(SCENARIO, ONLY_NUMBERS).jobs.step_time_s[0] > before.jobs.step_time_s[0]
+
+
+def test_other_faults_need_no_second_replay_of_the_healthy_job(monkeypatch):
+    healthy_s = sim.run(SCENARIO, {"faults": []}).jobs.step_time_s[0]
+    sim.run(SCENARIO)
+    monkeypatch.setattr(slowdown, "Simulation", None)
+    job = sim.run(SCENARIO, {"faults": [{"chip": 3, "factor": 0.25}]}).jobs.iloc[0]
+    assert job.slowdown == pytest.approx(job.step_time_s / healthy_s)
 
 
 def test_a_users_algorithm_is_asked_again_in_every_run(monkeypatch):

@@ -55,22 +55,18 @@ def blame(
         for x, delay in zip(accounts, delays, strict=True)
         if delay > 1e-9 * (x.step_s or 0)
     ]
-    everyone = (
-        sum((_offered(x.job.placed, table) for x in accounts), np.zeros(len(table.ids)))
-        if late
-        else 0.0
-    )
+    contended = bool(late) and len(accounts) > 1
+    everyone = sum(_offered(x.job.placed, table) for x in accounts) if contended else 0.0
     for account, delay in late:
-        placed = account.job.placed
-        own = _offered(placed, table) if len(accounts) > 1 else everyone
-        share = np.divide(own, everyone, out=np.ones(len(table.ids)), where=own > 0)
-        share[share > 1 - 1e-9] = 1.0
+        placed, share = account.job.placed, np.ones(len(table.ids))
+        if contended:
+            own = _offered(placed, table)
+            np.divide(own, everyone, out=share, where=own > 0)
+            share[share > 1 - 1e-9] = 1.0
         step = _HealthyStep(placed, CallTimer(placed, table, (table.label > 0) | (share < 1)))
-        suspects = [
-            *_chips(account, step),
-            *_faulty_links(account, step),
-            *_links(account, step, "contention", share, share, np.zeros(len(share))),
-        ]
+        suspects = [*_chips(account, step), *_faulty_links(account, step)]
+        if contended:
+            suspects += _links(account, step, "contention", share, share, np.zeros(len(share)))
         worst: dict[tuple[str, str], _Suspect] = {}
         for suspect in sorted(suspects, key=lambda x: -x.delay_s):
             if suspect.delay_s > 1e-6 * delay:
