@@ -83,12 +83,16 @@ class FirstGroups(FreeGroups):
         shape = self._shape_of[call.groups]
         return self._timer.call(shape, call.op, call.size_bytes, call.algorithm).terms.time_s
 
-    def _new_stand_ins(self, across_replicas: bool) -> list[int]:
+    def stage_shapes(self, *, across_replicas: bool) -> list[tuple[int, ...]]:
+        """For each stage, the shapes of its groups."""
         layout = self.layout
         dense = layout.ep == 1 and layout.expert_tp == layout.tp  # experts then add no new groups
         kinds: Iterable[GroupKind] = ("tp", "cp", "dp") if dense else AXIS
         each = [self._shapes(x) for x in kinds if across_replicas or AXIS[x] != "dp"]
-        shapes = list(zip(*each, strict=True))
+        return list(zip(*each, strict=True))
+
+    def _new_stand_ins(self, across_replicas: bool) -> list[int]:
+        shapes = self.stage_shapes(across_replicas=across_replicas)
         return [shapes.index(own) for own in shapes]
 
     @cached_property

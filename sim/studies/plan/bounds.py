@@ -15,7 +15,7 @@ from sim.spec.scenario import Scenario
 from sim.spec.training import TrainingJob
 from sim.studies.plan.space import Candidate
 from sim.studies.step_walker import FirstGroups, FreeGroups, StepWalker
-from sim.workloads.layout import Layout
+from sim.workloads.layout import Layout, lay_out
 from sim.workloads.models.shapes import Cut, Stack
 from sim.workloads.training.step import Step, settle
 
@@ -35,7 +35,9 @@ class Bounds:
         self._speeds = chip_speeds(cluster.chips, scenario.variation, scenario.seed)
         self._top_speed = float(self._speeds.max())
         self._stacks: dict[Cut, Stack] = {}
+        self._exchanging: dict[Hashable, float] = {}
         self._groups = cache(self._new_groups)
+        self._calls_s = cache(self._new_calls_s)
         self._shared = cache(self._new_shared_walker)
 
     def step(self, layout: Candidate) -> Step:
@@ -43,16 +45,24 @@ class Bounds:
 
     def computing(self, family: Candidate, known: dict[Hashable, float]) -> float:
         """A family's work with free collectives. What is `known` holds for any number of chips."""
-        expert_tp = math.gcd(family.tp, family.dp * family.tp * family.cp // family.ep)
-        key = (family.tp, family.cp, family.ep, expert_tp, family.micro_batch, family.recompute)
-        if key not in known:
+        if (key := _layer_key(family)) not in known:
             step = self._without(family, "thrashing", "host_time_per_peer", "jitter")
             known[key] = StepWalker(step, FreeGroups(step.layout)).microbatch_s()
         return self._spread(family, known[key]) / self._top_speed
 
     def exchanging(self, family: Candidate) -> float:
-        """A family's work with the collectives inside its layers."""
-        return self._spread(family, self._shared(family._replace(zero=1)).microbatch_s())
+        """A family's work with the collectives inside its layers, which `pp` seldom changes."""
+        job = family.applied(self._job)
+        groups = self._groups(lay_out(job.parallel, job.model, self.ranks, job.name))
+        shapes = frozenset(groups.stage_shapes(across_replicas=False))
+        if (key := (_layer_key(family), shapes, self._speeds_of(groups))) not in self._exchanging:
+            step = self._without(family, "thrashing", "host_time_per_peer")
+            self._exchanging[key] = self._walker(step).microbatch_s()
+        return self._spread(family, self._exchanging[key])
+
+    def sharding(self, layout: Candidate) -> float:
+        """The collectives of its layers, with those of ZeRO 2 and 3, if computes were free."""
+        return self._spread(layout, self._calls_s(layout._replace(virtual_stages=1)))
 
     def relaxed(self, step: Step, layout: Candidate, *, any_zero: bool = False) -> float:
         """`StepWalker.relaxed_s`. With `any_zero` it leaves out all that ZeRO's stages change."""
@@ -70,6 +80,10 @@ class Bounds:
         serial = 0.0 if self._job.parallel.schedule == "zero_bubble" else 1.0
         return microbatch_s * max(family.micro_batches(self._job) / family.pp, serial)
 
+    def _new_calls_s(self, layout: Candidate) -> float:
+        step = self._without(layout, "thrashing")
+        return StepWalker(step, self._groups(step.layout), [math.inf]).microbatch_s()
+
     def _new_shared_walker(self, family: Candidate) -> StepWalker:
         """For layouts whose layers cost the same, apart from what their memory's use adds."""
         return self._walker(self._without(family, "thrashing"))
@@ -83,10 +97,14 @@ class Bounds:
 
     def _walker(self, step: Step) -> StepWalker:
         groups = self._groups(step.layout)
+        return StepWalker(step, groups, self._speeds_of(groups))
+
+    def _speeds_of(self, groups: FirstGroups) -> tuple[float, ...]:
+        """Of each stage's first rank, or one figure for all."""
         if not self._scenario.variation:
-            return StepWalker(step, groups)
+            return (1.0,)
         chips = self._timer.planner.fabric.chip_of(self._endpoints[groups.first_ranks])
-        return StepWalker(step, groups, self._speeds[chips].tolist())
+        return tuple(self._speeds[chips].tolist())
 
     def _new_groups(self, layout: Layout) -> FirstGroups:
         return FirstGroups(layout, self._timer, self._endpoints)
@@ -99,3 +117,9 @@ class Bounds:
     def _endpoints(self) -> Ints:
         fabric, scenario = self._timer.planner.fabric, self._scenario
         return fabric.endpoints(place(fabric, scenario.jobs, scenario.seed)[self._index])
+
+
+def _layer_key(family: Candidate) -> Hashable:
+    """Equal for families in which a rank computes and sends the same in each layer."""
+    expert_tp = math.gcd(family.tp, family.dp * family.tp * family.cp // family.ep)
+    return family.tp, family.cp, family.ep, expert_tp, family.micro_batch, family.recompute

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from sim.api import run
+from sim.engine.simulation import few_collections
 from sim.spec.base import Progress
 from sim.spec.errors import ScenarioError
 from sim.spec.scenario import Scenario
@@ -32,7 +33,7 @@ _MOST_OVERRUN = 1.5
 """A search with a `slowest_s` may take this multiple of its time while it has found nothing."""
 _FIRST_LAYOUT_TEST = 3
 """The index of the first test of a single layout. Earlier ones bound several at once."""
-_MEMORY_TEST = 4
+_MEMORY_TEST = 5
 """The index of the test that checks memory."""
 _TIE = 1e-7
 """Times this close, relative to each other, are equal."""
@@ -94,6 +95,7 @@ class _QueuedLayout(NamedTuple):
     """How many of the search's tests it has been through."""
 
 
+@few_collections()
 def fastest(
     scenario: Scenario,
     index: int,
@@ -129,6 +131,7 @@ class _BranchAndBound:
             self._family,
             self._exchanging,
             self._pipelined,
+            self._sharded,
             self._staged,
             self._chained,
             self._simulated,
@@ -213,6 +216,13 @@ class _BranchAndBound:
         seconds = self.bounds.relaxed(step, layout, any_zero=True)
         for zero in zeros:
             yield layout._replace(zero=zero), seconds
+
+    def _sharded(self, layout: Candidate) -> _Bounded:
+        """ZeRO 2 and 3 are mostly too slow however they are interleaved, which is quick to see."""
+        if layout.zero < 2:
+            yield layout, 0.0
+        elif self._may_fit(self.bounds.step(layout)):
+            yield layout, self.bounds.sharding(layout)
 
     def _staged(self, layout: Candidate) -> _Bounded:
         if self._may_fit(step := self.bounds.step(layout)):

@@ -96,6 +96,7 @@ def test_no_bound_exceeds_the_simulated_step(seed):
             bounds.computing(family, {}),
             bounds.exchanging(family),
             bounds.relaxed(step, layout, any_zero=True),
+            bounds.sharding(layout),
             bounds.relaxed(step, layout),
             bounds.whole(step),
         )
