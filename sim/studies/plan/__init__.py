@@ -109,6 +109,11 @@ def _layouts(scenario: Scenario, index: int, space: Space, top: int, timer: Time
     if complete:
         able = "fits and runs" if found.replay_errors else "fits"
         notes = [f"{simulated}. No other that {able} can be faster than these."]
+    elif not found.unexplored_s:
+        notes = [
+            f"{simulated} before the time limit, which left others with no bound on their step. "
+            "Raise the limit, or search fewer keys."
+        ]
     elif (gain := 1 - found.unexplored_s / found.trials[0].token_s) > 0:
         notes = [
             f"{simulated} before the time limit. The step of an untried one is at most "

@@ -160,12 +160,17 @@ class _Sizing:
             self._goodput[chips] = trial.token_s * self.tokens / self.limits.deadline_s
         if plenty and not self._late(designs[0]):
             useful = -(-designs[0].most_down // self.cluster.node_chips)
-            units = min(useful, plenty // unit - 1)
+            most = min(useful, plenty // unit - 1)
+            # A deadline takes the fewest spares that meet it, so the most are only a last resort.
+            deferred = self.has_deadline and most > 0
+            units = most * 2 // 3 if deferred else most
             while units >= 0:
                 designs.append(self._design(chips, units * unit, trial))
                 if self._late(designs[-1]) or designs[-1].token_s > 1.5 * designs[0].token_s:
                     break
                 units = units * 2 // 3 if units else -1
+            if deferred and all(self.limits.missed(x.row) for x in designs[1:]):
+                designs.append(self._design(chips, most * unit, trial))
         self._keep(designs)
 
     def _keep(self, designs: list[Design]) -> None:

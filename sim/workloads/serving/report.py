@@ -17,7 +17,7 @@ def findings(
 ) -> Findings:
     """`states` has one for each server that got requests. `seconds` is None if the job failed."""
     job, cluster, layout = deployment.job, deployment.cluster, deployment.layout
-    requests = _requests(deployment, states)
+    requests = request_columns(deployment, states)
     peaks = (sum(batcher.peak for batcher in state.batchers) for state in states)
     peak = max(peaks) / layout.replicas_per_set
     stages = [deployment.memory(stage, peak) for stage in deployment.stages]
@@ -51,7 +51,7 @@ def findings(
     )
 
 
-def _requests(
+def request_columns(
     deployment: Deployment, states: Sequence[ServerState]
 ) -> dict[str, NDArray[np.number]]:
     """The columns of the `requests` table."""

@@ -1,7 +1,7 @@
 """Serving: a profile's `serving` constants, and the token times that they give.
 
 The constants change only compute. So each run is replayed once to find what communication adds, and
-the least-squares loop adds that to the compute of a typical prefill and a typical decode.
+the least-squares loop adds that to a walk of the same programs in which calls take no time.
 """
 
 from collections import Counter
@@ -18,9 +18,8 @@ from sim.spec.software import Generation, Software
 from sim.studies.calibrate.fitter import Constant, FitProblem, fit, one_at_a_time
 from sim.studies.calibrate.predictor import Predictor
 from sim.studies.calibrate.profiles import replay_job, with_constants
-from sim.workloads.serving.batching import Batch, Batcher, RequestQueue
-from sim.workloads.serving.costs import serving_profile, stages
-from sim.workloads.serving.deployment import deploy
+from sim.studies.serving_walker import ServingWalker
+from sim.workloads.serving.costs import serving_profile
 
 CONSTANTS = {
     "memory_efficiency": Constant(0.8, 0.05, 1.0, 0.3),
@@ -55,12 +54,12 @@ class ServingPredictor(Predictor[str]):
         return {path: constant_at(path).prior for path in paths}
 
     def fit(self, start: Mapping[str, float], used: Bools) -> dict[str, float]:
-        known = np.isfinite(self.measured) & used[:, None]
-        communication = self._present_times - self._compute({})
+        known = np.isfinite(measured := self.measured[used])
+        communication = self._present_times[used] - self._compute({}, used)
         problem = FitProblem(
             {path: constant_at(path)._replace(prior=value) for path, value in start.items()},
-            one_at_a_time(lambda trial: (self._compute(trial) + communication)[known]),
-            self.measured[known],
+            one_at_a_time(lambda trial: (self._compute(trial, used) + communication)[known]),
+            measured[known],
             _NOISE,
         )
         return fit(problem)
@@ -94,37 +93,12 @@ class ServingPredictor(Predictor[str]):
         return np.array(times)
 
     @cached_property
-    def _computes(self) -> list[Callable[[Software], tuple[float, float]]]:
-        return [_typical_computes(run) for run in self.runs]
+    def _walkers(self) -> list[ServingWalker]:
+        return [ServingWalker(run.job, run.scenario.cluster) for run in self.runs]
 
-    def _compute(self, constants: Mapping[str, float]) -> Floats:
+    def _compute(self, constants: Mapping[str, float], used: Bools) -> Floats:
         software = with_serving_constants(self.software, constants)
-        return np.array([compute(software) for compute in self._computes])
-
-
-def _typical_computes(run: InferenceRun) -> Callable[[Software], tuple[float, float]]:
-    """From a profile to the compute before the median first token, and in one middle decode."""
-    cluster = run.scenario.cluster
-    deployment = deploy(run.job, cluster, cluster.chips, 0)
-    demand = deployment.demand.share(0, deployment.servers)
-    batcher = Batcher(RequestQueue(demand), deployment.limits, deployment.footprint)
-    count, prefills = len(demand.prompt), list[Batch]()
-    while sum(len(batch.first_tokens) for batch in prefills) <= count // 2 and (
-        batch := batcher.propose(0)
-    ):
-        batcher.commit(batch)
-        prefills.append(batch)
-    halfway = demand.final[0] - (0 if deployment.footprint.padded else demand.output[0] / 2)
-    decode = Batch(count, count * deployment.footprint.of(halfway), 0, [], count, count)
-
-    def compute(software: Software) -> tuple[float, float]:
-        costs = stages(
-            run.job.model_copy(update={"software": software}), cluster, deployment.layout
-        )
-        ttft_s = sum(stage.first_s(batch) for stage in costs for batch in prefills)
-        return ttft_s, sum(stage.first_s(decode) for stage in costs)
-
-    return compute
+        return np.array([walker.token_times(software) for walker in compress(self._walkers, used)])
 
 
 def constant_at(path: str) -> Constant:
