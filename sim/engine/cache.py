@@ -1,4 +1,4 @@
-"""Routes, cohorts and link classes, kept from one run to the next.
+"""Routes, cohorts, link classes and the times of jobs alone, kept from one run to the next.
 
 The runs of a sweep, a fit or a forecast often differ only in the chips' speed, the software or the
 size and the times of faults, and none of these changes a route. A key holds everything that its
