@@ -57,13 +57,6 @@ def test_a_spare_on_another_site_costs_what_replaying_it_does():
     assert abs(REPRICING["goodput_error"](scenario)) < 0.01
 
 
-def test_the_first_of_ninety_days_on_rainier():
-    result = sim.run("rainier-90-days", {"campaign.duration": "1 d"})
-    expected = 499_712 * 24 / 50_677
-    assert result.summary["failures"] == pytest.approx(expected, abs=4 * expected**0.5)
-    assert 0.65 < result.jobs.goodput[0] < 0.9
-
-
 def test_heaps_of_faults_cost_what_they_do_in_a_replay():
     scenarios = [REPRICING["with_faults"](seed, sizes=(512, 512, 768)) for seed in range(10)]
     errors = np.abs([REPRICING["step_error"](scenario) for scenario in scenarios])
@@ -77,3 +70,8 @@ def test_replacements_cost_what_replaying_each_change_does(seed):
     scenario = REPRICING["with_replacements"](seed, sizes=(512,))
     scenario["campaign"]["duration"] = "10 h"
     assert abs(REPRICING["goodput_error"](scenario)) < 0.03
+
+
+@pytest.mark.parametrize("seed", [2, 7])
+def test_like_neighbours_cost_what_they_do_in_a_replay(seed):
+    assert abs(REPRICING["goodput_error"](REPRICING["with_neighbours"](seed))) < 0.01

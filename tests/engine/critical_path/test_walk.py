@@ -54,6 +54,12 @@ def test_replicas_wait_for_each_other_only_when_they_run_together():
     assert walk.walk({REDUCE: 3}, [[1, 0.5]], together=True).tolist() == [7, 9]
 
 
+def test_the_timeline_has_each_run_of_ops():
+    timeline = path([work(2), Send(SEND)] * 2, [Receive(SEND), work(3)] * 2).timeline({SEND: 1})
+    runs = sorted(x for x in zip(timeline.start_s, timeline.end_s, strict=True) if x[0] < x[1])
+    assert runs == [(0, 2), (2, 3), (2, 4), (3, 6), (4, 5), (6, 9)]
+
+
 def test_a_collective_across_roles_waits_for_the_last():
     walk = path([work(1), Communicate(REDUCE), work(5)], [work(4), Communicate(REDUCE)])
     assert walk.step_s({REDUCE: 3}) == 4 + 3 + 5
