@@ -65,7 +65,7 @@ class CallMemo:
         pairs = zip(sent.tolist(), typical.trunk_bytes, strict=True)
         trunk_bytes = tuple(x / y if y else 0.0 for x, y in pairs)
         nic_ranks = fabric.node_chips * fabric.ranks_per_chip / max(fabric.node_nics, 1)
-        sharing = min(max(nic_ranks / shape.pattern.size, 1.0), self.cliques.counts[owner])
+        sharing = min(max(nic_ranks / shape.pattern.size, 1.0), kind.count)
         return OutlineCalls(sizes, loads, typical, trunk_bytes, sharing)
 
     def _of_owner(

@@ -29,6 +29,8 @@ class CliqueKind:
     sends: bool
     typical: Collective
     """The call that moves the most on them. It shows how their load is spread."""
+    count: int
+    """How many such cliques one `ProcessGroups` has."""
 
     @cached_property
     def key(self) -> Hashable:
@@ -41,8 +43,7 @@ class JobCliques:
 
     slot_ranks: int
     kinds: list[CliqueKind]
-    counts: list[int]
-    """For each owner: how many cliques it has."""
+    """For each owner."""
     owner: list[int]
     replica_set: list[int]
     """For each clique; -1 if it joins several."""
@@ -77,19 +78,19 @@ def find_cliques(workload: Workload, slot_ranks: int) -> JobCliques:
         if (found := _cliques_of(typical.groups.ranks, slot_ranks)) is None:
             return find_cliques(workload, 1)
         offsets, rows, joined = found
-        kind = CliqueKind(offsets, typical.op == "send", typical)
-        kinds.append(alike.setdefault((kind.key, joined.shape[1], typical.op), kind))
+        kind = CliqueKind(offsets, typical.op == "send", typical, len(joined))
+        kinds.append(alike.setdefault((kind.key, joined.shape, typical.op), kind))
         of_rank = workload.replica_set[typical.groups.ranks[rows]]
         sets.append(np.where(np.ptp(of_rank, axis=1), -1, of_rank[:, 0]))
         slots.append(joined)
-    counts, by_clique = [len(x) for x in slots], [row for x in slots for row in x.tolist()]
+    by_clique = [row for x in slots for row in x.tolist()]
     members: list[list[tuple[int, int]]] = [[] for _ in range(len(workload.role) // slot_ranks)]
     for clique, row in enumerate(by_clique):
         for member, slot in enumerate(row):
             members[slot].append((clique, member))
-    owner = np.repeat(np.arange(len(slots)), counts).tolist()
+    owner = np.repeat(np.arange(len(slots)), [len(x) for x in slots]).tolist()
     replica_set = np.concatenate(sets).tolist()
-    return JobCliques(slot_ranks, kinds, counts, owner, replica_set, by_clique, members)
+    return JobCliques(slot_ranks, kinds, owner, replica_set, by_clique, members)
 
 
 def _cliques_of(ranks: Ints, slot_ranks: int) -> tuple[Ints, Ints, Ints] | None:

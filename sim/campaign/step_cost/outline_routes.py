@@ -87,7 +87,6 @@ class _Stand(NamedTuple):
     planner: Planner
     endpoints: Ints
     by_shape: list[Ints]
-    crowd: tuple[int, ...]
 
 
 class OutlineRouter:
@@ -108,12 +107,13 @@ class OutlineRouter:
         dead: tuple[ScaleUpLink, ...] = (),
     ) -> CliqueLoads:
         """With these links of the first enclosure down."""
-        key = (outline, kind.key, call.op, call.size_bytes, str(call.algorithm), dead)
+        key = (outline, kind.key, kind.count, call.op, call.size_bytes, str(call.algorithm), dead)
         if key not in self._by_call:
             stand = self._stand(outline, kind)
+            crowd = self._crowd(outline, kind, stand)
             choices = tuple(
                 stand.planner.choose(
-                    call.op, call.size_bytes, call.algorithm, stand.endpoints[rows[0]], stand.crowd
+                    call.op, call.size_bytes, call.algorithm, stand.endpoints[rows[0]], crowd
                 )
                 for rows in stand.by_shape
             )
@@ -125,6 +125,17 @@ class OutlineRouter:
                 )
             self._by_call[key] = self._by_choice[chosen]
         return self._by_call[key]
+
+    def _crowd(self, outline: Outline, kind: CliqueKind, stand: _Stand) -> tuple[int, ...]:
+        """`Planner.crowd`, if like cliques fill the tier groups that this one is in."""
+        fabric, found = self._fabric, []
+        for level, tier in enumerate(self._outlines.tiers, 1):
+            nodes = np.diff(fabric.tier_starts[tier], append=fabric.nodes).max()
+            room = nodes * fabric.node_chips * fabric.ranks_per_chip // outline.pattern.shape[1]
+            cliques = min(max(int(room // members_by_group(outline, level).max()), 1), kind.count)
+            crosses = len(outline.counts[level]) > 1
+            found.append(cliques * len(stand.endpoints) if crosses else 1)
+        return tuple(found)
 
     def _stand(self, outline: Outline, kind: CliqueKind) -> _Stand:
         if (outline, kind.key) not in self._stands:
@@ -139,8 +150,7 @@ class OutlineRouter:
             planner = self._planner(len(counts), outline.counts[1:])
             alike = members(factorize(shapes(planner.fabric, endpoints)))
             by_shape = [rows for _, rows in alike]
-            stand = _Stand(planner, endpoints, by_shape, planner.crowd(endpoints))
-            self._stands[outline, kind.key] = stand
+            self._stands[outline, kind.key] = _Stand(planner, endpoints, by_shape)
         return self._stands[outline, kind.key]
 
     def _new_planner(self, enclosures: int, tier_counts: tuple[tuple[int, ...], ...]) -> Planner:

@@ -20,7 +20,7 @@ class PlacedCliques:
         """By enclosure."""
         self.outline = [-1] * len(cliques.owner)
         """Each clique's, or -1 while it has no chips."""
-        self.outlines = [{-1: count} for count in cliques.counts]
+        self.outlines = [{-1: kind.count} for kind in cliques.kinds]
         """For each owner, how many of its cliques have each outline."""
         self.loads: dict[int, dict[int, int]] = {}
         """For each clique that crosses trunks, its load on each way. If it loads both ways of a

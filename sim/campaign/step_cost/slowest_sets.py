@@ -45,19 +45,18 @@ def slowest_sets(
             known[:, columns] = np.fmax(known[:, columns], extra)
     for index, extra in extras.items():
         work[index] += np.bincount(sized.stage, extra[0] * sized.counts, stages)
-    if sized.coupled:  # the sets wait for each other in every layer, so each stage has its own
-        picks = [*np.argsort(-work, axis=0, kind="stable")[:_COUPLED_SETS], by_stage.argmin(axis=0)]
-        picks = [np.where(np.isfinite(by_stage[x, np.arange(stages)]), x, picks[0]) for x in picks]
+    score = work.max(axis=1) * max(sized.micro_batches - 1, 1) + work.sum(axis=1)
+    if sized.coupled:  # the sets wait for each other in every layer, so any may hold a stage up
+        busiest = np.argsort(-work, axis=0, kind="stable")[:_COUPLED_SETS]
+        among = np.unique([*busiest, by_stage.argmin(axis=0)])
+        picks = among[np.argsort(-score[among], kind="stable")]
     else:
-        score = work.max(axis=1) * max(sized.micro_batches - 1, 1) + work.sum(axis=1)
-        _, firsts = np.unique(-score, return_index=True)
-        picks = [np.full(stages, index) for index in firsts[:_CANDIDATES] if score[index]]
-    states = []
-    for pick in picks:
-        mine = times.copy()
-        for index in extras.keys() & set(pick.tolist()):
-            mine += np.where(pick[sized.stage] == index, extras[index], 0.0)
-        states.append((by_stage[pick, np.arange(stages), None], mine[..., None]))
+        picks = np.unique(-score, return_index=True)[1][:_CANDIDATES]
+    states = [
+        (by_stage[index, :, None], (times + extras.get(index, 0.0))[..., None])
+        for index in picks.tolist()
+        if score[index]  # it has not been dropped
+    ]
     if sized.coupled:
         all_speeds, all_times = zip(*states, strict=True)
         return [(np.concatenate(all_speeds, axis=-1), np.concatenate(all_times, axis=-1))]
