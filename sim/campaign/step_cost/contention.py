@@ -57,7 +57,8 @@ class CallsInStep:
 class Overlaps:
     """Which other `ProcessGroups` are calling in each part of the step in which one is.
 
-    While more is needed than a link has, all on it slow down in proportion.
+    While more is needed than a link has, all on it slow down in proportion, but none gets less than
+    an equal share of it.
     """
 
     def __init__(self, active: Floats, may_meet: Bools, own: Floats, mean: Floats) -> None:
@@ -66,7 +67,7 @@ class Overlaps:
         self._share = active[self._rows, bins]
         self._others = active.T[bins] * may_meet[self._rows]
         self._total = np.bincount(self._rows, self._share, len(active))
-        self._on_nics = self._needed(own, mean)
+        self._on_nics = self._slowness(own, mean)
 
     def stretches(self, own: Floats, mean: Floats) -> Floats:
         """How many times longer each takes to move its bytes, on the NICs and on these trunks.
@@ -74,12 +75,13 @@ class Overlaps:
         `own` has the share of each link that it needs while it moves bytes there, and `mean` the
         same over its whole calls.
         """
-        needed = np.maximum(self._on_nics, self._needed(own, mean))
-        progress = np.bincount(self._rows, self._share / needed, len(own))
+        slowness = np.maximum(self._on_nics, self._slowness(own, mean))
+        progress = np.bincount(self._rows, self._share / slowness, len(own))
         return np.maximum(self._total / np.maximum(progress, TINY), 1.0)
 
-    def _needed(self, own: Floats, mean: Floats) -> Floats:
-        """In each part, the share of its busiest link that all need, or 1 if that is more."""
-        mine = own.T[:, self._rows]
-        needed: Floats = ((mine + mean.T @ self._others.T) * (mine > 0)).max(axis=0, initial=1.0)
-        return needed
+    def _slowness(self, own: Floats, mean: Floats) -> Floats:
+        """In each part, how many times slower it goes for its busiest link."""
+        mine, there = own.T[:, self._rows], mean / np.maximum(own, TINY)
+        needs, others = np.split(np.hstack([mean, there]).T @ self._others.T, 2)
+        slowness: Floats = np.minimum(mine + needs, mine * (1 + others)).max(axis=0, initial=1.0)
+        return slowness
