@@ -149,9 +149,7 @@ class _BranchAndBound:
             return min([slowest_s, *beaten])
 
         def queued(entry: _QueuedLayout) -> tuple[float, _QueuedLayout]:
-            if (
-                greed and not entry.depth
-            ):  # a huge space must not spend all its time on the first test
+            if greed and not entry.depth:  # or a huge space would never get past the first test
                 return math.inf, entry
             return entry.token_s * (1 + greed) ** (len(self._tests) - 1 - entry.depth), entry
 
