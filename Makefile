@@ -3,27 +3,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test pytest test-long lint format clean
+.PHONY: demo test pytest lint format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/ultrasim run rainier
-
-# Tests that take from half a minute to several.
-LONG := scenarios/rainier-90-days.scenario.yaml scenarios/rainier-slow-chip.scenario.yaml \
-	scenarios/spares.scenario.yaml \
-	'tests/docs/test_examples.py::test_examples_run[tutorial]' \
-	'tests/docs/test_examples.py::test_examples_run[sweeps]'
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 test: lint pytest
 
 # Many tests start a process, and where Python may not write bytecode each would compile `sim` anew.
 pytest: $(VENV)/.installed-dev
 	$(BIN)/python -m compileall -q sim
-	$(PYTEST) $(addprefix --deselect=,$(LONG))
-
-test-long: $(VENV)/.installed-dev
-	$(PYTEST) $(LONG)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

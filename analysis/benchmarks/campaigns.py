@@ -16,6 +16,10 @@ TIERS = [
     {"name": "building", "nodes": 4096, "oversubscription": 4, "latency": "50 us"},
 ]
 CHIP_FAILURES = [{"component": "chip", "mtbf": "50677 h", "repair": "20 h"}]
+SLOW_PARTS = [
+    {"component": "chip", "mtbf": "500000 h", "repair": "4 h", "factor": 0.7},
+    {"component": "nic", "mtbf": "500000 h", "repair": "20 s", "flaps": 3},
+]
 ELASTIC = {"policy": "elastic", "detect": "10 s", "restart": "30 s"}
 
 
@@ -23,7 +27,7 @@ def cluster(chips, tiers=TIERS):
     return {"system": "trn2-ultraserver", "chips": chips, "tiers": tiers}
 
 
-def rainier():
+def rainier(failures=CHIP_FAILURES):
     """90 elastic days of a 1.7-trillion-parameter model on 524,288 chips."""
     model = {"layers": 128, "hidden": 32768, "heads": 256, "kv_heads": 64, "ffn": 110592}
     job = {
@@ -35,7 +39,7 @@ def rainier():
         "checkpoint": {"interval": "30 min", "save": "60 s"},
         "recovery": ELASTIC,
     }
-    campaign = {"duration": "90 d", "failures": CHIP_FAILURES}
+    campaign = {"duration": "90 d", "failures": failures}
     return {"cluster": cluster(524_288), "jobs": [job], "campaign": campaign}
 
 
@@ -94,6 +98,7 @@ def job_log(path):
 
 CASES = {
     "rainier": rainier,
+    "rainier-flaps": partial(rainier, CHIP_FAILURES + SLOW_PARTS),
     "failures-8k": partial(failures, 8_192),
     "failures-524k": partial(failures, 524_288),
     "fixed-10k": partial(fixed_jobs, 10_000, 0.9),
@@ -105,12 +110,13 @@ CASES = {
 
 
 def measure(name, scenario):
-    started = time.perf_counter()
+    sim.run("llama-8b")  # so that importing is not timed
+    started = time.process_time()
     result = sim.run(scenario)
-    usage, summary = resource.getrusage(resource.RUSAGE_SELF), result.summary
-    cpu_s, wall_s = usage.ru_utime + usage.ru_stime, time.perf_counter() - started
+    cpu_s, summary = time.process_time() - started, result.summary
+    usage = resource.getrusage(resource.RUSAGE_SELF)
     return (
-        f"{name:16} {cpu_s:6.1f} s CPU {wall_s:6.1f} s wall "
+        f"{name:16} {cpu_s:6.1f} s CPU "
         f"{usage.ru_maxrss / 2**20:5.2f} GiB {len(result.jobs):8,} jobs "
         f"{summary['failures']:7,} failures  allocation {summary['allocation']:.2f}"
     )
