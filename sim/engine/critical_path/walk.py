@@ -14,7 +14,7 @@ from sim.workloads.program import Collective, Workload
 CallTimes = Mapping[Collective, Floats | float]
 """Each call's time in flight, in seconds: one figure, or one for each column of a walk."""
 _Maximum = Callable[[Any, Any], Any]
-_PLAIN: tuple[_Maximum, _Maximum] = max, min
+_PLAIN: tuple[_Maximum, _Maximum] = (lambda x, y: y if y > x else x), min  # `max` is slower
 _BY_COLUMN: tuple[_Maximum, _Maximum] = np.fmax, np.fmin
 """Both pairs pass over a NaN in second place, which is what stalls make of a difference."""
 
