@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +11,12 @@ from sim.campaign.step_cost.cliques import CliqueKind
 from sim.campaign.step_cost.outlines import Outline, Outlines, members_by_group
 from sim.collectives.costs import Flow, phase_time
 from sim.collectives.planner import Choice, Planner
+from sim.engine.cache import CACHE, digest, network_key
 from sim.fabric.arrays import Floats, Ints, Loads, factorize, members, summed
 from sim.fabric.links import Down
 from sim.fabric.routing.symmetry import shapes, translate
 from sim.fabric.topology import Fabric
+from sim.spec.cluster import Cluster
 from sim.workloads.program import Collective
 
 ScaleUpLink = tuple[int, int, int]
@@ -68,6 +70,10 @@ class CliqueLoads:
             total += phase_time(latency, need * size_bytes, overlapped)
         return total, network, nic, crossed * size_bytes / peak if peak else 0.0
 
+    def size(self) -> int:
+        """About how many bytes it holds, with its share of the fabric."""
+        return sum(2 * links.nbytes for links, _ in self.inside) + 20_000
+
     def inside_with(self, factors: dict[ScaleUpLink, float]) -> list[float]:
         """For each phase, the seconds for a byte on the worst of these slow or dead links."""
         ids = _ids(self.fabric, list(factors))
@@ -90,13 +96,13 @@ class _Stand(NamedTuple):
 
 
 class OutlineRouter:
-    """Routes each outline once for each algorithm."""
+    """Routes each outline once for each algorithm. Later campaigns find the loads in the cache."""
 
     def __init__(self, outlines: Outlines) -> None:
         self._outlines, self._fabric = outlines, outlines.fabric
-        self._planner = cache(self._new_planner)
+        self._crowd, self._clusters = cache(self._new_crowd), cache(self._new_cluster)
+        self._planners: dict[Hashable, Planner] = {}
         self._stands: dict[Hashable, _Stand] = {}
-        self._by_call: dict[Hashable, CliqueLoads] = {}
         self._by_choice: dict[Hashable, CliqueLoads] = {}
 
     def loads(
@@ -107,26 +113,24 @@ class OutlineRouter:
         dead: tuple[ScaleUpLink, ...] = (),
     ) -> CliqueLoads:
         """With these links of the first enclosure down."""
-        key = (outline, kind.key, kind.count, call.op, call.size_bytes, str(call.algorithm), dead)
-        if key not in self._by_call:
+        crowd, (_, network) = self._crowd(outline, kind), self._cluster(outline)
+        lying = outline.pattern.shape, digest(outline.pattern), outline.counts[0], outline.shuffled
+        key = "outline", network, lying, kind.key, crowd, call.op, call.size_bytes, dead
+
+        def route() -> CliqueLoads:
             stand = self._stand(outline, kind)
-            crowd = self._crowd(outline, kind, stand)
-            choices = tuple(
-                stand.planner.choose(
-                    call.op, call.size_bytes, call.algorithm, stand.endpoints[rows[0]], crowd
-                )
-                for rows in stand.by_shape
-            )
+            examples = (stand.endpoints[rows[0]] for rows in stand.by_shape)
+            choose = partial(stand.planner.choose, call.op, call.size_bytes, call.algorithm)
+            choices = tuple(choose(x, crowd) for x in examples)
             chosen = (outline, kind.key, choices, dead)
             if chosen not in self._by_choice:
-                down = frozenset(_ids(stand.planner.fabric, dead))
-                self._by_choice[chosen] = self._summarise(
-                    outline, stand, _route(stand, choices, down)
-                )
-            self._by_call[key] = self._by_choice[chosen]
-        return self._by_call[key]
+                phases = _route(stand, choices, frozenset(_ids(stand.planner.fabric, dead)))
+                self._by_choice[chosen] = self._summarise(outline, stand, phases)
+            return self._by_choice[chosen]
 
-    def _crowd(self, outline: Outline, kind: CliqueKind, stand: _Stand) -> tuple[int, ...]:
+        return CACHE.get((key, str(call.algorithm)), route, CliqueLoads.size)
+
+    def _new_crowd(self, outline: Outline, kind: CliqueKind) -> tuple[int, ...]:
         """`Planner.crowd`, if like cliques fill the tier groups that this one is in."""
         fabric, found = self._fabric, []
         for level, tier in enumerate(self._outlines.tiers, 1):
@@ -134,7 +138,7 @@ class OutlineRouter:
             room = nodes * fabric.node_chips * fabric.ranks_per_chip // outline.pattern.shape[1]
             cliques = min(max(int(room // members_by_group(outline, level).max()), 1), kind.count)
             crosses = len(outline.counts[level]) > 1
-            found.append(cliques * len(stand.endpoints) if crosses else 1)
+            found.append(cliques * len(kind.offsets) if crosses else 1)
         return tuple(found)
 
     def _stand(self, outline: Outline, kind: CliqueKind) -> _Stand:
@@ -147,14 +151,21 @@ class OutlineRouter:
             moved = rng.choice(len(slots), round(outline.shuffled * len(slots)), replace=False)
             slots[np.sort(moved)] = slots[moved]
             endpoints = slots[:, kind.offsets].transpose(1, 0, 2).reshape(len(kind.offsets), -1)
-            planner = self._planner(len(counts), outline.counts[1:])
+            cluster, network = self._cluster(outline)
+            if (planner := self._planners.get(network)) is None:
+                planner = self._planners[network] = Planner(Fabric(cluster))
             alike = members(factorize(shapes(planner.fabric, endpoints)))
             by_shape = [rows for _, rows in alike]
             self._stands[outline, kind.key] = _Stand(planner, endpoints, by_shape)
         return self._stands[outline, kind.key]
 
-    def _new_planner(self, enclosures: int, tier_counts: tuple[tuple[int, ...], ...]) -> Planner:
-        """A cluster like the real one, with just these enclosures in just these tier groups."""
+    def _cluster(self, outline: Outline) -> tuple[Cluster, Hashable]:
+        """One like the real one with just an outline's enclosures and tier groups, and its key."""
+        return self._clusters(len(outline.counts[0]), outline.counts[1:])
+
+    def _new_cluster(
+        self, enclosures: int, tier_counts: tuple[tuple[int, ...], ...]
+    ) -> tuple[Cluster, Hashable]:
         fabric, size = self._fabric, self._outlines.enclosure_chips
         nodes, tiers = np.full(enclosures, size // fabric.node_chips), []
         for tier, counts in zip(self._outlines.tiers, tier_counts, strict=True):
@@ -163,9 +174,8 @@ class OutlineRouter:
             changes = {"nodes": tuple(nodes.tolist()), "uplink": uplink}
             tiers.append(fabric.cluster.tiers[tier].model_copy(update=changes))
         wiring = {"scale_up": fabric.domain.dimensions, "sliced": False, "tiers": tuple(tiers)}
-        return Planner(
-            Fabric(fabric.cluster.model_copy(update=wiring | {"chips": enclosures * size}))
-        )
+        cluster = fabric.cluster.model_copy(update=wiring | {"chips": enclosures * size})
+        return cluster, network_key(cluster)
 
     def _summarise(
         self, outline: Outline, stand: _Stand, phases: list[list[tuple[Flow, Ints]]]
