@@ -1,0 +1,17 @@
+description: DGX B200, eight B200s with 8 × 400 Gb/s of InfiniBand
+base: dgx-h100
+chip: b200
+scale_up:
+  - {name: nvlink, wiring: switch, size: 8, bandwidth: 900 GB/s, latency: 0.5 us, reduces: true}
+caveat: >-
+  No measurement of this system's collectives was fitted; it borrows DGX H100's constants.
+sources:
+  scale_up:
+    basis: reported
+    source: >-
+      18 NVLinks of 50 GB/s each way (stas00/ml-engineering@744d01e, compute/accelerator and
+      network). The latency is H100's.
+  library.protocols:
+    basis: assumed
+    source: >-
+      Those fitted to DGX H100.

@@ -1,0 +1,19 @@
+description: GB300 NVL72, which is GB200 NVL72 with more memory and 800 Gb/s a GPU
+base: gb200-nvl72
+chip: gb300
+nic: {count: 4, bandwidth: 800 Gbps, latency: 2.5 us}
+power_per_node: 7.5 kW
+sources:
+  power_per_node:
+    basis: derived
+    source: >-
+      An eighteenth of the rack's budget of 135 kW (stas00/ml-engineering@744d01e, seen
+      second-hand).
+  nic:
+    basis: reported
+    source: >-
+      ai-dynamo/aiconfigurator@095f58a, systems
+  nic.latency:
+    basis: assumed
+    source: >-
+      DGX H100's.

@@ -1,0 +1,33 @@
+description: P6-B200, eight B200s with 3,200 Gb/s of EFA
+aliases: [p6-b200.48xlarge]
+base: p5en
+chip: b200
+scale_up:
+  - {name: nvlink, wiring: switch, size: 8, bandwidth: 900 GB/s, latency: 0.5 us, reduces: true}
+nic: {count: 8, bandwidth: 400 Gbps, latency: 18 us}
+price_per_node_hour: 98.84
+caveat: >-
+  No measurement of this system's collectives was fitted; it borrows P5's constants.
+sources:
+  scale_up:
+    basis: reported
+    source: >-
+      18 NVLinks of 50 GB/s each way (stas00/ml-engineering@744d01e, compute/accelerator and
+      network). The latency is H100's.
+  nic.latency:
+    basis: assumed
+    source: >-
+      P5en's.
+  price_per_node_hour:
+    basis: documented
+    source: >-
+      Capacity Block price, aws.amazon.com/ec2/capacityblocks/pricing as of 2026-10-04. On demand it
+      is 113.933, by price lists of late 2026, seen second-hand.
+  library.protocols:
+    basis: assumed
+    source: >-
+      Those fitted to P5.
+  nic:
+    basis: reported
+    source: >-
+      stas00/ml-engineering@744d01e, network

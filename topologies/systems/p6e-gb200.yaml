@@ -1,0 +1,35 @@
+description: The P6e-GB200 UltraServer, 72 GPUs on one switch, in nodes of four with 1,600 Gb/s of EFA
+aliases: [u-p6e-gb200x72]
+base: p6-b200
+chip: gb200
+chips: 72
+chips_per_node: 4
+scale_up:
+  - {name: nvlink, wiring: switch, size: 72, bandwidth: 900 GB/s, latency: 0.5 us, reduces: true}
+nic: {count: 4, bandwidth: 400 Gbps, latency: 18 us}
+price_per_node_hour: 42.328
+caveat: >-
+  This system's collectives borrow P5's constants. As on `gb200-nvl72`, expect them to be too fast.
+sources:
+  nic:
+    basis: reported
+    source: >-
+      28,800 Gb/s for 72 GPUs, seen second-hand. One NIC for each GPU is assumed.
+  price_per_node_hour:
+    basis: derived
+    source: >-
+      An eighteenth of the UltraServer's Capacity Block price of 761.904,
+      aws.amazon.com/ec2/capacityblocks/pricing as of 2026-10-04
+  chips_per_node:
+    basis: reported
+    source: >-
+      stas00/ml-engineering@744d01e, network
+  scale_up:
+    basis: reported
+    source: >-
+      One switch over 72 GPUs, at 900 GB/s each way (stas00/ml-engineering@744d01e,
+      compute/accelerator and network). The latency is H100's.
+  nic.latency:
+    basis: assumed
+    source: >-
+      P5en's.
