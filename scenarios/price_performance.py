@@ -15,7 +15,7 @@ import sim
 # that it announces from 2026-10-07.
 BLOCKS = {"trn1": 9.532, "p4d": 11.80, "trn2": 35.7608, "p5e": 47.76, "p5en": 54.92}
 PRICES = {
-    "on demand": {"trn1": 21.50, "p4d": 32.77},
+    "on demand": {"trn1": 21.50, "p4d": 21.958},
     "Capacity Blocks": BLOCKS,
     "after the rise": BLOCKS | {"p4d": 8 * 1.696, "p5e": 8 * 6.866, "p5en": 8 * 7.895},
 }

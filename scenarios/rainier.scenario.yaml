@@ -18,5 +18,5 @@ expect:
   jobs.pretrain.utilisation: {max: 0.681}
   jobs.pretrain.mfu: {min: 15%, max: 50%}
   jobs.pretrain.memory_bytes: {max: 96 GiB}
-  # 750 W a chip, times a PUE of 1.15.
-  summary.peak_power_w: {value: 431 MW, within: 1%}
+  # 870 W a chip, times a PUE of 1.2.
+  summary.peak_power_w: {value: 522 MW, within: 1%}

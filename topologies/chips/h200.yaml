@@ -8,7 +8,7 @@ flops:
   tf32: 494.5 TFLOPS
   fp32: 67 TFLOPS
 sustained: {bf16: 80.4%}
-memory: 141 GB
+memory: 140.4 GiB
 memory_bandwidth: 4.8 TB/s
 sources:
   flops:
@@ -16,7 +16,7 @@ sources:
     source: "stas00/ml-engineering@744d01e, compute/accelerator/README.md"
   memory:
     basis: reported
-    source: "stas00/ml-engineering@744d01e, compute/accelerator/README.md"
+    source: "As nvidia-smi shows it (stas00/ml-engineering@744d01e, compute/accelerator/README.md)"
   memory_bandwidth:
     basis: reported
     source: "stas00/ml-engineering@744d01e, compute/accelerator/README.md"

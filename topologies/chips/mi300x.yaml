@@ -8,7 +8,7 @@ flops:
   tf32: 654 TFLOPS
   fp32: 163 TFLOPS
 sustained: {bf16: 51.1%}
-memory: 192 GB
+memory: 192 GiB
 memory_bandwidth: 5.3 TB/s
 sources:
   flops:
@@ -16,7 +16,7 @@ sources:
     source: "stas00/ml-engineering@744d01e, compute/accelerator/README.md"
   memory:
     basis: reported
-    source: "stas00/ml-engineering@744d01e, compute/accelerator/README.md"
+    source: "As rocm-smi shows it (stas00/ml-engineering@744d01e, compute/accelerator/README.md)"
   memory_bandwidth:
     basis: reported
     source: "stas00/ml-engineering@744d01e, compute/accelerator/README.md"

@@ -7,7 +7,7 @@ scale_up:
   - {name: nvlink, wiring: switch, size: 8, bandwidth: 300 GB/s, latency: 0.5 us}
 nic: {count: 4, bandwidth: 100 Gbps, latency: 20 us}
 software: nemo
-price_per_node_hour: 40.97
+price_per_node_hour: 27.447
 caveat: >-
   P4de's collectives were measured on two nodes; P4d borrows them.
 sources:
@@ -40,7 +40,8 @@ sources:
   price_per_node_hour:
     basis: reported
     source: >-
-      On demand, from third-party price tables that may be stale. A Capacity Block costs 17.712.
+      On demand in us-east-1 on 2026-11-09 (datareceipts/data-receipts, 109-gpu-pricing, seen
+      second-hand). A Capacity Block costs 17.712.
   library.protocols:
     basis: fitted
     source: >-

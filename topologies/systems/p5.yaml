@@ -40,7 +40,8 @@ sources:
   price_per_node_hour:
     basis: documented
     source: >-
-      Capacity Block price, aws.amazon.com/ec2/capacityblocks/pricing as of 2026-10-04
+      Capacity Block price, aws.amazon.com/ec2/capacityblocks/pricing as of 2026-10-04. On demand it
+      is 55.04, second-hand.
   library.protocols:
     basis: fitted
     source: >-

@@ -12,4 +12,6 @@ sources:
     source: The tuner's figure (aws/aws-ofi-nccl@2daf7d3, src/tuner/nccl_ofi_model.cpp).
   price_per_node_hour:
     basis: documented
-    source: Capacity Block price, aws.amazon.com/ec2/capacityblocks/pricing as of 2026-10-04
+    source: >-
+      Capacity Block price, aws.amazon.com/ec2/capacityblocks/pricing as of 2026-10-04. On demand it
+      is 63.296, second-hand.

@@ -5,7 +5,8 @@ chips: 499712
 tiers:
   - {name: pod, nodes: 32, oversubscription: 1}
   - {name: building, nodes: 4096, oversubscription: 4, latency: 50 us}
-pue: 1.15
+power_per_node: 13.92 kW
+pue: 1.2
 caveat: >-
   Rainier's network is not public: its tiers are assumed, and Trn2's collectives were measured
   only inside one node.
@@ -22,7 +23,12 @@ sources:
       is at most 87,000 chips, are reported (SemiAnalysis on Trainium2 (December 2024), seen
       second-hand). The size of a building, both oversubscriptions and the latency between
       buildings are assumed.
-  pue:
-    basis: reported
+  power_per_node:
+    basis: derived
     source: >-
-      The high end of 1.10 to 1.15 (SemiAnalysis on Trainium2 (December 2024), seen second-hand).
+      870 W of IT power for each chip, from Epoch AI's estimates of New Carlisle's chips and
+      megawatts in 2025 and 2026, seen second-hand. An UltraServer alone is reported at 750 W.
+  pue:
+    basis: derived
+    source: >-
+      The facility's power over the IT power in the same estimates.
