@@ -11,6 +11,10 @@ from sim.views import formats as f
 
 _REACH = 8
 """A job up to this many times the largest measured run counts as validated."""
+_IDEAL = (
+    "The cluster names no `software`, so it is ideal: kernels run at their peak, with no overhead. "
+    "A real stack is slower. `ultrasim list software` has those that were fitted to real runs."
+)
 
 
 def caveats(scenario: Scenario) -> list[str]:
@@ -22,6 +26,7 @@ def caveats(scenario: Scenario) -> list[str]:
         if isinstance(job, TrainingJob)
         for note in _unvalidated(job, job.software or cluster.software, cluster)
     ]
+    notes += [_IDEAL] * _ideal_unasked(scenario)
     notes += [entry.caveat for _, entry in _catalog_entries(scenario) if entry.caveat]
     assumed = [path for path, basis, _ in figure_sources(scenario) if basis == "assumed"]
     if assumed := list(dict.fromkeys(assumed)):
@@ -53,6 +58,14 @@ def _catalog_entries(scenario: Scenario) -> list[tuple[str, Sourced]]:
             entries.append(("software.", getattr(job, "software", None) or cluster.software))
             entries.append(("model.", job.model))
     return entries
+
+
+def _ideal_unasked(scenario: Scenario) -> bool:
+    """Whether some job computes on ideal software only because nothing else was named."""
+    unnamed = (
+        hasattr(job, "model") and not getattr(job, "software", None) for job in scenario.jobs
+    )
+    return "software" not in scenario.cluster.model_fields_set and any(unnamed)
 
 
 def _unvalidated(job: TrainingJob, software: Software, cluster: Cluster) -> Iterator[str]:

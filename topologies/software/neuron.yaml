@@ -1,5 +1,5 @@
 name: neuron
-description: AWS NeuronX Distributed
+description: AWS NeuronX Distributed, whose training library reached its end of support in Neuron 2.32
 
 gradient_precision: fp32
 bucket_size: 1 GiB
@@ -20,6 +20,8 @@ narrow_efficiency: 0.85
 memory_efficiency: 0.8
 elementwise_passes: 1
 jitter: 0.005
+tp_overlap: 0
+interference: 0
 
 serving:
   max_batch_tokens: 65536
@@ -60,6 +62,12 @@ sources:
   jitter:
     basis: assumed
     source: Typical of synchronous training.
+  tp_overlap:
+    basis: assumed
+    source: No run shows that products go on beside tensor-parallel collectives, so none do.
+  interference:
+    basis: assumed
+    source: Collectives have cores of their own, though they share the DMA engines with kernels.
   serving.memory_efficiency: &served
     basis: fitted
     source: "To Llama batches on Inf2, Trn1 and Trn2 (aws-neuron/aws-neuron-sdk, benchmarks)"
