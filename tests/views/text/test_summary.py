@@ -33,7 +33,8 @@ def test_a_value_is_shown_in_its_columns_unit(column, value, text):
 
 
 def test_a_training_step_is_summarised():
-    text = str(sim.run(paper.training(), {"jobs.0.parallel": {"tp": 2, "pp": 2}}))
+    changes = {"jobs.0.parallel": {"tp": 2, "pp": 2}, "cluster.software": "ideal"}
+    text = str(sim.run(paper.training(), changes))
     for words in (
         "step time",
         "MFU",
@@ -82,6 +83,7 @@ def test_names_stay_text_in_a_notebook():
 
 def estimated():
     cluster = {
+        "software": "ideal",
         "caveat": "Nobody has built this.",
         "sources": {"scale_up": {"basis": "assumed", "source": "A guess."}},
     }

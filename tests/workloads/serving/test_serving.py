@@ -202,7 +202,7 @@ def test_replicas_take_requests_in_turn():
     result = serve(count=8, chips=4, max_batch=1)
     assert result.requests.replica.tolist() == [0, 1, 2, 3] * 2
     assert result.jobs.end_s[0] == pytest.approx(2 * serve().jobs.end_s[0])
-    assert "no request for 1 of" in serve(count=3, chips=4).notes[-1]
+    assert "no request for 1 of" in serve(count=3, chips=4).notes[0]
 
 
 def test_cost_is_the_chips_price_over_the_output_tokens():
