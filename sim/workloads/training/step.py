@@ -196,12 +196,13 @@ def _chunk_sizes(job: TrainingJob, software: Software, layers: Stack) -> Iterabl
                 ("parallel", "split"),
             )
         return split
-    if count > total:
+    if count > (most := total + 2):  # the embedding and the head may each have a chunk alone
         raise ScenarioError(
-            f"{chunks} needs at least {count} layers, but the model has {total}. Use fewer stages.",
-            ("parallel", "virtual_stages" if parallel.pp <= total else "pp"),
+            f"{chunks} needs at least {count - 2} layers besides the embedding and the head, but "
+            f"the model has {total}. Use at most {most} chunks.",
+            ("parallel", "virtual_stages" if parallel.pp <= most else "pp"),
         )
-    if split == "balanced":
+    if split == "balanced" and count <= total:
         return _balanced(layers, count, job.seq_len)
     size, extra = divmod(total, count)
     first = 1 if extra < count - 1 else 0  # the embedding and the head already load the ends

@@ -7,6 +7,7 @@ import pytest
 
 import sim
 from sim.workloads.training.schedules import in_flight, pass_order
+from sim.workloads.training.step import settle
 
 # One layer of the fixture's model: 24 s h² + 4 s² h FLOPs at 1 TFLOPS.
 PRODUCTS_S, SCORES_S = 24 * 1024**3 / 1e12, 4 * 1024**3 / 1e12
@@ -51,6 +52,17 @@ def test_the_fullest_stage_of_an_uneven_split_sets_the_pace(ideal):
     # Stages of 2, 3 and 3 layers: the last is never kept waiting once it has begun.
     scenario = ideal(3, micro_batches=9, parallel={"pp": 3, "split": [2, 3, 3]})
     assert step_time(scenario) == pytest.approx((2 + 3 + 9 * 3) * 3 * FORWARD_S, rel=1e-9)
+
+
+@pytest.mark.parametrize(("layers", "pp", "v"), [(94, 32, 3), (126, 16, 8)])
+def test_the_embedding_and_the_head_may_have_chunks_of_their_own(ideal, layers, pp, v):
+    for split in ("even", "balanced", [0, *[1] * layers, 0]):
+        parallel = {"pp": pp, "virtual_stages": v, "split": split}
+        scenario = ideal(pp, model={"layers": layers, "vocab": 1024}, parallel=parallel)
+        chunks = settle(scenario.jobs[0], scenario.cluster, pp).chunks
+        names = [[layer.name for layer in chunk] for chunk in chunks]
+        assert names == [["embedding"], *[["layer"]] * layers, ["head"]]
+    assert step_time(scenario) == pytest.approx(3 * (layers * FORWARD_S + 2 * 1024**3 / 1e12))
 
 
 def test_every_schedule_ends_for_any_number_of_microbatches():
