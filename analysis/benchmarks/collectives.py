@@ -50,9 +50,11 @@ def speed() -> None:
 
 def accuracy() -> None:
     runs = collectives.shipped_runs()
+    fittable = [run for run in runs if run.fittable]
     frames = {
-        "fitted": collectives.predict(runs),
-        "each series left out": collectives.predict(runs, cross_validated=True),
+        "fitted": collectives.predict(fittable),
+        "each series left out": collectives.predict(fittable, cross_validated=True),
+        "grade C": collectives.predict([run for run in runs if not run.fittable]),
         "eight Polaris nodes from two": collectives.extrapolated(runs, "polaris", chips=8),
     }
     for name, frame in frames.items():

@@ -12,7 +12,10 @@ from sim.fabric.arrays import NO_LOADS, Floats, Ints, Loads
 from sim.fabric.links import Down, LinkKind
 from sim.fabric.routing.repeats import added_up
 from sim.fabric.topology import Fabric
-from sim.spec.library import HOPS, Library, Protocol
+from sim.spec.library import HOPS, Hop, Library, Protocol
+
+_PARALLEL_RINGS = ("multi_ring", "kangaring")
+_POINT_TO_POINT = ("all_to_all", "send_recv", "send")
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,22 +122,34 @@ def pipelined(levels: Sequence[BusyTimes], shared: Iterable[bool]) -> BusyTimes:
     return BusyTimes(busy, latency_terms, ring_latency_terms, laps, messages, algorithms)
 
 
+def _has_parallel_channels(algorithm: str, algorithms: frozenset[tuple[str, str]]) -> bool:
+    """Whether it runs several rings in this flow. Inside one chip there is only one to run."""
+    return algorithm in _PARALLEL_RINGS and any(
+        (hop, algorithm) in algorithms for hop in ("scale_up", "nic")
+    )
+
+
 class CostModel:
     """A library's overheads for one op under one of its protocols.
 
     It uses `np.maximum`, not `max`, so that a fit can pass arrays of constants and try them all at
-    once.
+    once. `nic_bandwidth` is the calling group's: see `Group.nic_bandwidth`.
     """
 
-    def __init__(self, library: Library, protocol: str, op: str) -> None:
+    def __init__(
+        self, library: Library, protocol: str, op: str, nic_bandwidth: float = 0.0
+    ) -> None:
         self.library = library
         known = library.protocols.get(protocol) or Protocol()
-        self._gap = known.gap
+        self._gap, self._tree_step = known.gap, known.tree_step
         self._steps = (1.0, *(known.step.get(x, 0.0) + known.gap * (x == "nic") for x in HOPS))
-        of_op = library.efficiency.get("send_recv" if op == "send" else op, {})
-        self._efficiency: dict[str, float] = {
-            hop: of_op.get(hop, 1.0) * known.efficiency.get(hop, 1.0) for hop in HOPS
-        }
+        self._of_protocol = known.efficiency
+        self._of_op = library.efficiency.get("send_recv" if op == "send" else op, {})
+        self._ceilings: dict[Hop, float] = {}
+        if library.channel_share is not None:
+            self._ceilings["on_chip"] = library.channel_share
+        if library.max_egress is not None and nic_bandwidth and op not in _POINT_TO_POINT:
+            self._ceilings["nic"] = library.max_egress / nic_bandwidth
 
     def efficiency(self, algorithms: frozenset[tuple[str, str]]) -> dict[str, float]:
         """By kind of link. Protocol losses arise at the endpoints, so trunks have none."""
@@ -142,13 +157,19 @@ class CostModel:
         for kind, algorithm in algorithms:
             if kind in HOPS:
                 factors = self.library.efficiency.get(algorithm, {})
-                share = self._efficiency[kind] * factors.get(kind, 1.0)
+                share = self._of_protocol.get(kind, 1.0) * factors.get(kind, 1.0)
+                lifted = kind == "on_chip" and _has_parallel_channels(algorithm, algorithms)
+                if kind in self._ceilings and not lifted:
+                    share = np.minimum(share, self._ceilings[kind])
+                share = share * self._of_op.get(kind, 1.0)
                 found[kind] = np.minimum(found[kind], share) if kind in found else share
         return found
 
     def latencies(self, of: RawFlow | BusyTimes) -> tuple[float, float]:
         """The latency that comes before the transfer, and the latency that overlaps with it."""
         single = sum(n * cost for n, cost in zip(of.latency_terms, self._steps, strict=True) if n)
+        if ("nic", "tree") in of.algorithms:
+            single = single + of.latency_terms[-1] * self._tree_step
         ring = sum(
             n * cost for n, cost in zip(of.ring_latency_terms, self._steps, strict=True) if n
         )

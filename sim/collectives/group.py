@@ -91,6 +91,13 @@ class Group:
         counts = [len(starts) for starts in self.cells]
         return tuple(k for k in range(len(counts) - 1) if counts[k] > counts[k + 1])
 
+    @cached_property
+    def nic_bandwidth(self) -> float:
+        """The NIC bandwidth of its chips in the domain that has most of them; 0 without NICs."""
+        nic, chips = self.fabric.cluster.nic, self.cells[1]
+        most = np.diff(chips.searchsorted(self.cells[self.nic_level]), append=len(chips)).max()
+        return float(most * nic.count * nic.bandwidth / self.fabric.node_chips) if nic else 0.0
+
     def cached(self, derive: Callable[["Group"], Derived]) -> Derived:
         """`derive(self)`, computed once for this group."""
         if derive not in self._derived:

@@ -112,19 +112,19 @@ class Planner:
     def flows(self, choice: Choice, endpoints: Ints, down: Down = frozenset()) -> tuple[Flow, ...]:
         """The call's flows, which run one after another, routed round the links that are `down`."""
         if choice.op == "send":
-            raw_flows = self._send(endpoints, down)
-        elif choice.levels:
-            selector = self.selector(choice.op, endpoints)
-            router = PhaseRouter(selector.group, down) if down else selector.router
-            level_ops = selector.hierarchy.level_ops(choice.op, choice.levels)
-            raw_flows = [x for s in level_ops for x in router.raw_flows(s, self.library.streamed)]
-            if len(endpoints) >= LARGE_GROUP:
-                router.clear()
-            if self.library.pipelined and len(choice.levels) > 1:
-                raw_flows = [merged(raw_flows)]
-        else:
-            raw_flows = []
-        return CostModel(self.library, choice.protocol, choice.op).flows(raw_flows, down)
+            cost_model = CostModel(self.library, choice.protocol, "send")
+            return cost_model.flows(self._send(endpoints, down), down)
+        if not choice.levels:
+            return ()
+        selector = self.selector(choice.op, endpoints)
+        router = PhaseRouter(selector.group, down) if down else selector.router
+        level_ops = selector.hierarchy.level_ops(choice.op, choice.levels)
+        raw_flows = [x for s in level_ops for x in router.raw_flows(s, self.library.streamed)]
+        if len(endpoints) >= LARGE_GROUP:
+            router.clear()
+        if self.library.pipelined and len(choice.levels) > 1:
+            raw_flows = [merged(raw_flows)]
+        return selector.models[choice.protocol].flows(raw_flows, down)
 
     def terms(self, flows: Iterable[Flow], size_bytes: float) -> Terms:
         """The time of these flows alone on healthy links."""

@@ -62,7 +62,10 @@ class Selector:
         self.group, self.op, self.library, self.crowd = group, op, library, crowd
         self.hierarchy, self.router = group.cached(Hierarchy), group.cached(PhaseRouter)
         """Shared by all selectors of the group, since many ops make the same sends."""
-        self.models = {name: CostModel(library, name, op) for name in library.protocols or [""]}
+        self.models = {
+            name: CostModel(library, name, op, group.nic_bandwidth)
+            for name in library.protocols or [""]
+        }
         self._levels: dict[tuple[int, int, str], list[BusyTimes] | Unsupported | ScenarioError] = {}
         self._costs: dict[tuple[AlgorithmPlan, str, int], list[LinearCost]] = {}
 

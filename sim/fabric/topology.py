@@ -31,8 +31,11 @@ class Fabric:
         self.tier_starts: list[Ints] = []
         """For each tier, the first node of each group."""
         if (port := cluster.chip.on_chip) and self.ranks_per_chip > 1:
-            ranks = self.chips * self.ranks_per_chip
-            self.ports = links.add("on_chip", "on_chip", ranks, port.bandwidth, port.latency)
+            ranks, rate = (
+                self.chips * self.ranks_per_chip,
+                port.bandwidth_among(self.ranks_per_chip),
+            )
+            self.ports = links.add("on_chip", "on_chip", ranks, rate, port.latency)
         if nic := cluster.nic:
             self.nics = links.add("nic", "nic", self.nodes * nic.count, nic.bandwidth, nic.latency)
             for tier in cluster.tiers:

@@ -29,6 +29,12 @@ class OnChip(Spec):
     bandwidth: Bandwidth
     """One rank's port, in one direction."""
     latency: Seconds = 0.0
+    ranks: Count | None = None
+    """The most ranks that each get that bandwidth. More share the same DMA engines evenly."""
+
+    def bandwidth_among(self, ranks_per_chip: int) -> float:
+        """One rank's port, on a chip that has so many."""
+        return self.bandwidth * min(1.0, (self.ranks or ranks_per_chip) / ranks_per_chip)
 
 
 class Chip(Sourced):

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 from sim.spec.base import Spec
 from sim.spec.chip import Efficiency
 from sim.spec.names import match, quote
-from sim.spec.units import Bytes, Count, Factor, Name, Seconds
+from sim.spec.units import Bandwidth, Bytes, Count, Factor, Name, Seconds
 
 CollectiveOp = Literal[
     "all_reduce", "reduce_scatter", "all_gather", "all_to_all", "broadcast", "send_recv"
@@ -47,6 +47,9 @@ class Protocol(Spec):
     gap: Seconds = 0.0
     """The time that a rank needs for each message through a NIC, as in LogP. It is added to each
     phase that uses a NIC, and limits the message rate of rings and meshes."""
+    tree_step: Seconds = 0.0
+    """What each step of a tree through the NICs adds to `step`: a chunk must arrive whole before
+    it is passed on."""
     efficiency: dict[Hop, Efficiency] = Field(default_factory=dict)
     """The share of a link's bandwidth that carries payload, by the kind of link."""
 
@@ -83,6 +86,12 @@ class Library(Spec):
     """By name. With none, phases have no overhead and links carry their full bandwidth."""
     efficiency: dict[Name, dict[Hop, Efficiency]] = Field(default_factory=dict)
     """A factor on the protocol's efficiency for an `op` or an algorithm, by kind of link."""
+    channel_share: Efficiency | None = None
+    """The most of a rank's on-chip port that one channel fills, since each has only some of the
+    rank's DMA engines. Parallel rings between chips have several channels; all else has one."""
+    max_egress: Bandwidth | None = None
+    """The most that one call sends out of a domain, since its channels cannot use every NIC of a
+    large one. It does not hold for `all_to_all` and sends, in which each rank uses its own NIC."""
     cores_as_ranks: Count = 1
     """The ranks on each chip in nccom-test's output, if the output does not show another number."""
     rules: tuple[Rule, ...] = ()

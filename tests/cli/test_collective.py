@@ -100,5 +100,5 @@ def test_explain_names_the_neighbours_trunk(cli):
     assert status == 0
     assert "held up" in out
     assert "uplink pod 0" in out
-    assert "all_to_all" not in out
+    assert "all_to_all" not in out.partition("Assumed figures")[0]
     assert cli("explain", "noisy-neighbour", "--job", "gradient").status == 2

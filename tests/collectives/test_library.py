@@ -3,7 +3,7 @@
 import networkx as nx
 import numpy as np
 import pytest
-from collectives.benches import CHIP, nodes, plan, run, seconds, switch, torus
+from collectives.benches import CHIP, PORTED, nodes, plan, run, seconds, switch, torus
 
 import sim
 from sim.collectives import algorithms
@@ -41,6 +41,58 @@ def test_no_rank_sends_faster_than_the_gap():
     assert seconds(cluster, "all_gather", 0, "multi_ring") == pytest.approx(11e-3)
     assert seconds(cluster, "all_to_all", 0, "mesh") == pytest.approx(8e-3 + 10e-6)
     assert seconds(cluster, "send", 0, endpoints=[0, 4]) == pytest.approx(1e-3 + 10e-6)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "ranks", "port_bytes_per_s"),
+    [("mesh", 4, 100e9), ("ring", 4, 100e9), ("multi_ring", 4, 100e9), ("mesh", 8, 50e9)],
+)
+def test_inside_a_chip_one_channel_has_its_share_of_the_port(algorithm, ranks, port_bytes_per_s):
+    chip = CHIP | {"on_chip": {"bandwidth": "400 GB/s", "ranks": 4}}
+    cluster = {
+        "chip": chip,
+        "chips": 1,
+        "ranks_per_chip": ranks,
+        "library": {"channel_share": 0.25},
+    }
+    expected = 1e9 * (ranks - 1) / ranks / port_bytes_per_s
+    assert seconds(cluster, "all_gather", 1e9, algorithm) == pytest.approx(expected)
+    assert seconds(cluster, "send", 1e9, endpoints=[0, 1]) == pytest.approx(1e9 / port_bytes_per_s)
+
+
+def test_parallel_rings_between_chips_fill_the_port():
+    cluster = switch(2, bandwidth="1 TB/s", latency=0) | {"chip": PORTED, "ranks_per_chip": 4}
+    cluster["library"] = {"channel_share": 0.25}
+    for algorithm, rate in (("multi_ring", 400e9), ("ring", 100e9)):
+        assert seconds(cluster, "all_gather", 8e9, algorithm) == pytest.approx(7e9 / rate, rel=1e-3)
+
+
+def test_a_call_sends_no_more_out_of_a_domain_than_its_channels_can():
+    cluster = nodes(2, library={"max_egress": "20 GB/s"})  # of 40
+    assert seconds(cluster, "all_gather", 8e10, "multi_ring") == pytest.approx(3.5, rel=1e-3)
+    one_each = seconds(cluster, "all_gather", 8e10, "multi_ring", endpoints=[0, 4])
+    assert one_each == pytest.approx(4, rel=1e-3)  # one NIC of 10 GB/s is below the limit
+    assert seconds(cluster, "all_to_all", 8e10, "mesh") == pytest.approx(4, rel=1e-3)
+
+
+def test_only_a_tree_through_the_nics_pays_its_step():
+    cluster, heads = nodes(2, library=protocol(tree_step="1 ms")), [0, 4]
+    assert seconds(cluster, "all_reduce", 0, "tree", heads) == pytest.approx(2e-3 + 20e-6)
+    assert seconds(cluster, "all_reduce", 0, "ring", heads) == pytest.approx(20e-6)
+    assert seconds(cluster, "all_reduce", 0, "tree", [0, 1]) == pytest.approx(2e-6)
+
+
+@pytest.mark.parametrize("system", ["dgx-h100", "hgx-h800", "p5", "p5en", "p6-b200", "gb200-nvl72"])
+@pytest.mark.parametrize("domains", [2, 4, 16])
+def test_a_large_all_to_all_between_gpus_reaches_48_gb_per_s_a_nic(system, domains):
+    chips = domains * load_cluster({"system": system}).dimensions[0].size
+    rate = sim.collective("all_to_all", system, chips, sizes=4e9)["algorithm_bandwidth_bytes_per_s"]
+    assert rate[0] == pytest.approx(domains / (domains - 1) * 48e9, rel=0.06)
+
+
+def test_trn1_runs_one_ring_across_nodes_only_for_large_calls():
+    table = sim.collective("all_reduce", "trn1", 32, sizes=["1 MB", "1 GB"], ranks_per_chip=2)
+    assert list(table["algorithm"]) == ["hierarchical", "multi_ring"]
 
 
 def test_streamed_rounds_use_their_links_at_once():

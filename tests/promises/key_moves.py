@@ -85,7 +85,8 @@ moves(
     RING, "cluster.tiers.0", name="row", nodes=4, oversubscription=8, uplink="1 MB/s", latency="1 s"
 )
 TWO_CORES = {"cluster.ranks_per_chip": 2, "cluster.chip.on_chip": {"bandwidth": "1 GB/s"}}
-moves(RING, "cluster.chip.on_chip", TWO_CORES, bandwidth="1 MB/s", latency="1 ms")
+moves(RING, "cluster.chip.on_chip", TWO_CORES, bandwidth="1 MB/s", latency="1 ms", ranks=1)
+moves(RING, "cluster.library", TWO_CORES, channel_share=0.01)
 moves(RING, "cluster.chip", TWO_CORES, name="other", cores=3)
 SOURCED = {"cluster.sources.nic": {"basis": "assumed", "source": "A guess."}}
 moves(RING, "cluster.sources.nic", SOURCED, basis="documented")
@@ -102,6 +103,8 @@ moves(RING, "cluster.library", floor={"ring": "1 min"})
 moves(RING, "cluster.library", {"cluster.nic.latency": "1 ms"}, overlap=1)
 moves(RING, "cluster.library", {"jobs.0.algorithm": "halving_doubling"}, streamed=True)
 moves(RING, "cluster.library.protocols.a", step={"nic": "1 ms"}, gap="1 s", efficiency={"nic": 0.5})
+moves(RING, "cluster.library", max_egress="1 MB/s")
+moves(RING, "cluster.library.protocols.a", {"jobs.0.algorithm": "tree"}, tree_step="1 ms")
 RULED = AUTO | {"cluster.library.rules": [{"use": ["ring"]}]}
 moves(RING, "cluster.library.rules.0", RULED, ops=["broadcast"], spans=["chip"], use=["tree"])
 moves(RING, "cluster.library.rules.0", RULED, max_size=1, max_ranks=2)

@@ -12,7 +12,7 @@ sustained: {bf16: 94.8%}
 memory: 96 GiB
 memory_bandwidth: 2.9 TB/s
 cores: 8
-on_chip: {bandwidth: 736 GB/s}
+on_chip: {bandwidth: 736 GB/s, ranks: 4}
 sources:
   flops:
     basis: documented
@@ -34,4 +34,4 @@ sources:
     source: "The eight tensor engines give 632 of the 667 TFLOPS; the rest is the vector and scalar engines'."
   on_chip:
     basis: derived
-    source: "The DMA engines of one of Neuron's default ranks: 32 × 23 GB/s (Neuron SDK, nki/deep-dives/nki-dma-bandwidth-guide.rst)"
+    source: "The DMA engines of one of Neuron's four default ranks: 32 × 23 GB/s (Neuron SDK, nki/deep-dives/nki-dma-bandwidth-guide.rst)"

@@ -14,7 +14,7 @@ sustained: {bf16: 91.5%, fp8: 44.8%, mxfp8: 68.7%, mxfp4: 68.7%}
 memory: 144 GiB
 memory_bandwidth: 4.9 TB/s
 cores: 8
-on_chip: {bandwidth: 1056 GB/s}
+on_chip: {bandwidth: 1056 GB/s, ranks: 4}
 sources:
   flops:
     basis: documented
@@ -39,4 +39,4 @@ sources:
     source: "As MXFP8, whose peak it shares."
   on_chip:
     basis: derived
-    source: "The DMA engines of one of Neuron's default ranks: 32 × 33 GB/s (Neuron SDK, nki/deep-dives/nki-dma-bandwidth-guide.rst)"
+    source: "The DMA engines of one of Neuron's four default ranks: 32 × 33 GB/s (Neuron SDK, nki/deep-dives/nki-dma-bandwidth-guide.rst)"

@@ -37,14 +37,50 @@ sources:
     source: >-
       Just under NCCL's figure for its fastest network hop (NVIDIA/nccl@5067397,
       src/graph/tuning.cc).
-  library.protocols:
+  library:
     basis: fitted
     source: >-
-      With the library's other constants, to collectives on one node (ai-dynamo/aiconfigurator).
+      Each constant that has no source of its own is fitted to collectives on one node
+      (ai-dynamo/aiconfigurator).
+  library.pipelined:
+    basis: assumed
+    source: The library is taken to cut its data in chunks, which it passes on as they arrive.
+  library.streamed:
+    basis: assumed
+    source: The library is taken to cut its data in chunks, which it passes on as they arrive.
+  library.efficiency.tree.nic:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.ll.step.scale_up:
+    basis: assumed
+    source: NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc).
+  library.protocols.ll.step.nic:
+    basis: assumed
+    source: NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc).
+  library.protocols.ll.gap:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.ll.efficiency.nic:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.ll128.step.nic:
+    basis: assumed
+    source: NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc).
+  library.protocols.ll128.gap:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.ll128.efficiency.nic:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.simple.step.nic:
+    basis: assumed
+    source: NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc).
+  library.protocols.simple.gap:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
   library.protocols.simple.efficiency.nic:
     basis: assumed
-    source: >-
-      No measurement between nodes is at hand.
+    source: No measurement between nodes is at hand.
 library:
   pipelined: true
   streamed: true
@@ -57,36 +93,35 @@ library:
         - {scale_up: multi_ring, nic: tree}
     - {use: [multi_ring]}
   # `ultrasim calibrate` writes the rest of this file.
-  launch: 13.3 us
-  overlap: 52.1%
+  launch: 12.8 us
+  overlap: 47.3%
   efficiency:
     tree:
       nic: 95%  # not fitted
     all_to_all:
-      scale_up: 86.5%
-      nic: 80%  # not fitted
+      scale_up: 86%
   protocols:
     ll:
       step:
-        scale_up: 0.133 us
+        scale_up: 0.1 us  # not fitted
         nic: 1.5 us  # not fitted
       gap: 1 us  # not fitted
       efficiency:
-        scale_up: 21.8%
-        nic: 25%  # not fitted
+        scale_up: 2.28%
+        nic: 2.5%  # not fitted
     ll128:
       step:
-        scale_up: 1.39 us
+        scale_up: 0.658 us
         nic: 5 us  # not fitted
       gap: 1 us  # not fitted
       efficiency:
-        scale_up: 44.5%
+        scale_up: 39.4%
         nic: 40%  # not fitted
     simple:
       step:
-        scale_up: 18 us
+        scale_up: 15.5 us
         nic: 8.5 us  # not fitted
       gap: 3 us  # not fitted
       efficiency:
-        scale_up: 74.5%
+        scale_up: 74.2%
         nic: 92%  # not fitted

@@ -4,14 +4,22 @@ chip: b200
 scale_up:
   - {name: nvlink, wiring: switch, size: 8, bandwidth: 900 GB/s, latency: 0.5 us, reduces: true}
 caveat: >-
-  No measurement of this system's collectives was fitted; it borrows DGX H100's constants.
+  No measurement of this system's collectives was fitted; it borrows DGX H100's constants, and
+  GB200's for sums in the switch.
 sources:
   scale_up:
     basis: reported
     source: >-
       18 NVLinks of 50 GB/s each way (stas00/ml-engineering@744d01e, compute/accelerator and
       network). The latency is H100's.
-  library.protocols:
+  library:
     basis: assumed
-    source: >-
-      Those fitted to DGX H100.
+    source: The constants that were fitted to DGX H100.
+  library.efficiency.in_switch.scale_up:
+    basis: assumed
+    source: GB200's, which has the same NVLink and switch.
+# `ultrasim calibrate` writes the rest of this file.
+library:
+  efficiency:
+    in_switch:
+      scale_up: 62.4%  # not fitted

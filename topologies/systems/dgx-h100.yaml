@@ -7,7 +7,7 @@ scale_up:
 nic: {count: 8, bandwidth: 400 Gbps, latency: 2.5 us}
 software: nemo
 caveat: >-
-  This system's collectives were measured on at most two nodes.
+  This system's all-reduces were fitted on at most two nodes, and its large all-to-alls on four.
 sources:
   chips_per_node:
     basis: reported
@@ -36,14 +36,35 @@ sources:
     source: >-
       Just under NCCL's figure for its fastest network hop (NVIDIA/nccl@5067397,
       src/graph/tuning.cc).
-  library.protocols:
+  library:
     basis: fitted
     source: >-
-      With the library's other constants, to collectives on one node (ai-dynamo/aiconfigurator)
-      and on two (dstackai/dstack).
+      Each constant that has no source of its own is fitted to collectives on one node
+      (ai-dynamo/aiconfigurator, and P5's from aws-samples/awsome-distributed-training),
+      all-reduces on two (dstackai/dstack) and all-to-alls on up to sixteen (ppl-ai/pplx-kernels).
+  library.pipelined:
+    basis: assumed
+    source: The library is taken to cut its data in chunks, which it passes on as they arrive.
+  library.streamed:
+    basis: assumed
+    source: The library is taken to cut its data in chunks, which it passes on as they arrive.
+  library.efficiency.tree.nic:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.ll.gap:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.ll128.gap:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.simple.gap:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
   library.protocols.simple.efficiency.nic:
     basis: assumed
-    source: Two nodes are bound by NVLink, so their runs say nothing of the NICs' bandwidth.
+    source: >-
+      All-reduces on two nodes are bound by NVLink, and too few large all-to-alls are published to
+      fit it. One on four nodes agrees (ppl-ai/pplx-kernels).
 library:
   pipelined: true
   streamed: true
@@ -57,37 +78,36 @@ library:
         - {scale_up: in_switch, nic: tree}
     - {use: [multi_ring]}
   # `ultrasim calibrate` writes the rest of this file.
-  launch: 8.38 us
-  overlap: 55.2%
+  launch: 8.52 us
+  overlap: 56.6%
   efficiency:
     tree:
       nic: 95%  # not fitted
     all_to_all:
-      scale_up: 88.1%
-      nic: 80%  # not fitted
+      scale_up: 88.4%
     in_switch:
       scale_up: 74.9%
   protocols:
     ll:
       step:
-        scale_up: 0.14 us
-        nic: 5.52 us
+        scale_up: 0.129 us
+        nic: 5.46 us
       gap: 1 us  # not fitted
       efficiency:
-        scale_up: 27.7%
-        nic: 2.3%
+        scale_up: 27.8%
+        nic: 2.25%
     ll128:
       step:
-        scale_up: 2.68 us
-        nic: 19 us
+        scale_up: 2.8 us
+        nic: 19.4 us
       gap: 1 us  # not fitted
       efficiency:
-        scale_up: 62.6%
-        nic: 34%
+        scale_up: 62.7%
+        nic: 39.7%
     simple:
       step:
         scale_up: 14.4 us
-        nic: 77.3 us
+        nic: 79 us
       gap: 3 us  # not fitted
       efficiency:
         scale_up: 78%

@@ -7,9 +7,8 @@ scale_up:
   - {name: nvlink, wiring: switch, size: 72, bandwidth: 900 GB/s, latency: 0.5 us, reduces: true}
 nic: {count: 4, bandwidth: 400 Gbps, latency: 2.5 us}
 caveat: >-
-  This system's collectives borrow DGX H100's constants, and are too fast. Large all-reduces take
-  1.2 to 1.7 times as long on one or two real GB200 racks, and 2.5 to 4.5 times on twenty
-  (coreweave/nccl-tests@cb86553).
+  GB200's collectives were measured only as all-reduces from 512 MiB up on whole racks; smaller
+  calls and other ops borrow DGX H100's constants.
 sources:
   chips_per_node:
     basis: reported
@@ -28,3 +27,32 @@ sources:
     basis: assumed
     source: >-
       DGX H100's.
+  library.max_egress:
+    basis: fitted
+    source: To all-reduces on 1, 2 and 20 racks (coreweave/nccl-tests@cb86553).
+  library.efficiency.in_switch.scale_up:
+    basis: fitted
+    source: To all-reduces on 1, 2 and 20 racks (coreweave/nccl-tests@cb86553).
+  library.startup.in_switch:
+    basis: fitted
+    source: To all-reduces on 1, 2 and 20 racks (coreweave/nccl-tests@cb86553).
+  library.protocols.simple.tree_step:
+    basis: fitted
+    source: To all-reduces on 1, 2 and 20 racks (coreweave/nccl-tests@cb86553).
+  library.protocols.ll128.tree_step:
+    basis: assumed
+    source: >-
+      Long enough that no large tree takes this protocol, as the times on twenty racks require.
+# `ultrasim calibrate` writes the rest of this file.
+library:
+  max_egress: 427 GB/s
+  protocols:
+    ll128:
+      tree_step: 400 us  # not fitted
+    simple:
+      tree_step: 300 us
+  startup:
+    in_switch: 554 us
+  efficiency:
+    in_switch:
+      scale_up: 62.4%

@@ -3,6 +3,8 @@ base: gb200-nvl72
 chip: gb300
 nic: {count: 4, bandwidth: 800 Gbps, latency: 2.5 us}
 power_per_node: 7.5 kW
+caveat: >-
+  No measurement of this system's collectives was fitted; it borrows GB200's constants.
 sources:
   power_per_node:
     basis: derived
@@ -17,3 +19,18 @@ sources:
     basis: assumed
     source: >-
       DGX H100's.
+  library.max_egress:
+    basis: assumed
+    source: GB200's. With NICs twice as fast it may be higher.
+  library.efficiency.in_switch.scale_up:
+    basis: assumed
+    source: GB200's.
+  library.startup.in_switch:
+    basis: assumed
+    source: GB200's.
+  library.protocols.simple.tree_step:
+    basis: assumed
+    source: GB200's.
+  library.protocols.ll128.tree_step:
+    basis: assumed
+    source: GB200's.

@@ -19,7 +19,6 @@ sources:
     basis: assumed
     source: >-
       The $2 for a GPU that DeepSeek assumes (deepseek-ai/open-infra-index).
-  library.protocols:
+  library:
     basis: assumed
-    source: >-
-      Those fitted to DGX H100.
+    source: The constants that were fitted to DGX H100.

@@ -28,11 +28,50 @@ sources:
     basis: assumed
     source: >-
       The fastest of Neuron's algorithms, for which no thresholds on Inf2 are published.
-  library.protocols:
+  library:
     basis: fitted
     source: >-
-      With the library's other constants, to all-reduces on one Inferentia2 chip
+      Each constant that has no source of its own is fitted to all-reduces on one Inferentia2 chip
       (pantheongpu/pantheonneuron) and on two Trn1 nodes, which have the same cores and links.
+  library.cores_as_ranks:
+    basis: documented
+    source: Neuron's default (aws-neuron/aws-neuron-sdk@81ce03a).
+  library.streamed:
+    basis: assumed
+    source: The library is taken to cut its data in chunks, which it passes on as they arrive.
+  library.launch:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.overlap:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.efficiency.mesh.scale_up:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.efficiency.all_to_all.on_chip:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.efficiency.all_to_all.scale_up:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.efficiency.all_to_all.nic:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.dma.step.on_chip:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.dma.step.scale_up:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.dma.step.nic:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.dma.efficiency.on_chip:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.dma.efficiency.scale_up:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
 library:
   streamed: true
   cores_as_ranks: 2
@@ -46,11 +85,12 @@ library:
   # `ultrasim calibrate` writes the rest of this file.
   launch: 5 us  # not fitted
   overlap: 50%  # not fitted
+  channel_share: 20.7%
   efficiency:
     mesh:
-      on_chip: 23.1%
       scale_up: 70%  # not fitted
     all_to_all:
+      on_chip: 55%  # not fitted
       scale_up: 55%  # not fitted
       nic: 80%  # not fitted
   protocols:

@@ -42,12 +42,36 @@ sources:
     source: >-
       On demand in us-east-1 on 2026-11-09 (datareceipts/data-receipts, 109-gpu-pricing, seen
       second-hand). A Capacity Block costs 17.712.
-  library.protocols:
+  library:
     basis: fitted
     source: >-
-      With the library's other constants, to all-reduces on two nodes
+      Each constant that has no source of its own is fitted to all-reduces on two nodes
       (aws-samples/awsome-distributed-training) and collectives on one DGX A100
       (ai-dynamo/aiconfigurator).
+  library.pipelined:
+    basis: assumed
+    source: The library is taken to cut its data in chunks, which it passes on as they arrive.
+  library.streamed:
+    basis: assumed
+    source: The library is taken to cut its data in chunks, which it passes on as they arrive.
+  library.efficiency.tree.nic:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.ll.step.scale_up:
+    basis: assumed
+    source: NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc).
+  library.protocols.ll.gap:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.ll.efficiency.nic:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.ll128.gap:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.simple.gap:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
 library:
   pipelined: true
   streamed: true
@@ -60,36 +84,35 @@ library:
         - {scale_up: multi_ring, nic: tree}
     - {use: [multi_ring]}
   # `ultrasim calibrate` writes the rest of this file.
-  launch: 13.3 us
-  overlap: 52.1%
+  launch: 13.2 us
+  overlap: 46.1%
   efficiency:
     tree:
       nic: 95%  # not fitted
     all_to_all:
-      scale_up: 86.5%
-      nic: 80%  # not fitted
+      scale_up: 86.1%
   protocols:
     ll:
       step:
-        scale_up: 0.133 us
-        nic: 55.3 us
+        scale_up: 0.1 us  # not fitted
+        nic: 55.9 us
       gap: 1 us  # not fitted
       efficiency:
-        scale_up: 21.8%
-        nic: 2.27%
+        scale_up: 6.66%
+        nic: 2.5%  # not fitted
     ll128:
       step:
-        scale_up: 1.39 us
-        nic: 78 us
+        scale_up: 0.668 us
+        nic: 80.8 us
       gap: 1 us  # not fitted
       efficiency:
-        scale_up: 44.5%
-        nic: 29.6%
+        scale_up: 40.6%
+        nic: 29.8%
     simple:
       step:
-        scale_up: 18 us
-        nic: 314 us
+        scale_up: 14.9 us
+        nic: 318 us
       gap: 3 us  # not fitted
       efficiency:
-        scale_up: 74.5%
+        scale_up: 74.1%
         nic: 88.9%

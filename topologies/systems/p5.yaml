@@ -42,12 +42,30 @@ sources:
     source: >-
       Capacity Block price, aws.amazon.com/ec2/capacityblocks/pricing as of 2026-10-04. On demand it
       is 55.04, second-hand.
-  library.protocols:
+  library:
     basis: fitted
     source: >-
-      With the library's other constants, to all-reduces on one and two nodes
+      Each constant that has no source of its own is fitted to all-reduces on one and two nodes
       (aws-samples/awsome-distributed-training) and collectives on one DGX H100
-      (ai-dynamo/aiconfigurator).
+      (ai-dynamo/aiconfigurator, ppl-ai/pplx-kernels).
+  library.pipelined:
+    basis: assumed
+    source: The library is taken to cut its data in chunks, which it passes on as they arrive.
+  library.streamed:
+    basis: assumed
+    source: The library is taken to cut its data in chunks, which it passes on as they arrive.
+  library.efficiency.tree.nic:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.ll.gap:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.ll128.gap:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.simple.gap:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
   library.protocols.simple.efficiency.nic:
     basis: assumed
     source: Two nodes are bound by NVLink, so their runs say nothing of the NICs' bandwidth.
@@ -64,37 +82,36 @@ library:
         - {scale_up: in_switch, nic: tree}
     - {use: [multi_ring]}
   # `ultrasim calibrate` writes the rest of this file.
-  launch: 8.38 us
-  overlap: 55.2%
+  launch: 8.52 us
+  overlap: 56.6%
   efficiency:
     tree:
       nic: 95%  # not fitted
     all_to_all:
-      scale_up: 88.1%
-      nic: 80%  # not fitted
+      scale_up: 88.4%
     in_switch:
       scale_up: 74.9%
   protocols:
     ll:
       step:
-        scale_up: 0.14 us
-        nic: 11 us
+        scale_up: 0.129 us
+        nic: 10.2 us
       gap: 1 us  # not fitted
       efficiency:
-        scale_up: 27.7%
-        nic: 1%
+        scale_up: 27.8%
+        nic: 0.659%
     ll128:
       step:
-        scale_up: 2.68 us
-        nic: 17.3 us
+        scale_up: 2.8 us
+        nic: 18.2 us
       gap: 1 us  # not fitted
       efficiency:
-        scale_up: 62.6%
-        nic: 21.8%
+        scale_up: 62.7%
+        nic: 24.3%
     simple:
       step:
         scale_up: 14.4 us
-        nic: 119 us
+        nic: 123 us
       gap: 3 us  # not fitted
       efficiency:
         scale_up: 78%

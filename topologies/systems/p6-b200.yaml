@@ -7,7 +7,8 @@ scale_up:
 nic: {count: 8, bandwidth: 400 Gbps, latency: 18 us}
 price_per_node_hour: 98.84
 caveat: >-
-  No measurement of this system's collectives was fitted; it borrows P5's constants.
+  No measurement of this system's collectives was fitted; it borrows P5's constants, and GB200's
+  for sums in the switch.
 sources:
   scale_up:
     basis: reported
@@ -23,11 +24,18 @@ sources:
     source: >-
       Capacity Block price, aws.amazon.com/ec2/capacityblocks/pricing as of 2026-10-04. On demand it
       is 113.933, by price lists of late 2026, seen second-hand.
-  library.protocols:
-    basis: assumed
-    source: >-
-      Those fitted to P5.
   nic:
     basis: reported
     source: >-
       stas00/ml-engineering@744d01e, network
+  library:
+    basis: assumed
+    source: The constants that were fitted to P5.
+  library.efficiency.in_switch.scale_up:
+    basis: assumed
+    source: GB200's, which has the same NVLink and switch.
+# `ultrasim calibrate` writes the rest of this file.
+library:
+  efficiency:
+    in_switch:
+      scale_up: 62.4%  # not fitted

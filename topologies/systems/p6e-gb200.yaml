@@ -9,7 +9,8 @@ scale_up:
 nic: {count: 4, bandwidth: 400 Gbps, latency: 18 us}
 price_per_node_hour: 42.328
 caveat: >-
-  This system's collectives borrow P5's constants. As on `gb200-nvl72`, expect them to be too fast.
+  No measurement of this system's collectives was fitted; it borrows P5's constants, and GB200's
+  for large all-reduces.
 sources:
   nic:
     basis: reported
@@ -33,3 +34,31 @@ sources:
     basis: assumed
     source: >-
       P5en's.
+  library.max_egress:
+    basis: assumed
+    source: That of gb200-nvl72, which was measured on another network.
+  library.efficiency.in_switch.scale_up:
+    basis: assumed
+    source: That of gb200-nvl72, which was measured on another network.
+  library.startup.in_switch:
+    basis: assumed
+    source: That of gb200-nvl72, which was measured on another network.
+  library.protocols.simple.tree_step:
+    basis: assumed
+    source: That of gb200-nvl72, which was measured on another network.
+  library.protocols.ll128.tree_step:
+    basis: assumed
+    source: That of gb200-nvl72, which was measured on another network.
+# `ultrasim calibrate` writes the rest of this file.
+library:
+  max_egress: 427 GB/s  # not fitted
+  protocols:
+    ll128:
+      tree_step: 400 us  # not fitted
+    simple:
+      tree_step: 300 us  # not fitted
+  startup:
+    in_switch: 554 us  # not fitted
+  efficiency:
+    in_switch:
+      scale_up: 62.4%  # not fitted

@@ -28,16 +28,57 @@ sources:
     source: >-
       NCCL's ring and tree (NVIDIA/nccl@5067397, src/graph/tuning.cc). On up to eight nodes the
       measured times show the tree only up to 128 KiB; on more, the faster is taken.
-  library.protocols:
+  library:
     basis: fitted
     source: >-
-      With the library's other constants, to collectives on two and eight nodes
+      Each constant that has no source of its own is fitted to collectives on two and eight nodes
       (argonne-lcf/alcf-nccl-tests, NCCL 2.21).
-  library.efficiency.tree:
+  library.pipelined:
+    basis: assumed
+    source: The library is taken to cut its data in chunks, which it passes on as they arrive.
+  library.streamed:
+    basis: assumed
+    source: The library is taken to cut its data in chunks, which it passes on as they arrive.
+  library.efficiency.tree.nic:
     basis: assumed
     source: >-
       Between the half of the ring's bandwidth that the one large tree on eight nodes reaches, and
       the 92% that NCCL expects. It decides large all-reduces on hundreds of nodes.
+  library.efficiency.all_to_all.scale_up:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.efficiency.all_to_all.nic:
+    basis: assumed
+    source: >-
+      An all-to-all on eight nodes reaches half of the ring's bandwidth
+      (argonne-lcf/alcf-nccl-tests).
+  library.protocols.ll.step.scale_up:
+    basis: assumed
+    source: NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc).
+  library.protocols.ll.step.nic:
+    basis: assumed
+    source: NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc).
+  library.protocols.ll.efficiency.scale_up:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.ll128.step.scale_up:
+    basis: assumed
+    source: NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc).
+  library.protocols.ll128.step.nic:
+    basis: assumed
+    source: NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc).
+  library.protocols.ll128.efficiency.scale_up:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.simple.step.scale_up:
+    basis: assumed
+    source: NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc).
+  library.protocols.simple.step.nic:
+    basis: assumed
+    source: NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc).
+  library.protocols.simple.efficiency.scale_up:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
 library:
   pipelined: true
   streamed: true
@@ -52,7 +93,7 @@ library:
     - {use: [multi_ring]}
   # `ultrasim calibrate` writes the rest of this file.
   launch: 10.3 us
-  overlap: 46.3%
+  overlap: 47.4%
   efficiency:
     tree:
       nic: 65%  # not fitted
@@ -67,20 +108,20 @@ library:
       gap: 8.16 us
       efficiency:
         scale_up: 25%  # not fitted
-        nic: 1.22%
+        nic: 1.21%
     ll128:
       step:
         scale_up: 1.4 us  # not fitted
         nic: 5 us  # not fitted
-      gap: 30.1 us
+      gap: 30.6 us
       efficiency:
         scale_up: 60%  # not fitted
-        nic: 10.3%
+        nic: 11%
     simple:
       step:
         scale_up: 2.9 us  # not fitted
         nic: 8.5 us  # not fitted
-      gap: 58.3 us
+      gap: 58.4 us
       efficiency:
         scale_up: 80%  # not fitted
-        nic: 73.7%
+        nic: 73.6%

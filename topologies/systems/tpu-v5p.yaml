@@ -5,9 +5,9 @@ chips: 64
 chips_per_node: 4
 sliced: true
 scale_up:
-  - {name: x, wiring: ring, size: 16, bandwidth: 90 GB/s, latency: 1 us}
-  - {name: y, wiring: ring, size: 20, bandwidth: 90 GB/s, latency: 1 us}
-  - {name: z, wiring: ring, size: 28, bandwidth: 90 GB/s, latency: 1 us}
+  - {name: x, wiring: ring, size: 16, bandwidth: 100 GB/s, latency: 1 us}
+  - {name: y, wiring: ring, size: 20, bandwidth: 100 GB/s, latency: 1 us}
+  - {name: z, wiring: ring, size: 28, bandwidth: 100 GB/s, latency: 1 us}
 nic: {count: 1, bandwidth: 25 GB/s, latency: 15 us}
 software: maxtext
 caveat: >-
@@ -18,9 +18,10 @@ sources:
     source: >-
       jax-ml/scaling-book, tpus.md and sharding.md
   scale_up:
-    basis: reported
+    basis: derived
     source: >-
-      jax-ml/scaling-book, tpus.md and sharding.md
+      1,200 GB/s a chip in both directions, over six links (Google's table of TPU specifications).
+      The shape and the latency are from jax-ml/scaling-book, tpus.md and sharding.md.
   sliced:
     basis: assumed
     source: >-

@@ -45,14 +45,54 @@ sources:
     basis: assumed
     source: >-
       The fastest of Neuron's algorithms, for which no thresholds on Trn1 are published; only Trn1
-      runs one ring across nodes (AWS Neuron SDK (aws-neuron/aws-neuron-sdk@81ce03a),
+      runs one ring across nodes, and only for large calls, which are taken to start at Trn2's 56 MB
+      (AWS Neuron SDK (aws-neuron/aws-neuron-sdk@81ce03a),
       neuron-runtime/explore/intranode-collective-comm.rst and internode-collective-comm.rst).
-  library.protocols:
+  library:
     basis: fitted
     source: >-
-      With the library's other constants, to all-reduces on two Trn1 nodes
-      (aws-neuron/aws-neuron-sdk, 2023, slower to start than later releases) and on one
-      Inferentia2 chip (pantheongpu/pantheonneuron).
+      Each constant that has no source of its own is fitted to all-reduces on two Trn1 nodes
+      (aws-neuron/aws-neuron-sdk, 2023, slower to start than later releases) and on one Inferentia2
+      chip (pantheongpu/pantheonneuron).
+  library.cores_as_ranks:
+    basis: documented
+    source: Neuron's default (aws-neuron/aws-neuron-sdk@81ce03a).
+  library.streamed:
+    basis: assumed
+    source: The library is taken to cut its data in chunks, which it passes on as they arrive.
+  library.launch:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.overlap:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.efficiency.mesh.scale_up:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.efficiency.all_to_all.on_chip:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.efficiency.all_to_all.scale_up:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.efficiency.all_to_all.nic:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.dma.step.on_chip:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.dma.step.scale_up:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.dma.step.nic:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.dma.efficiency.on_chip:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.dma.efficiency.scale_up:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
 library:
   streamed: true
   cores_as_ranks: 2
@@ -62,6 +102,8 @@ library:
     # Neuron keeps the mesh, which suffers incast, for small calls. These limits are assumed.
     - {spans: [network], max_size: 1 MB, max_ranks: 64, use: [mesh, halving_doubling, ring]}
     - {spans: [network], use: [halving_doubling, ring]}
+    # One ring over all ranks is only for large calls.
+    - {spans: [both], max_size: 56 MB, use: [hierarchical]}
     - {spans: [both], max_ranks: 64, use: [multi_ring]}
     - {spans: [both], use: [hierarchical, multi_ring]}
     - use:
@@ -71,11 +113,12 @@ library:
   # `ultrasim calibrate` writes the rest of this file.
   launch: 5 us  # not fitted
   overlap: 50%  # not fitted
+  channel_share: 20.7%
   efficiency:
     mesh:
-      on_chip: 23.1%
       scale_up: 70%  # not fitted
     all_to_all:
+      on_chip: 55%  # not fitted
       scale_up: 55%  # not fitted
       nic: 80%  # not fitted
   protocols:

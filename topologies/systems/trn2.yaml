@@ -47,52 +47,85 @@ sources:
       AWS Neuron SDK (aws-neuron/aws-neuron-sdk@81ce03a),
       neuron-runtime/explore/intranode-collective-comm.rst and internode-collective-comm.rst. It
       gives no thresholds between nodes, so those are assumed.
-  library.protocols:
+  library:
     basis: fitted
     source: >-
-      With the library's other constants, to collectives on one Trn2 node (davidshtian/xpu-perf).
+      Each constant that has no source of its own is fitted to collectives on one Trainium2 chip
+      and on one Trn2 node (tonyhuangai2026/trn2-bench, davidshtian/xpu-perf).
+  library.cores_as_ranks:
+    basis: documented
+    source: Neuron's default (aws-neuron/aws-neuron-sdk@81ce03a).
+  library.streamed:
+    basis: assumed
+    source: The library is taken to cut its data in chunks, which it passes on as they arrive.
+  library.overlap:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.efficiency.all_to_all.nic:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.efficiency.ring.on_chip:
+    basis: assumed
+    source: >-
+      Read from the two all-reduces from 512 MiB up inside one chip (tonyhuangai2026/trn2-bench),
+      which are slower than smaller ones. That they run on a ring, from 256 MiB, and that other ops
+      do so too, is assumed.
+  library.protocols.dma.step.nic:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.dma.gap:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.dma.efficiency.on_chip:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
   library.protocols.dma.efficiency.nic:
     basis: assumed
     source: >-
-      Nothing is published between Trn2 nodes. Two Trn3 nodes, on the same NICs, reach 84%
-      (SemiAnalysisAI/InferenceX).
+      Nothing timed on the device is published between Trn2 nodes. Two Trn3 nodes, on the same
+      NICs, reach 84% (SemiAnalysisAI/InferenceX).
 library:
   streamed: true
   cores_as_ranks: 4
   rules:
     - {ops: [all_to_all], use: [mesh]}
-    - {spans: [chip], use: [mesh]}
+    - {spans: [chip], max_size: 256 MiB, use: [mesh]}
+    - {spans: [chip], use: [ring]}
     # Neuron keeps the mesh, which suffers incast, for small calls. These limits are assumed.
     - {spans: [network], max_size: 1 MB, max_ranks: 64, use: [mesh, halving_doubling, ring]}
     - {spans: [network], use: [halving_doubling, ring]}
     - {spans: [both], use: [hierarchical]}
     - {max_size: 1 MB, use: [{on_chip: mesh, scale_up: mesh}]}
-    - {max_size: 56 MB, use: [{on_chip: mesh, scale_up: halving_doubling}]}
+    # Its rounds inside the chip stream into those between chips.
+    - {max_size: 56 MB, use: [halving_doubling]}
     - {use: [kangaring]}
   # `ultrasim calibrate` writes the rest of this file.
-  launch: 4.55 us
+  launch: 4.45 us
   overlap: 50%  # not fitted
+  channel_share: 25.1%
   efficiency:
     mesh:
-      on_chip: 100%
-      scale_up: 70%  # not fitted
+      scale_up: 75.8%
     all_to_all:
-      scale_up: 55%  # not fitted
+      on_chip: 48.1%
+      scale_up: 62.2%
       nic: 80%  # not fitted
+    ring:
+      on_chip: 18%  # not fitted
     reduce_scatter:
-      scale_up: 73.2%
+      scale_up: 74.4%
     all_reduce:
-      scale_up: 86.8%
+      scale_up: 87.3%
   protocols:
     dma:
       step:
-        on_chip: 1 us  # not fitted
-        scale_up: 3.33 us
+        on_chip: 2.02 us
+        scale_up: 3.82 us
         nic: 2 us  # not fitted
       gap: 1 us  # not fitted
       efficiency:
         on_chip: 90%  # not fitted
-        scale_up: 72.3%
+        scale_up: 72%
         nic: 84%  # not fitted
   floor:
-    kangaring: 377 us
+    kangaring: 375 us

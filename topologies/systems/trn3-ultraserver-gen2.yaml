@@ -31,11 +31,10 @@ sources:
     basis: assumed
     source: >-
       Gen1's.
-  library.protocols:
-    basis: assumed
-    source: >-
-      Those fitted to Gen1.
   nic.latency:
     basis: assumed
     source: >-
       Trn2's figure.
+  library:
+    basis: assumed
+    source: The constants that were fitted to Gen1.

@@ -20,7 +20,8 @@ sources:
 library:
   rules:
     - {ops: [all_to_all], use: [mesh]}
-    - {spans: [chip], use: [mesh]}
+    - {spans: [chip], max_size: 256 MiB, use: [mesh]}
+    - {spans: [chip], use: [ring]}
     # Neuron keeps the mesh, which suffers incast, for small calls. These limits are assumed.
     - {spans: [network], max_size: 1 MB, max_ranks: 64, use: [mesh, halving_doubling, ring]}
     - {spans: [network], use: [halving_doubling, ring]}

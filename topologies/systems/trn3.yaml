@@ -38,17 +38,51 @@ sources:
     basis: reported
     source: >-
       The algorithms that nccom-test printed (SemiAnalysisAI/InferenceX). Between nodes, Trn2's.
-  library.protocols:
+  library:
     basis: fitted
     source: >-
-      With the library's other constants, to collectives on one to four Trn3 Gen1 nodes
-      (SemiAnalysisAI/InferenceX).
+      Each constant that has no source of its own is fitted to collectives on one to four Trn3 Gen1
+      nodes (SemiAnalysisAI/InferenceX).
+  library.cores_as_ranks:
+    basis: documented
+    source: Neuron's default (aws-neuron/aws-neuron-sdk@81ce03a).
+  library.streamed:
+    basis: assumed
+    source: The library is taken to cut its data in chunks, which it passes on as they arrive.
+  library.channel_share:
+    basis: assumed
+    source: Trn2's figure.
+  library.efficiency.all_to_all.on_chip:
+    basis: assumed
+    source: Trn2's figure.
+  library.efficiency.all_to_all.nic:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.efficiency.ring.on_chip:
+    basis: assumed
+    source: Trn2's figure.
+  library.protocols.dma.step.on_chip:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.dma.step.nic:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.dma.gap:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.protocols.dma.efficiency.on_chip:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
+  library.floor.kangaring:
+    basis: assumed
+    source: No run settles it, so it is a typical value.
 library:
   streamed: true
   cores_as_ranks: 4
   rules:
     - {ops: [all_to_all], use: [mesh]}
-    - {spans: [chip], use: [mesh]}
+    - {spans: [chip], max_size: 256 MiB, use: [mesh]}
+    - {spans: [chip], use: [ring]}
     # Neuron keeps the mesh, which suffers incast, for small calls. These limits are assumed.
     - {spans: [network], max_size: 1 MB, max_ranks: 64, use: [mesh, halving_doubling, ring]}
     - {spans: [network], use: [halving_doubling, ring]}
@@ -60,24 +94,27 @@ library:
     - {use: [kangaring]}
   # `ultrasim calibrate` writes the rest of this file.
   launch: 3.21 us
-  overlap: 24.6%
+  overlap: 24.5%
+  channel_share: 25.1%  # not fitted
   efficiency:
     mesh:
-      on_chip: 25.3%
-      scale_up: 77.9%
+      scale_up: 71.2%
     all_to_all:
-      scale_up: 35.4%
+      on_chip: 48.1%  # not fitted
+      scale_up: 38.6%
       nic: 80%  # not fitted
+    ring:
+      on_chip: 18%  # not fitted
   protocols:
     dma:
       step:
         on_chip: 1 us  # not fitted
-        scale_up: 4.23 us
+        scale_up: 4.24 us
         nic: 2 us  # not fitted
       gap: 1 us  # not fitted
       efficiency:
         on_chip: 90%  # not fitted
-        scale_up: 88.8%
-        nic: 82.5%
+        scale_up: 88.7%
+        nic: 82.7%
   floor:
     kangaring: 150 us  # not fitted

@@ -28,6 +28,8 @@ _COLUMNS = {
     "nodes": [],
     "size": ["bytes", "message_size"],
     "time": ["duration", "latency"],
+    "algorithm": [],
+    "grade": [],
 }
 
 
@@ -46,6 +48,10 @@ class CollectiveRun:
     """How many nodes share the ranks evenly; without it, they fill nodes in order."""
     size_bytes: float
     time_s: float
+    algorithm: str = "auto"
+    """What the library is known to have run."""
+    fittable: bool = True
+    """False for grade C, a known mismatch with the system, which is reported and never fitted."""
 
     @property
     def chips(self) -> int:
@@ -216,4 +222,9 @@ def _from_row(
     _check_counts(where, ranks, nodes, room, system)
     series = table.text(row, "series") or f"{op} on {ranks:,} ranks of {system}"
     source = table.text(row, "source") or Path(table.path).name
-    return CollectiveRun(series, source, system, op, ranks, each, nodes, size, time)
+    algorithm, grade = table.text(row, "algorithm") or "auto", table.text(row, "grade") or "A"
+    if grade.upper() not in ("A", "B", "C"):
+        raise table.bad(row, "grade", "A, B or C")
+    return CollectiveRun(
+        series, source, system, op, ranks, each, nodes, size, time, algorithm, grade.upper() != "C"
+    )

@@ -22,7 +22,8 @@ FEWEST_RUNS = 3
 """A constant is fitted only if this many runs depend on it."""
 _NOISE = 0.08
 _SPREAD = 0.8
-_LEAST_SHARE = 0.01
+_LEAST_SHARE = 1e-4
+"""Far below what one channel of NCCL's LL protocol gets of a node's NICs."""
 _COLUMNS = ("series", "source", "system", "op", "chips", "size_bytes", "time_s")
 
 
@@ -41,7 +42,9 @@ class CollectivePredictor(Predictor[LibraryPath]):
         systems: Collection[str] = (),
     ) -> None:
         self.runs, self._start, self._keeps = runs, start or {}, keeps
-        self.groups = [run.series if run.system in systems else None for run in runs]
+        self.groups = [
+            run.series if run.system in systems and run.fittable else None for run in runs
+        ]
         self._timer = CollectiveTimer(runs)
 
     def typical(self, used: Bools) -> LibraryConstants:
@@ -51,6 +54,7 @@ class CollectivePredictor(Predictor[LibraryPath]):
         # Runs inside one domain go first, so that the network's delays are not put down to the
         # scale-up links.
         found: LibraryConstants = {}
+        used = used & np.array([run.fittable for run in self.runs])
         for runs in (used & ~self._timer.networked, used & self._timer.networked):
             if runs.sum() >= FEWEST_RUNS:
                 free = [path for path in start if path not in self._keeps and path not in found]
@@ -74,7 +78,7 @@ class CollectivePredictor(Predictor[LibraryPath]):
             return self._timer.trial_times({**start, **columns}, count)[:, used]
 
         return FitProblem(
-            {path: _constant(path, start[path]) for path in free},
+            {path: constant(path, start[path]) for path in free},
             predict,
             self._timer.measured[used],
             np.where(self._timer.sizes[used] >= LARGE_BYTES, _NOISE / 2, _NOISE),
@@ -99,7 +103,8 @@ class CollectivePredictor(Predictor[LibraryPath]):
         ]
 
 
-def _constant(path: LibraryPath, prior: float) -> Constant:
+def constant(path: LibraryPath, prior: float) -> Constant:
+    """The bounds and the spread of a constant whose fit starts at `prior`."""
     if not is_share(path):
         return Constant(prior, prior * np.exp(-12), prior * np.exp(12), _SPREAD)
     # An efficiency near 1 is far better known than a time, so its spread is up to ten times less.

@@ -23,7 +23,16 @@ LibraryPath = tuple[str, ...]
 LibraryConstants = dict[LibraryPath, float]
 """By their paths in a library."""
 
-TUNABLE_KEYS = ("launch", "startup", "floor", "overlap", "efficiency", "protocols")
+TUNABLE_KEYS = (
+    "launch",
+    "startup",
+    "floor",
+    "overlap",
+    "channel_share",
+    "max_egress",
+    "efficiency",
+    "protocols",
+)
 """The keys of a library that hold constants."""
 
 
@@ -32,15 +41,22 @@ def constants_of(library: Library) -> LibraryConstants:
         if isinstance(value, Mapping | Protocol):
             for key, item in dict(value).items():
                 yield from leaves((*path, key), item)
-        else:
+        elif value is not None:
             yield path, value
 
     return dict(leaves((), {key: getattr(library, key) for key in TUNABLE_KEYS}))
 
 
 def is_share(key: LibraryPath) -> bool:
-    """Whether a constant runs from 0 to 1. The others are times."""
-    return "efficiency" in key or key == ("overlap",)
+    """Whether a constant runs from 0 to 1. The others are times, but for `max_egress`."""
+    return "efficiency" in key or key in (("overlap",), ("channel_share",))
+
+
+def written(key: LibraryPath, value: float) -> str:
+    """A constant with its unit, as a system's file has it."""
+    if is_share(key):
+        return f"{value * 100:.4g}%"
+    return f"{value / 1e9:.6g} GB/s" if key == ("max_egress",) else f"{value * 1e6:.6g} us"
 
 
 def nested(constants: Mapping[LibraryPath, Any]) -> dict[str, Any]:
@@ -67,6 +83,7 @@ class _TimedOption:
 
     library: Library
     op: str
+    nic_bandwidth: float
     name: str
     demands: list[BusyTimes]
     rows: Ints
@@ -97,13 +114,18 @@ class CollectiveTimer:
             selector, open_to = planner.selector(run.op, endpoints), defaultdict(list)
             self.networked[rows] = selector.group.spanned[-1] >= selector.group.nic_level
             for row in rows:
-                for option in selector.options("auto", self.sizes[row]):
+                for option in selector.options(self.runs[row].algorithm, self.sizes[row]):
                     open_to[option].append(row)
         except ScenarioError as error:
             raise ScenarioError(f"{run.series}: {error}", placed=True) from None
         return [
             _TimedOption(
-                planner.library, run.op, selector.name(x), selector.flow_times(x), np.array(some)
+                planner.library,
+                run.op,
+                selector.group.nic_bandwidth,
+                selector.name(x),
+                selector.flow_times(x),
+                np.array(some),
             )
             for x, some in open_to.items()
         ]
@@ -112,11 +134,14 @@ class CollectiveTimer:
         self, constants: Mapping[LibraryPath, Any] | None
     ) -> Iterator[tuple[_TimedOption, Floats]]:
         """Each candidate's times under each protocol: a column a run, a row a set of constants."""
-        models: dict[tuple[int, str], list[CostModel]] = {}
+        models: dict[tuple[int, str, float], list[CostModel]] = {}
         for option in self._candidates:
-            if (key := (id(option.library), option.op)) not in models:
+            if (key := (id(option.library), option.op, option.nic_bandwidth)) not in models:
                 library = with_constants(option.library, constants) if constants else option.library
-                models[key] = [CostModel(library, x, option.op) for x in library.protocols or [""]]
+                models[key] = [
+                    CostModel(library, x, option.op, option.nic_bandwidth)
+                    for x in library.protocols or [""]
+                ]
             sizes = self.sizes[option.rows]
             for cost_model in models[key]:
                 yield option, time_alone(cost_model.linear_costs(option.demands), sizes, np.maximum)

@@ -1,14 +1,13 @@
 """Measured collectives: their errors, and systems fitted to them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sim.inputs.files.documents import read_document
 from sim.inputs.measurements.collective_runs import (
     CollectiveRun,
     cluster_of,
@@ -19,48 +18,24 @@ from sim.inputs.scenarios import catalog
 from sim.spec.errors import ScenarioError
 from sim.spec.library import HOPS, Library
 from sim.spec.names import quote
-from sim.studies.calibrate.catalog_files import CatalogFile
 from sim.studies.calibrate.error_tables import summarise_errors
 from sim.studies.calibrate.kind import ErrorReport, FittedEntry, MeasurementFlags, MeasurementKind
+from sim.studies.calibrate.kinds.collective_fits import refit_catalog, shipped_fits, shipped_runs
 from sim.studies.calibrate.kinds.collective_predictor import (
     FEWEST_RUNS,
     LARGE_BYTES,
     CollectivePredictor,
 )
 from sim.studies.calibrate.kinds.collective_times import (
-    TUNABLE_KEYS,
     LibraryConstants,
-    LibraryPath,
     constants_of,
-    is_share,
     nested,
+    written,
 )
 from sim.studies.calibrate.predictor import compare_all
 
 _GUESS_S, _GUESS_SHARE = 1e-6, 0.9
 """Where a fit starts for a constant that a library does not have yet."""
-
-
-@dataclass(frozen=True)
-class _ShippedFit:
-    """An entry of collective_fits.yaml: how some shipped systems get their constants."""
-
-    systems: list[str]
-    borrows: list[str]
-    start: LibraryConstants
-    keeps: list[LibraryPath]
-
-    def takes(self, run: CollectiveRun) -> bool:
-        borrowed = run.system in self.borrows and run.chips <= cluster_of(run.system).node_chips
-        return run.system in self.systems or borrowed
-
-    def predictor(self, runs: Sequence[CollectiveRun]) -> CollectivePredictor:
-        taken = [run for run in runs if self.takes(run)]
-        return CollectivePredictor(taken, self.start, self.keeps, self.systems)
-
-
-def shipped_runs() -> list[CollectiveRun]:
-    return read_collective_runs(catalog.shipped("analysis/measurements/collectives.csv"))[0]
 
 
 def predict(runs: Sequence[CollectiveRun], cross_validated: bool = False) -> pd.DataFrame:
@@ -70,8 +45,8 @@ def predict(runs: Sequence[CollectiveRun], cross_validated: bool = False) -> pd.
     series among `runs`, from the same start as the shipped constants.
     """
     frame = compare_all([CollectivePredictor(runs)], cross_validated=False)
-    for shipped in _shipped_fits() if cross_validated else ():
-        if any(run.system in shipped.systems for run in runs):
+    for shipped in shipped_fits() if cross_validated else ():
+        if any(run.system in shipped.systems and run.fittable for run in runs):
             held_out = shipped.predictor(runs).hold_out()
             rows = np.flatnonzero([shipped.takes(run) for run in runs])[held_out.index]
             frame.update(held_out.set_axis(rows)[["predicted_s", "error", "algorithm"]])
@@ -80,7 +55,7 @@ def predict(runs: Sequence[CollectiveRun], cross_validated: bool = False) -> pd.
 
 def extrapolated(runs: Sequence[CollectiveRun], system: str, chips: int) -> pd.DataFrame:
     """A shipped system's runs on more than `chips`, predicted by a fit to those on no more."""
-    predictor = next(x for x in _shipped_fits() if system in x.systems).predictor(runs)
+    predictor = next(x for x in shipped_fits() if system in x.systems).predictor(runs)
     small = np.array([run.chips <= chips for run in predictor.runs])
     return predictor.compare(predictor.fit_afresh(small), ~small)
 
@@ -118,6 +93,8 @@ def calibrate(system: str, runs: Sequence[CollectiveRun]) -> FittedEntry:
     notes = []
     if len(runs) > len(mine):
         notes.append(f"{len(runs) - len(mine):,} runs on other systems were left out.")
+    if unfittable := sum(not run.fittable for run in mine):
+        notes.append(f"{unfittable:,} runs of grade C are reported, but were not fitted.")
     if alone := [".".join(key) for key, value in old.items() if value and key not in new]:
         notes.append(
             f"Too little data to fit these, so they are left alone: {', '.join(alone)}. "
@@ -130,57 +107,19 @@ def calibrate(system: str, runs: Sequence[CollectiveRun]) -> FittedEntry:
             "Large sizes are still more than 15% off. Check that the system's links, and the "
             "ranks and nodes, are those of the runs."
         )
-    files = ", ".join(dict.fromkeys(run.source for run in mine))
-    source = {"basis": "fitted", "source": f"To {len(mine):,} collectives in {files}."}
+    files = ", ".join(dict.fromkeys(run.source for run in mine if run.fittable))
+    source = {"basis": "fitted", "source": f"To {len(mine) - unfittable:,} collectives in {files}."}
     keys: dict[str, Any] = {
         "description": f"{system}, with its collectives calibrated",
         "base": name or str(Path(system).resolve()),
-        "library": nested({key: _written(key, value) for key, value in new.items()}),
+        "library": nested({key: written(key, value) for key, value in new.items()}),
         "sources": {".".join(("library", *key)): dict(source) for key in new},
     }
     changes = {
-        ".".join(key): (_written(key, old.get(key, "efficiency" in key)), _written(key, value))
+        ".".join(key): (written(key, old.get(key, "efficiency" in key)), written(key, value))
         for key, value in new.items()
     }
     return FittedEntry(keys, before, after, changes, notes)
-
-
-def refit_catalog() -> dict[Path, str]:
-    """The text of each shipped system that has fitted constants, with those made again."""
-    runs, texts = shipped_runs(), {}
-    for shipped in _shipped_fits():
-        predictor = shipped.predictor(runs)
-        fitted = predictor.fit(shipped.start, predictor.all_runs)
-        for system in shipped.systems:
-            path = catalog.entries("system")[system]
-            file = CatalogFile(path)
-            own = file.keys.get("library", {}).keys() & set(TUNABLE_KEYS)
-            if not own:  # it inherits them from its base
-                continue
-            for key in own:
-                del file.keys["library"][key]
-            for name, value in (shipped.start | fitted).items():
-                comment = "" if name in fitted else "not fitted"
-                file.set(("library", *name), _written(name, value), comment)
-            texts[path] = file.text()
-    return texts
-
-
-def _shipped_fits() -> list[_ShippedFit]:
-    document = read_document(catalog.shipped("analysis/measurements/collective_fits.yaml"))
-    starts = {
-        name: {key: x for key, x in constants_of(Library.model_validate(keys)).items() if x}
-        for name, keys in document["starts"].items()
-    }
-    return [
-        _ShippedFit(
-            entry["systems"],
-            entry.get("borrows", []),
-            {key: x for name in entry["start"] for key, x in starts[name].items()},
-            [tuple(path.split(".")) for path in entry.get("keeps", [])],
-        )
-        for entry in document["fits"]
-    ]
 
 
 def _start(library: Library) -> LibraryConstants:
@@ -190,12 +129,6 @@ def _start(library: Library) -> LibraryConstants:
         start |= {("protocols", name, "step", hop): _GUESS_S for hop in HOPS}
         start |= {("protocols", name, "efficiency", hop): _GUESS_SHARE for hop in HOPS}
     return start | {key: value for key, value in constants_of(library).items() if value}
-
-
-def _written(key: LibraryPath, value: float) -> str:
-    if is_share(key):
-        return f"{value * 100:.4g}%"
-    return f"{value * 1e6:.6g} us"
 
 
 def _system_of(runs: Sequence[CollectiveRun], flags: MeasurementFlags) -> str:

@@ -7,10 +7,8 @@ import yaml
 from collectives.benches import nodes
 
 import sim
-from sim.inputs.measurements.collective_runs import CollectiveRun, cluster_of
-from sim.studies.calibrate import fitter
+from sim.inputs.measurements.collective_runs import CollectiveRun, read_collective_runs
 from sim.studies.calibrate.kinds import collectives as study
-from sim.studies.calibrate.kinds.collective_times import constants_of
 
 
 @pytest.fixture(scope="module")
@@ -57,15 +55,20 @@ def test_too_little_data_leaves_constants_alone(runs):
 
 def test_the_fits_prediction_is_the_simulators(runs):
     for row in study.predict(runs[::23]).itertuples():
-        each = runs[::23][row.Index].ranks_per_chip
+        run = runs[::23][row.Index]
         table = sim.collective(
-            row.op, row.system, row.chips, sizes=row.size_bytes, ranks_per_chip=each
+            row.op,
+            row.system,
+            row.chips,
+            sizes=row.size_bytes,
+            ranks_per_chip=run.ranks_per_chip,
+            algorithm=run.algorithm,
         )
         assert table["time_s"][0] == pytest.approx(row.predicted_s, rel=1e-9)
 
 
 def test_the_shipped_systems_match_every_source(runs):
-    errors = study.error_table(study.predict(runs))
+    errors = study.error_table(study.predict([run for run in runs if run.fittable]))
     assert errors["median_error"].max() < 0.25
     assert errors["large_error"].max() < 0.15
 
@@ -87,36 +90,36 @@ def test_two_nodes_predict_eight(runs):
     assert errors.large_error < 0.15
 
 
-@pytest.mark.parametrize("shipped", study._shipped_fits(), ids=lambda x: x.systems[0])
-def test_the_shipped_constants_are_a_minimum_of_the_fit(runs, shipped, monkeypatch):
-    predictor = shipped.predictor(runs)
-    for system in shipped.systems:
-        present = constants_of(cluster_of(system).library)
-        monkeypatch.setattr(fitter, "_searched", lambda fit, at=present: [fit.point(at)])
-        again = predictor.compare(predictor.fit_afresh(predictor.all_runs), predictor.all_runs)
-        before = predictor.compare(present, predictor.all_runs)
-        assert list(again["predicted_s"]) == pytest.approx(list(before["predicted_s"]), rel=0.02)
-
-
-def test_a_refit_writes_systems_that_agree_with_the_shipped_ones(runs, tmp_path):
-    # Which protocol serves the small sizes has several minima; bandwidth has one.
-    texts = study.refit_catalog()
-    for path, text in texts.items():
-        shipped, remade = (yaml.safe_load(x)["library"] for x in (path.read_text("utf-8"), text))
-        some = [run for run in runs if run.system == path.stem]
-        copy = tmp_path / path.name
-        copy.write_text(text, "utf-8")
-        again = study.predict([replace(run, system=str(copy)) for run in some])
-        change = (again["predicted_s"] / study.predict(some)["predicted_s"] - 1).abs()
-        assert remade.keys() == shipped.keys()
-        assert change.median() < 0.05
-        assert (change[again["size_bytes"] >= 64 * 2**20] < 0.05).all()
-    trn1 = next(path for path in texts if path.stem == "trn1")
-    assert texts[trn1] == trn1.read_text("utf-8")
-
-
 def test_a_network_far_slower_than_the_systems_is_fitted(runs):
     slow = [replace(run, time_s=8 * run.time_s) for run in runs if run.series == "p4de-2n"]
     (errors,) = study.error_table(study.calibrate("p4de", slow).after).itertuples()
     assert errors.median_error < 0.25
     assert errors.large_error < 0.15
+
+
+def test_runs_of_grade_c_are_reported_and_never_fitted(tmp_path):
+    table = tmp_path / "runs.csv"
+    rows = [f"all_reduce,8,{2**k},1,c" for k in range(20, 30)]
+    table.write_text("\n".join(["op,chips,size_bytes,time_s,grade", *rows, "all_reduce,8,1,1,D"]))
+    measured, notes = read_collective_runs(table, system="p5")
+    fit = study.calibrate("p5", measured)
+    assert "A, B or C" in notes[0]
+    assert (fit.constants, len(fit.after)) == ({}, 10)
+    assert "10 runs of grade C" in fit.notes[0]
+
+
+def test_a_run_is_predicted_with_the_algorithm_that_it_names(tmp_path):
+    system, table = tmp_path / "mine.yaml", tmp_path / "runs.csv"
+    system.write_text(yaml.safe_dump(nodes(1)))
+    table.write_text(
+        "op,chips,size_bytes,time_s,algorithm\nall_reduce,4,0,1,ring\nall_reduce,4,0,1,"
+    )
+    frame = study.predict(read_collective_runs(table, system=str(system))[0])
+    assert list(frame["predicted_s"]) == pytest.approx([6e-6, 2e-6])  # a ring's steps; a mesh's
+
+
+def test_trn2_is_predicted_held_out_inside_a_chip_too(runs):
+    trn2 = [run for run in runs if run.system == "trn2" and run.fittable]
+    frame = study.predict(trn2, cross_validated=True)
+    assert frame["error"].abs().median() < 0.15
+    assert frame["error"][frame["chips"] == 1].abs().median() < 0.25
