@@ -1,6 +1,6 @@
 """The route of one process group: the load of each phase of its calls on each link that it uses."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -42,12 +42,6 @@ class PhaseLoad:
     def busy(self) -> Floats:
         busy: Floats = self.amounts[1]
         return busy
-
-    def on(self, kept: Ints) -> "PhaseLoad":
-        """The same, for a route that keeps only these columns."""
-        amounts = self.amounts_at(kept)
-        used = np.flatnonzero(amounts[0])
-        return replace(self, columns=used, amounts=amounts[:, used])
 
     def amounts_at(self, columns: Ints) -> Floats:
         """`amounts` for these columns of the route, which it need not use."""
@@ -119,14 +113,23 @@ class GroupRoute:
 def group_route(
     fabric: Fabric, endpoints: Ints, calls: Sequence[tuple[Choice, tuple[Flow, ...]]]
 ) -> GroupRoute:
-    links, places = union([flow.links for _, flows in calls for flow in flows])
-    columns = iter(places)
+    # A round of a reduce-scatter and its mirror in the all-gather have one load, and share arrays.
+    def key(flow: Flow) -> Hashable:
+        return id(flow.links), id(flow.load), *sorted(flow.efficiency.items())
 
-    def phase(flow: Flow) -> PhaseLoad:
+    different = {key(flow): flow for _, flows in calls for flow in flows}
+    links, places = union([flow.links for flow in different.values()])
+
+    def load_of(flow: Flow, columns: Ints) -> PhaseLoad:
         payload = rounded(np.asarray(flow.load, np.float64))
         busy = flow.busy(fabric, payload)
         slowest = float((busy / fabric.links.capacity(flow.links)).max(initial=0.0))
-        return PhaseLoad(flow, next(columns), np.array([payload, busy]), slowest)
+        return PhaseLoad(flow, columns, np.array([payload, busy]), slowest)
+
+    loads = dict(zip(different, map(load_of, different.values(), places), strict=True))
+
+    def phase(flow: Flow) -> PhaseLoad:
+        return replace(loads[key(flow)], flow=flow)
 
     routes = (CallRoute(choice, flows, tuple(map(phase, flows))) for choice, flows in calls)
     return GroupRoute(endpoints, links, tuple(routes))
@@ -148,7 +151,16 @@ def thinned(fabric: Fabric, route: GroupRoute, slab_chips: int, alone: bool) -> 
         kept.append(part.start + firsts(kinds))
         copies.append(np.bincount(kinds))
     columns = np.concatenate(kept)
-    calls = (replace(x, phases=tuple(phase.on(columns) for phase in x.phases)) for x in route.calls)
+    moved_to = np.full(len(route.links), -1)
+    moved_to[columns] = np.arange(len(columns))
+
+    def on_kept(phase: PhaseLoad) -> PhaseLoad:
+        places = moved_to[phase.columns]
+        if (stays := places >= 0).all():  # its amounts, which may be large, need no copy
+            return replace(phase, columns=places)
+        return replace(phase, columns=places[stays], amounts=phase.amounts[:, stays])
+
+    calls = (replace(x, phases=tuple(map(on_kept, x.phases))) for x in route.calls)
     return GroupRoute(route.endpoints, route.links[columns], tuple(calls), np.concatenate(copies))
 
 
