@@ -23,7 +23,7 @@ starts:
   # Read from the two largest all-reduces inside a Trainium2, which are too few to fit it to. It is in
   # the start, so those two runs are never truly held out.
   one_ring:
-    efficiency: {ring: {on_chip: 18%}}
+    ring_share: 16.2%
   # Adding what arrives costs memory traffic that copying does not.
   reducing:
     efficiency: {reduce_scatter: {scale_up: 80%}, all_reduce: {scale_up: 89%}}
@@ -70,15 +70,15 @@ fits:
   # it would take up the links' losses, which would then vanish at one rank to a chip.
   - systems: [trn2]
     start: [neuron, kangaring, one_ring, reducing]
-    keeps: [efficiency.ring, protocols.dma.efficiency.on_chip]
+    keeps: [ring_share, protocols.dma.efficiency.on_chip]
   # No Trn3 run stays inside a chip.
   - systems: [trn3, trn3-ultraserver]
     start: [neuron, kangaring]
-    copies: {trn2: [channel_share, efficiency.all_to_all.on_chip, efficiency.ring]}
+    copies: {trn2: [channel_share, ring_share, efficiency.all_to_all.on_chip]}
     keeps:
       - channel_share
+      - ring_share
       - efficiency.all_to_all.on_chip
-      - efficiency.ring
       - protocols.dma.efficiency.on_chip
       - protocols.dma.step.on_chip
   # Trn1 was measured only across nodes. Two ranks there all-reduce in 44 µs, so the ring's far longer

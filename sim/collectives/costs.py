@@ -12,7 +12,7 @@ from sim.fabric.arrays import NO_LOADS, Floats, Ints, Loads
 from sim.fabric.links import Down, LinkKind
 from sim.fabric.routing.repeats import added_up
 from sim.fabric.topology import Fabric
-from sim.spec.library import HOPS, Hop, Library, Protocol
+from sim.spec.library import HOPS, Library, Protocol
 
 _PARALLEL_RINGS = ("multi_ring", "kangaring")
 _POINT_TO_POINT = ("all_to_all", "send_recv", "send")
@@ -145,11 +145,18 @@ class CostModel:
         self._steps = (1.0, *(known.step.get(x, 0.0) + known.gap * (x == "nic") for x in HOPS))
         self._of_protocol = known.efficiency
         self._of_op = library.efficiency.get("send_recv" if op == "send" else op, {})
-        self._ceilings: dict[Hop, float] = {}
-        if library.channel_share is not None:
-            self._ceilings["on_chip"] = library.channel_share
-        if library.max_egress is not None and nic_bandwidth and op not in _POINT_TO_POINT:
-            self._ceilings["nic"] = library.max_egress / nic_bandwidth
+        self._nic_bandwidth = 0.0 if op in _POINT_TO_POINT else nic_bandwidth
+
+    def _ceiling(self, kind: str, algorithm: str, algorithms: frozenset[tuple[str, str]]) -> float:
+        """The most of a kind of link that the algorithm's channels can fill."""
+        library = self.library
+        if kind == "nic" and library.max_egress is not None and self._nic_bandwidth:
+            return library.max_egress / self._nic_bandwidth
+        if kind != "on_chip" or _has_parallel_channels(algorithm, algorithms):
+            return 1.0
+        if algorithm == "ring" and library.ring_share is not None:
+            return library.ring_share
+        return 1.0 if library.channel_share is None else library.channel_share
 
     def efficiency(self, algorithms: frozenset[tuple[str, str]]) -> dict[str, float]:
         """By kind of link. Protocol losses arise at the endpoints, so trunks have none."""
@@ -158,9 +165,7 @@ class CostModel:
             if kind in HOPS:
                 factors = self.library.efficiency.get(algorithm, {})
                 share = self._of_protocol.get(kind, 1.0) * factors.get(kind, 1.0)
-                lifted = kind == "on_chip" and _has_parallel_channels(algorithm, algorithms)
-                if kind in self._ceilings and not lifted:
-                    share = np.minimum(share, self._ceilings[kind])
+                share = np.minimum(share, self._ceiling(kind, algorithm, algorithms))
                 share = share * self._of_op.get(kind, 1.0)
                 found[kind] = np.minimum(found[kind], share) if kind in found else share
         return found

@@ -89,6 +89,8 @@ class Library(Spec):
     channel_share: Efficiency | None = None
     """The most of a rank's on-chip port that one channel fills, since each has only some of the
     rank's DMA engines. Parallel rings between chips have several channels; all else has one."""
+    ring_share: Efficiency | None = None
+    """The same for the `ring` algorithm, whose one channel has only one peer."""
     max_egress: Bandwidth | None = None
     """The most that one call sends out of a domain, since its channels cannot use every NIC of a
     large one. It does not hold for `all_to_all` and sends, in which each rank uses its own NIC."""

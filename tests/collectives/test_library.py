@@ -60,6 +60,13 @@ def test_inside_a_chip_one_channel_has_its_share_of_the_port(algorithm, ranks, p
     assert seconds(cluster, "send", 1e9, endpoints=[0, 1]) == pytest.approx(1e9 / port_bytes_per_s)
 
 
+@pytest.mark.parametrize(("efficiency", "share"), [(0.9, 0.2), (0.25, 0.2), (0.1, 0.1)])
+def test_a_channels_share_is_a_ceiling_on_the_efficiency_and_not_a_factor(efficiency, share):
+    library = protocol(efficiency={"on_chip": efficiency}) | {"ring_share": 0.2}
+    cluster = {"chip": PORTED, "chips": 1, "ranks_per_chip": 4, "library": library}
+    assert seconds(cluster, "all_gather", 4e9, "ring") == pytest.approx(3 / 400 / share, rel=1e-4)
+
+
 def test_parallel_rings_between_chips_fill_the_port():
     cluster = switch(2, bandwidth="1 TB/s", latency=0) | {"chip": PORTED, "ranks_per_chip": 4}
     cluster["library"] = {"channel_share": 0.25}

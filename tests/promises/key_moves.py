@@ -86,7 +86,7 @@ moves(
 )
 TWO_CORES = {"cluster.ranks_per_chip": 2, "cluster.chip.on_chip": {"bandwidth": "1 GB/s"}}
 moves(RING, "cluster.chip.on_chip", TWO_CORES, bandwidth="1 MB/s", latency="1 ms", ranks=1)
-moves(RING, "cluster.library", TWO_CORES, channel_share=0.01)
+moves(RING, "cluster.library", TWO_CORES, channel_share=0.01, ring_share=0.01)
 moves(RING, "cluster.chip", TWO_CORES, name="other", cores=3)
 SOURCED = {"cluster.sources.nic": {"basis": "assumed", "source": "A guess."}}
 moves(RING, "cluster.sources.nic", SOURCED, basis="documented")

@@ -64,7 +64,7 @@ sources:
   library.efficiency.all_to_all.nic:
     basis: assumed
     source: No run settles it, so it is a typical value.
-  library.efficiency.ring.on_chip:
+  library.ring_share:
     basis: assumed
     source: >-
       Read from the two all-reduces from 512 MiB up inside one chip (tonyhuangai2026/trn2-bench),
@@ -110,8 +110,6 @@ library:
       on_chip: 48.1%
       scale_up: 62.2%
       nic: 80%  # not fitted
-    ring:
-      on_chip: 18%  # not fitted
     reduce_scatter:
       scale_up: 74.4%
     all_reduce:
@@ -129,3 +127,4 @@ library:
         nic: 84%  # not fitted
   floor:
     kangaring: 375 us
+  ring_share: 16.2%  # not fitted

@@ -58,7 +58,7 @@ sources:
   library.efficiency.all_to_all.nic:
     basis: assumed
     source: No run settles it, so it is a typical value.
-  library.efficiency.ring.on_chip:
+  library.ring_share:
     basis: assumed
     source: Trn2's figure.
   library.protocols.dma.step.on_chip:
@@ -103,8 +103,6 @@ library:
       on_chip: 48.1%  # not fitted
       scale_up: 38.6%
       nic: 80%  # not fitted
-    ring:
-      on_chip: 18%  # not fitted
   protocols:
     dma:
       step:
@@ -118,3 +116,4 @@ library:
         nic: 82.7%
   floor:
     kangaring: 150 us  # not fitted
+  ring_share: 16.2%  # not fitted

@@ -29,6 +29,7 @@ TUNABLE_KEYS = (
     "floor",
     "overlap",
     "channel_share",
+    "ring_share",
     "max_egress",
     "efficiency",
     "protocols",
@@ -49,7 +50,7 @@ def constants_of(library: Library) -> LibraryConstants:
 
 def is_share(key: LibraryPath) -> bool:
     """Whether a constant runs from 0 to 1. The others are times, but for `max_egress`."""
-    return "efficiency" in key or key in (("overlap",), ("channel_share",))
+    return "efficiency" in key or key[0] in ("overlap", "channel_share", "ring_share")
 
 
 def written(key: LibraryPath, value: float) -> str:
