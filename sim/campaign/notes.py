@@ -10,7 +10,7 @@ from sim.spec.failures import FaultLog
 from sim.spec.names import quote
 from sim.spec.scenario import Scenario
 from sim.workloads.training.memory import memory
-from sim.workloads.training.programs import memory_notes
+from sim.workloads.training.programs import step_notes
 
 _MOST_LINES = 8
 
@@ -22,7 +22,7 @@ def notes(
     yield from _advice(started, sources, scenario.cluster.chips)
     for template in dict.fromkeys(job.submission.template for job in started):
         if template and not template.job.check_memory:
-            yield from memory_notes(template.step, memory(template.step))
+            yield from step_notes(template.step, memory(template.step))
     for source in dict.fromkeys(x.failure.source for x in sources.hazards if x.failure.source):
         yield f"Failure rates: {source}"
     if scenario.timeline_ranks:

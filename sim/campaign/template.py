@@ -8,7 +8,9 @@ from sim.fabric.arrays import Ints
 from sim.spec.cluster import Cluster
 from sim.spec.errors import ScenarioError
 from sim.spec.training import TrainingJob
-from sim.workloads.training.memory import check_fit, checkpoint_bytes, memory
+from sim.workloads.training.dispatch import expert_bundle
+from sim.workloads.training.memory import check_fit, memory
+from sim.workloads.training.optimiser import checkpoint_bytes
 from sim.workloads.training.step import settle
 
 
@@ -16,8 +18,8 @@ class JobTemplate:
     """What is common to all jobs that make the same step, whatever their name, length or place.
 
     An elastic job gains or loses one replica set at a time: a data-parallel replica, or the few
-    that share their experts or their chips. In rank order the sets take turns, each with
-    `consecutive_chips` chips at a time.
+    that share their experts, their shards or their chips. In rank order the sets take turns, each
+    with `consecutive_chips` chips at a time.
     """
 
     def __init__(self, job: TrainingJob, cluster: Cluster, chips: int) -> None:
@@ -40,7 +42,10 @@ class JobTemplate:
         self.consecutive_chips: int = chips if uneven else consecutive_ranks // per_chip
         tp_span = self._strides["tp"] * layout.tp if layout.tp > 1 else 1
         self.bundle = math.gcd(math.lcm(tp_span, per_chip) // per_chip, cluster.domain_chips, chips)
-        """The chips of a tensor-parallel group, or as many of them as one domain can keep."""
+        """The chips of an expert group, where there is room to keep those whole. Otherwise those
+        of a tensor-parallel group, or as many of them as one domain can keep."""
+        if (experts := expert_bundle(layout, cluster)) > 1 and _has_room(cluster, chips, experts):
+            self.bundle = experts
         if cluster.nic is None and chips <= cluster.domain_chips:
             self.bundle = chips  # nothing leaves a domain
 
@@ -79,3 +84,13 @@ class JobTemplate:
         except ScenarioError:
             return False
         return True
+
+
+def _has_room(cluster: Cluster, chips: int, bundle: int) -> bool:
+    """Whether a job fits in such bundles, and a broken one could be replaced.
+
+    That takes one more bundle, or chips to spare beside those in each domain.
+    """
+    domains, rest = divmod(cluster.chips, cluster.domain_chips)
+    each, beside = divmod(cluster.domain_chips, bundle)
+    return domains * each + rest // bundle >= chips // bundle + (not beside)

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from sim.collectives import bounds
 from sim.collectives.algorithms import ALGORITHMS
 from sim.collectives.costs import CostModel, Flow, phase_time
+from sim.collectives.deduplication import TokenRouting, deduplicated_flow, least_share
 from sim.collectives.group import Group
 from sim.collectives.hierarchy import LevelOp, Subgroups
 from sim.collectives.loads import PhaseRouter, RawFlow, busiest, merged
@@ -46,6 +47,8 @@ class Choice:
     """The algorithm; `hierarchical` if it has several levels beyond the chip."""
     detail: str = field(default="", compare=False)
     """Each level's algorithm if there are several, and the protocol if the library has several."""
+    routing: TokenRouting | None = None
+    """If it is deduplicated, this takes the place of `levels`."""
 
 
 class Terms(NamedTuple):
@@ -76,13 +79,19 @@ class Planner:
         self,
         op: str,
         size_bytes: float,
-        algorithm: Algorithm,
+        algorithm: Algorithm | TokenRouting,
         endpoints: Ints,
         crowd: TrunkSharing = (),
     ) -> Choice:
         """Pick the algorithm and the protocol. A `send` has two endpoints: source, target."""
         if op == "send":
-            return self._choose_send(size_bytes, endpoints)
+            return self._choose_direct(op, size_bytes, self._send(endpoints))
+        if isinstance(algorithm, TokenRouting):
+            group = Group(self.fabric, endpoints)
+            if np.ptp(group.domains):
+                choice = self._choose_direct(op, size_bytes, [deduplicated_flow(group, algorithm)])
+                return replace(choice, name="deduplicated", routing=algorithm)
+            algorithm = "auto"
         names = self._names_in(algorithm)
         if len(endpoints) < 2:
             plain = isinstance(algorithm, str) and names[0] != "auto"
@@ -111,6 +120,9 @@ class Planner:
 
     def flows(self, choice: Choice, endpoints: Ints, down: Down = frozenset()) -> tuple[Flow, ...]:
         """The call's flows, which run one after another, routed round the links that are `down`."""
+        if choice.routing:
+            raw = deduplicated_flow(Group(self.fabric, endpoints), choice.routing, down)
+            return CostModel(self.library, choice.protocol, choice.op).flows([raw], down)
         if choice.op == "send":
             cost_model = CostModel(self.library, choice.protocol, "send")
             return cost_model.flows(self._send(endpoints, down), down)
@@ -145,13 +157,17 @@ class Planner:
         most = max(bound_by, key=bound_by.__getitem__, default=None)
         return Terms(latency, size_bytes * sum(bound_by.values()), time, most)
 
-    def wire_bound(self, op: str, size_bytes: float, endpoints: Ints) -> float:
+    def wire_bound(
+        self, op: str, size_bytes: float, endpoints: Ints, routing: TokenRouting | None = None
+    ) -> float:
         """The seconds that no algorithm can beat on these links, at full rate and no latency."""
         if op == "send":
             path = route(self.fabric, endpoints[:1], endpoints[1:])
             busy = busiest(self.fabric, path.links, path.load)
             return size_bytes * max(busy.values(), default=0.0)
-        return size_bytes * bounds.seconds_per_byte(op, Group(self.fabric, endpoints))
+        group = Group(self.fabric, endpoints)
+        size_bytes *= least_share(group, routing) if routing else 1.0
+        return size_bytes * bounds.seconds_per_byte(op, group)
 
     def selector(self, op: str, endpoints: Ints, crowd: TrunkSharing = ()) -> Selector:
         """The selector of a group of two or more. Recent ones are cached, with their routes."""
@@ -173,18 +189,18 @@ class Planner:
         level_op = LevelOp("direct", "send", [(pair, [Phase([0], [1])])])
         return PhaseRouter(Group(self.fabric, endpoints), down).raw_flows(level_op, streamed=False)
 
-    def _choose_send(self, size_bytes: float, endpoints: Ints) -> Choice:
+    def _choose_direct(self, op: str, size_bytes: float, raw: list[RawFlow]) -> Choice:
+        """For sends that are given, so that only the protocol is open."""
         protocol = next(iter(self.library.protocols), "")
         if len(self.library.protocols) > 1:
-            raw = self._send(endpoints)
 
             def time(name: str) -> float:
-                flows = CostModel(self.library, name, "send").flows(raw)
+                flows = CostModel(self.library, name, op).flows(raw)
                 return self.terms(flows, size_bytes).time_s
 
             protocol = min(self.library.protocols, key=time)
         detail = f"protocol: {protocol}" * (len(self.library.protocols) > 1)
-        return Choice("send", (), protocol, "direct", detail)
+        return Choice(op, (), protocol, "direct", detail)
 
     @staticmethod
     def _names_in(algorithm: Algorithm) -> list[str]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sim.collectives.deduplication import TokenRouting
 from sim.collectives.planner import Choice, Flow, Planner, Terms
 from sim.fabric.arrays import Ints
 from sim.fabric.routing.symmetry import shapes
@@ -37,7 +38,9 @@ class SoloTimer:
     def shape(self, endpoints: Ints) -> int:
         return self.shapes(endpoints[None])[0]
 
-    def call(self, shape: int, op: str, size_bytes: float, algorithm: Algorithm) -> SoloCall:
+    def call(
+        self, shape: int, op: str, size_bytes: float, algorithm: Algorithm | TokenRouting
+    ) -> SoloCall:
         """The algorithm that a group of this shape picks, and the time that it takes."""
         key = (shape, op, size_bytes, str(algorithm))
         if key not in self._calls:

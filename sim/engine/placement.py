@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import NamedTuple
 
@@ -20,8 +20,11 @@ from sim.spec.errors import ScenarioError
 from sim.spec.jobs import Job, TransferJob
 from sim.spec.scenario import Method
 from sim.spec.streams import stream
+from sim.spec.training import TrainingJob
 from sim.workloads.build import workload
+from sim.workloads.layout import lay_out
 from sim.workloads.program import Collective, ProcessGroups, Workload
+from sim.workloads.training.dispatch import expert_bundle
 
 
 @contextmanager
@@ -33,8 +36,13 @@ def _errors_under_job(index: int) -> Iterator[None]:
         raise error if error.at[:1] == ("cluster",) else error.under("jobs", index) from None
 
 
-def place(fabric: Fabric, jobs: Sequence[Job], seed: int) -> list[Ints]:
-    """The chips of each job. Those that list theirs get them first, then the rest in order."""
+def place(
+    fabric: Fabric, jobs: Sequence[Job], seed: int, bundles: Mapping[int, int] | None = None
+) -> list[Ints]:
+    """The chips of each job. Those that list theirs get them first, then the rest in order.
+
+    `bundles` has, by a job's index, a bundle to use in place of that of its own layout.
+    """
     holder = np.full(fabric.chips, -1)
     held = [NO_INTS] * len(jobs)
     for index, job in enumerate(jobs):
@@ -47,9 +55,21 @@ def place(fabric: Fabric, jobs: Sequence[Job], seed: int) -> list[Ints]:
         if isinstance(job.placement, str) and (count := job.chips_held(fabric.chips)):
             if count > free.count:
                 raise _no_room(job, count, free.count, fabric.chips).under("jobs", index)
-            held[index] = free.pick(job.placement, count, stream(seed, f"placement {job.name}"))
+            bundle = (bundles or {}).get(index) or _bundle(job, fabric, count)
+            if job.placement == "packed" and count <= free.usable(bundle):
+                held[index] = free.packed(count, bundle)
+            else:
+                held[index] = free.pick(job.placement, count, stream(seed, f"placement {job.name}"))
             free.remove(held[index])
     return held
+
+
+def _bundle(job: Job, fabric: Fabric, chips: int) -> int:
+    if isinstance(job, TrainingJob) and job.parallel.ep > 1:
+        with suppress(ScenarioError):  # it is raised again when the job is built
+            layout = lay_out(job.parallel, job.model, chips * fabric.ranks_per_chip, job.name)
+            return expert_bundle(layout, fabric.cluster)
+    return 1
 
 
 def _no_room(job: Job, count: int, free: int, chips: int) -> ScenarioError:

@@ -122,7 +122,13 @@ class InferenceJob(BaseJob):
                 "model.",
                 ("model",),
             )
-        for key in ("cp", "zero", "schedule", "virtual_stages"):
+        if self.model.mtp_layers:
+            raise ScenarioError(
+                "speculative decoding is not simulated, so inference has no use for `mtp_layers`. "
+                "Leave it out.",
+                ("model", "mtp_layers"),
+            )
+        for key in ("cp", "zero", "shard", "schedule", "virtual_stages"):
             if getattr(self.parallel, key) != getattr(Parallel(), key):
                 raise ScenarioError(
                     f"`{key}` is for training. Inference takes tp, pp, ep and dp: leave it out.",

@@ -98,6 +98,8 @@ class Model(Sourced):
     extra_parameters: Annotated[int, BeforeValidator(parse_count)] = 0
     """Parameters that the other keys miss, such as more norms; negative if they count too many.
     They are spread over the layers, and are stored and synchronised but take no FLOPs."""
+    mtp_layers: Annotated[Index, Field(le=MAX_LAYERS)] = 0
+    """Multi-token prediction: how many more layers each predict one token further ahead."""
 
     experts: Annotated[Index, Field(le=1 << 32)] = 0
     """The routed experts in a layer; 0 or 1 for a dense model."""
@@ -172,6 +174,15 @@ class Model(Sourced):
                 f"dense_layers {self.dense_layers} and experts_every {self.experts_every} leave "
                 f"none of the {self.layers} layers with experts. Lower them, or add layers.",
                 ("layers",),
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _check_prediction(self) -> Self:
+        if self.mtp_layers and not self.vocab:
+            raise ScenarioError(
+                "`mtp_layers` predict tokens, but the model has `vocab: 0`. Leave it out.",
+                ("mtp_layers",),
             )
         return self
 

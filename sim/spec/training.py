@@ -1,8 +1,8 @@
 """A training job."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from sim.spec.base import Spec
 from sim.spec.chip import VALUE_BYTES, Sparsity
@@ -10,13 +10,16 @@ from sim.spec.errors import ScenarioError
 from sim.spec.job import BaseJob
 from sim.spec.library import Algorithm
 from sim.spec.model import Model, Width
+from sim.spec.names import match
 from sim.spec.software import BucketSize, GradientPrecision, Software, Split
 from sim.spec.units import Count, Index, Number, TokenCount
 
 Axis = Literal["tp", "cp", "ep", "dp", "pp"]
 GridAxis = Literal["tp", "cp", "dp", "pp"]
-PipelineSchedule = Literal["1f1b", "gpipe", "zero_bubble"]
+PipelineSchedule = Literal["1f1b", "gpipe", "zero_bubble", "dualpipe_v"]
 TrainingPrecision = Literal["bf16", "fp16", "fp8", "tf32", "fp32", "mxfp8", "mxfp4"]
+Recomputed = Literal["attention", "projections", "mlp", "experts"]
+RECOMPUTED: tuple[Recomputed, ...] = get_args(Recomputed)
 
 
 class Parallel(Spec):
@@ -36,15 +39,32 @@ class Parallel(Spec):
     """Over how many ranks one expert is split; by default as much of `tp` as `ep` leaves."""
     zero: Annotated[Index, Field(le=3)] = 0
     """Shards the optimiser state (1), also the gradients (2), also the weights (3)."""
+    shard: Count | None = None
+    """How many replicas ZeRO shards over; by default all. The shard groups all-reduce between
+    them, as in HSDP."""
     sequence_parallel: bool = True
     """Whether `tp` also splits the norms and the residual stream, along the sequence."""
     schedule: PipelineSchedule = "1f1b"
     virtual_stages: Count = 1
-    """How many chunks of layers each stage holds, interleaved."""
+    """How many chunks of layers each stage holds, interleaved. `dualpipe_v` always has two."""
     split: Split | tuple[Index, ...] | None = None
     """How to divide layers among stages, or each chunk's layers; by default from `software`."""
     order: tuple[GridAxis, ...] = ("tp", "cp", "dp", "pp")
     """How ranks are numbered, fastest axis first."""
+
+    @property
+    def stage_chunks(self) -> int:
+        return 2 if self.schedule == "dualpipe_v" else self.virtual_stages
+
+    @model_validator(mode="after")
+    def _check_chunks(self) -> Self:
+        if self.virtual_stages > self.stage_chunks:
+            raise ScenarioError(
+                f"`dualpipe_v` has 2 chunks on each stage, not {self.virtual_stages}. Leave out "
+                "`virtual_stages`, or use 2.",
+                ("virtual_stages",),
+            )
+        return self
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:
@@ -53,6 +73,20 @@ class Parallel(Spec):
                 "`order` names an axis twice. Name each once, like [tp, cp, dp, pp].", ("order",)
             )
         return self
+
+
+class Dispatch(Spec):
+    """How tokens travel to their experts and back."""
+
+    deduplicate: bool = False
+    """Whether a token crosses the network only once for each scale-up domain that holds any of its
+    experts, and is summed there on the way back."""
+    max_domains: Count | None = None
+    """The most domains that one token's experts lie in."""
+    precision: TrainingPrecision | None = None
+    """The format of the dispatch; by default that of the activations, which the combine keeps."""
+    overlap: bool = False
+    """Whether one microbatch's all-to-alls run beside another's compute."""
 
 
 class TrainingJob(BaseJob):
@@ -69,6 +103,8 @@ class TrainingJob(BaseJob):
     micro_batch: Width = 1
     """Sequences in a microbatch."""
     parallel: Parallel = Parallel()
+    dispatch: Dispatch = Field(default_factory=Dispatch)
+    """For a mixture of experts."""
     steps: Count | None = None
     """By default 1 in a replay, and in a campaign as many as there is time for."""
     tokens: TokenCount | None = None
@@ -84,12 +120,15 @@ class TrainingJob(BaseJob):
     prefetch: bool | None = None
     """Whether sharded weights are gathered beside compute; by default yes under ZeRO-3, and
     otherwise from `software`."""
+    optimiser: Literal["adam", "muon"] = "adam"
+    """It may also be spelt `optimizer`."""
     stochastic_rounding: bool = False
     """Whether the optimiser does without FP32 master weights."""
     sparsity: Sparsity | None = None
     """The pattern of sparse weights in the linear layers."""
-    recompute: Literal["none", "selective", "full"] = "none"
-    """What the backward pass computes again: nothing, attention scores, or whole layers."""
+    recompute: Literal["none", "selective", "full"] | tuple[Recomputed, ...] = "none"
+    """What the backward pass computes again: nothing, attention scores, whole layers, or a list of
+    their parts."""
     flash_attention: bool = True
     routing_imbalance: Annotated[Number, Field(ge=1)] = 1.0
     """The busiest rank's expert tokens divided by the mean. Every rank pads to the busiest."""
@@ -106,9 +145,39 @@ class TrainingJob(BaseJob):
         return max(VALUE_BYTES[self.precision], 2)
 
     @property
-    def optimiser_bytes(self) -> float:
-        """For each parameter: Adam's two moments in FP32, and any master weight."""
-        return 8 if self.stochastic_rounding or self.value_bytes == 4 else 12
+    def dispatch_bytes(self) -> float:
+        """The size of a value in the experts' dispatch. In FP8, 128 share a scale of 4 bytes."""
+        precision = self.dispatch.precision
+        if precision is None:
+            return self.value_bytes
+        return VALUE_BYTES[precision] + (4 / 128 if precision == "fp8" else 0.0)
+
+    @property
+    def recomputed(self) -> tuple[Recomputed, ...]:
+        """`recompute` as a list."""
+        if isinstance(self.recompute, tuple):
+            return self.recompute
+        return {"none": (), "selective": RECOMPUTED[:1], "full": RECOMPUTED}[self.recompute]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_other_spelling(cls, data: Any) -> Any:
+        """The later of the two spellings holds, so that either can override the other."""
+        if not (isinstance(data, dict) and "optimizer" in data):
+            return data
+        return {"optimiser" if key == "optimizer" else key: value for key, value in data.items()}
+
+    @field_validator("recompute", mode="before")
+    @classmethod
+    def _read_one_part(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) and match(value, RECOMPUTED) else value
+
+    @field_validator("recompute")
+    @classmethod
+    def _sort_parts(cls, value: str | tuple[Recomputed, ...]) -> str | tuple[Recomputed, ...]:
+        if isinstance(value, str):
+            return value
+        return tuple(part for part in RECOMPUTED if part in value) or "none"
 
     @model_validator(mode="after")
     def _check_algorithms(self) -> Self:

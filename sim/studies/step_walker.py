@@ -7,6 +7,7 @@ needs only the shape of each process group, not its ranks, so it is cheap at any
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from sim.collectives.solo import SoloTimer
 from sim.engine.critical_path.graph import BlockSums
 from sim.engine.critical_path.walk import CriticalPath, duration_s
 from sim.fabric.arrays import Ints
-from sim.workloads.layout import AXIS, GroupKind, Layout
+from sim.workloads.layout import AXIS, STREAM, GroupKind, Layout
 from sim.workloads.models.shapes import Layer
 from sim.workloads.program import (
     Collective,
@@ -41,7 +42,7 @@ class FreeGroups(StageGroups):
     """Groups whose calls take no time."""
 
     def within(self, kind: GroupKind, stage: int) -> ProcessGroups:
-        return ProcessGroups(_ONE_RANK, AXIS[kind], AXIS[kind])
+        return ProcessGroups(_ONE_RANK, AXIS[kind], STREAM[kind])
 
     def stand_ins(self, *, across_replicas: bool) -> list[int]:
         """For each stage, the first whose groups lie on the fabric as its own do.
@@ -61,14 +62,16 @@ class FirstGroups(FreeGroups):
         super().__init__(layout)
         self._timer, self._endpoints = timer, endpoints
         stride = layout.groups("tp", 1, first=True) - layout.groups("tp", 0, first=True)
-        self.first_ranks: Ints = np.arange(layout.pp) * stride[0, 0]
+        self._first_ranks: Ints = np.arange(layout.pp) * stride[0, 0]
+        self.first_endpoints: Ints = endpoints[self._first_ranks]
+        """Of each stage."""
         self._shape_of: dict[ProcessGroups, int] = {}
         self._of_shape = cache(self._new_groups)
         self._shapes = cache(self._shapes_by_stage)
         self._stand_ins = cache(self._new_stand_ins)
 
     def within(self, kind: GroupKind, stage: int) -> ProcessGroups:
-        return self._of_shape(self._shapes(kind)[stage], AXIS[kind], AXIS[kind])
+        return self._of_shape(self._shapes(kind)[stage], AXIS[kind], STREAM[kind])
 
     def between(self, source: int, target: int, stream: str) -> ProcessGroups:
         return self._of_shape(self._pair_shapes[source, target], "pp", stream)
@@ -87,7 +90,7 @@ class FirstGroups(FreeGroups):
         """For each stage, the shapes of its groups."""
         layout = self.layout
         dense = layout.ep == 1 and layout.expert_tp == layout.tp  # experts then add no new groups
-        kinds: Iterable[GroupKind] = ("tp", "cp", "dp") if dense else AXIS
+        kinds: Iterable[GroupKind] = ("tp", "cp", "dp", "dp_across") if dense else AXIS
         each = [self._shapes(x) for x in kinds if across_replicas or AXIS[x] != "dp"]
         return list(zip(*each, strict=True))
 
@@ -100,17 +103,30 @@ class FirstGroups(FreeGroups):
         """Of the sends between neighbouring stages, and between the last and the first."""
         pp = self.layout.pp
         pairs = [(stage, (stage + way) % pp) for stage in range(pp) for way in (1, -1)]
-        ends = self._endpoints[self.first_ranks[np.array(pairs)]]
+        ends = self.first_endpoints[np.array(pairs)]
         return dict(zip(pairs, self._timer.shapes(ends), strict=True))
 
     def _shapes_by_stage(self, kind: GroupKind) -> list[int]:
-        ranks = self.layout.groups(kind, 0, first=True) + self.first_ranks[:, None]
+        ranks = self.layout.groups(kind, 0, first=True) + self._first_ranks[:, None]
         return self._timer.shapes(self._endpoints[ranks])
 
     def _new_groups(self, shape: int, axis: str, stream: str) -> ProcessGroups:
         groups = ProcessGroups(_ONE_RANK, axis, stream)
         self._shape_of[groups] = shape
         return groups
+
+
+class _Counted(NamedTuple):
+    """What counts towards the time of a pass."""
+
+    computes: bool = True
+    hidden: tuple[str, ...] = ()
+    """The axes whose calls do not."""
+
+
+_EVERYTHING = _Counted()
+_IN_PAIRS = _Counted(hidden=("ep", "dp")), _Counted(computes=False, hidden=("dp",))
+"""A pair hides its all-to-alls behind its computes or the reverse, and ZeRO's calls behind both."""
 
 
 class StepWalker:
@@ -121,7 +137,10 @@ class StepWalker:
         self._speeds, self._sums = speeds, BlockSums()
         self._stand_ins = groups.stand_ins(across_replicas=step.job.parallel.zero >= 2)
         self._made: dict[int, StageOps] = {}
-        self._chunks: dict[tuple[int, tuple[Layer, ...], Pass], list[float]] = {}
+        self._chunks: dict[tuple[int, tuple[Layer, ...], Pass, _Counted], list[float]] = {}
+        self._through: dict[tuple[int, tuple[Layer, ...], _Counted], list[float]] = {}
+        self._ways = step.pipeline.ways
+        self._counted = _IN_PAIRS if step.pipeline.paired else (_EVERYTHING,)
 
     def whole_s(self) -> float:
         """The critical path of the whole step."""
@@ -129,12 +148,14 @@ class StepWalker:
 
     def microbatch_s(self) -> float:
         """One microbatch's passes through all layers, on the stage that would be the fastest."""
-        layers = sum(self.step.chunks, ())
-        stages = set(self._stand_ins)
-        return sum(
-            times * min(min(self._chunk_s(stage, (layer,), kind)) for stage in stages)
-            for layer, times in Counter(layers).items()
-            for kind in self._passes.kinds
+        layers, stages = Counter(sum(self.step.chunks, ())), set(self._stand_ins)
+
+        def least_s(layer: Layer, counted: _Counted) -> float:
+            return min(min(self._passes_s(stage, (layer,), counted)) for stage in stages)
+
+        return max(
+            sum(times * least_s(layer, counted) for layer, times in layers.items())
+            for counted in self._counted
         )
 
     def relaxed_s(self, step: Step, *, closing: bool = True) -> float:
@@ -144,19 +165,18 @@ class StepWalker:
         weights. `step` is this walker's, or one that differs only in `virtual_stages` or in ZeRO 0
         for 1. The cost does not grow with the microbatches.
         """
-        pp, kinds, times = step.layout.pp, self._passes.kinds, list[float]()
-        sizes = (pp, step.virtual_stages, step.micro_batches)
+        pp, times = step.layout.pp, list[float]()
         known: dict[Hashable, list[float]] = {}  # most stages are alike
         for stage in range(pp):
-            chunks, column = step.chunks[stage::pp], stage % len(self._speeds)
-            deferred = after_last_backward(step.job.parallel.schedule, stage, *sizes)
+            chunks, column = step.stage_chunks(stage), stage % len(self._speeds)
+            deferred = after_last_backward(step.pipeline, stage)
             if (key := (self._stand_ins[stage], column, chunks, deferred)) not in known:
                 known[key] = self._parts_s(*key)
             times += known[key]
         if closing:
             passes = self._passes if step is self.step else self._passes.of(step)
             times[3] += self._walk_s([last_ops(passes, self._groups, self._ops_of(0))])
-            times[3] -= self._chunk_s(0, step.chunks[0], kinds[-1])[0]  # it was counted twice
+            times[3] -= self._chunk_s(0, step.chunks[0], self._ways[-1][-1])[0]  # counted twice
         path, parts, sends = _relaxed_pipeline(pp)
         return path.step_s(dict(zip(parts, times, strict=True)) | dict.fromkeys(sends, 0.0))
 
@@ -173,25 +193,41 @@ class StepWalker:
         deferred: tuple[ChunkPass, ...],
     ) -> list[float]:
         """The times of a stage's four parts in `_relaxed_pipeline`."""
-        pass_s = {
-            (layers, kind): self._chunk_s(stage, layers, kind)[column]
-            for layers in set(chunks)
-            for kind in self._passes.kinds
-        }
-        work = sum(pass_s[layers, kind] for layers in chunks for kind in self._passes.kinds)
-        first, last = pass_s[chunks[0], "forward"], pass_s[chunks[0], "backward"]
-        after = sum(pass_s[chunks[chunk], kind] for kind, chunk in deferred)
+
+        def pass_s(kind: Pass, chunk: int) -> float:
+            return self._chunk_s(stage, chunks[chunk], kind, self._counted[0])[column]
+
+        work = max(
+            sum(self._passes_s(stage, layers, counted)[column] for layers in chunks)
+            for counted in self._counted
+        )
+        first, last = (pass_s(kind, 0) for kind in self._ways[-1][:2])
+        after = sum(pass_s(*chunk_pass) for chunk_pass in deferred)
         return [first, self.step.micro_batches * work - first - last - after, last, after]
 
-    def _chunk_s(self, stage: int, layers: tuple[Layer, ...], kind: Pass) -> list[float]:
+    def _passes_s(self, stage: int, layers: tuple[Layer, ...], counted: _Counted) -> list[float]:
+        """A microbatch's passes through some layers in the fastest way, at each of the speeds."""
+        if (found := self._through.get(key := (stage, layers, counted))) is None:
+            ways = ([self._chunk_s(stage, layers, x, counted) for x in way] for way in self._ways)
+            totals = [map(sum, zip(*way, strict=True)) for way in ways]
+            found = self._through[key] = list(map(min, zip(*totals, strict=True)))
+        return found
+
+    def _chunk_s(
+        self, stage: int, layers: tuple[Layer, ...], kind: Pass, counted: _Counted = _EVERYTHING
+    ) -> list[float]:
         """A pass through some layers with this stage's groups, at each of the speeds."""
-        if (found := self._chunks.get(key := (stage, layers, kind))) is None:
+        if (found := self._chunks.get(key := (stage, layers, kind, counted))) is None:
             total = self._sums(self._ops_of(stage).chunk(layers, kind))
             assert total is not None  # a plain pass has only computes and blocking calls
             duration, taken = total.duration(), self.step.software.interference
-            times = {call: self._groups.time_s(call) for call, *_ in duration.calls}
-            found = [duration_s(duration, times, 1 / x, taken, max) for x in self._speeds]
-            self._chunks[key] = found
+            times = {
+                call: 0.0 if call.groups.axis in counted.hidden else self._groups.time_s(call)
+                for call, *_ in duration.calls
+            }
+            found = self._chunks[key] = [
+                duration_s(duration, times, counted.computes / x, taken, max) for x in self._speeds
+            ]
         return found
 
     def _walk_s(self, stages: Sequence[Sequence[Op]]) -> float:

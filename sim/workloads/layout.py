@@ -13,11 +13,14 @@ from sim.spec.errors import ScenarioError
 from sim.spec.model import Model
 from sim.spec.training import Axis, GridAxis, Parallel
 
-GroupKind = Literal["tp", "cp", "ep", "expert_tp", "dp", "expert_dp"]
+GroupKind = Literal[
+    "tp", "cp", "ep", "expert_tp", "dp", "expert_dp", "dp_across", "expert_dp_across"
+]
 """A kind of process group within a pipeline stage.
 
 `dp` joins all ranks that hold the same dense weights, so it includes the context-parallel ranks.
-`expert_dp` joins those that hold the same experts.
+`expert_dp` joins those that hold the same experts. With a `shard`, these two are the shard groups,
+and the last two kinds join the ranks that hold the same shard.
 """
 
 AXIS: dict[GroupKind, Axis] = {
@@ -27,8 +30,13 @@ AXIS: dict[GroupKind, Axis] = {
     "expert_tp": "tp",
     "dp": "dp",
     "expert_dp": "dp",
+    "dp_across": "dp",
+    "expert_dp_across": "dp",
 }
-"""The parallel axis that each kind of group counts under, for its stream and in results."""
+"""The parallel axis that each kind of group counts under in results."""
+ACROSS: dict[GroupKind, GroupKind] = {"dp": "dp_across", "expert_dp": "expert_dp_across"}
+"""For each kind of shard group, the kind of group that runs across those."""
+STREAM: dict[GroupKind, str] = {**AXIS, **dict.fromkeys(ACROSS.values(), "dp_across")}
 _GRID: tuple[GridAxis, ...] = ("pp", "dp", "cp", "tp")
 
 
@@ -44,6 +52,8 @@ class Layout:
     expert_tp: int
     order: tuple[GridAxis, ...]
     """The axes from the one that varies fastest with the rank to the slowest."""
+    shard: int | None = None
+    """How many replicas a shard group has, if the job says."""
 
     @property
     def ranks(self) -> int:
@@ -52,20 +62,36 @@ class Layout:
     @cached_property
     def sizes(self) -> dict[GroupKind, int]:
         """How many ranks a group of each kind has."""
+        sharing, expert_ranks = self.shard or self.dp, self.ep * self.expert_tp
+        with_experts = math.lcm(sharing * self.cp * self.tp, expert_ranks)
         return {
             "tp": self.tp,
             "cp": self.cp,
             "ep": self.ep,
             "expert_tp": self.expert_tp,
-            "dp": self.dp * self.cp,
-            "expert_dp": self.ranks // (self.pp * self.ep * self.expert_tp),
+            "dp": sharing * self.cp,
+            "expert_dp": with_experts // expert_ranks,
+            "dp_across": self.dp // sharing,
+            "expert_dp_across": self.ranks // (self.pp * with_experts),
         }
 
     @property
     def replicas_per_set(self) -> int:
-        """The replicas in a replica set: the fewest that hold every expert between them."""
+        """The replicas in a replica set: the fewest that hold every expert, in whole shards."""
         replica = self.tp * self.cp
-        return math.lcm(self.ep * self.expert_tp, replica) // replica
+        return math.lcm(self.ep * self.expert_tp, replica * (self.shard or 1)) // replica
+
+    @property
+    def expert_span(self) -> int:
+        """The fewest consecutive ranks that hold whole expert and tensor-parallel groups."""
+        together = math.lcm(self.ep * self.expert_tp, self.tp)
+        span, inner = 1, 1
+        for axis in _GRID[:0:-1]:  # a stage's ranks, fastest first
+            degree = self._degree(axis)
+            if (places := together // math.gcd(together, inner)) > 1 and degree > 1:
+                span = max(span, self._stride(axis) * (degree if degree % places else places))
+            inner *= degree
+        return span
 
     def stage_ranks(self, stage: int) -> NDArray[np.int64]:
         """A stage's ranks: tensor shards fastest, then context shards, then replicas."""
@@ -93,6 +119,8 @@ class Layout:
             "dp": self.tp,
             "ep": self.expert_tp,
             "expert_dp": self.expert_tp * self.ep,
+            "dp_across": self.tp * self.sizes["dp"],
+            "expert_dp_across": self.expert_tp * self.ep * self.sizes["expert_dp"],
         }.get(kind, 1)
         if first:
             ranks = self._rank(np.arange(size, dtype=np.int64)[None] * stride)
@@ -144,7 +172,7 @@ class Layout:
             text += f", {next(inside, 'across the network')}" * packed
         others = {"cp": self.cp, "pp": self.pp, "dp": self.dp, "ep": self.ep}
         shown = [f"{axis} {n:,}" for axis, n in others.items() if n > 1 or axis in ("pp", "dp")]
-        return "; ".join([text, *shown])
+        return "; ".join([text, *shown, *[f"shard {self.shard}"] * bool(self.shard)])
 
 
 def lay_out(parallel: Parallel, model: Model, ranks: int, name: str) -> Layout:
@@ -170,7 +198,24 @@ def lay_out(parallel: Parallel, model: Model, ranks: int, name: str) -> Layout:
             ("parallel", "order"),
         )
     expert_tp = _expert_tp(parallel, model, ranks // pp)
-    return Layout(tp, cp, fits, pp, ep, expert_tp, parallel.order + missing)
+    _check_shard(parallel, fits)
+    return Layout(tp, cp, fits, pp, ep, expert_tp, parallel.order + missing, parallel.shard)
+
+
+def _check_shard(parallel: Parallel, dp: int) -> None:
+    shard = parallel.shard or dp
+    if dp % shard:
+        raise ScenarioError(
+            f"shard {shard:,} must divide the {dp:,} replicas. "
+            f"Use shard {_valid_degrees(dp, lambda n: dp % n == 0)}.",
+            ("parallel", "shard"),
+        )
+    if shard < dp and not parallel.zero:
+        raise ScenarioError(
+            f"shard {shard:,} says how many replicas ZeRO shards over, but `zero` is 0. Use zero "
+            "1, 2 or 3, or leave out `shard`.",
+            ("parallel", "shard"),
+        )
 
 
 def check_heads(model: Model, tp: int) -> None:

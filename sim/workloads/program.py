@@ -13,6 +13,7 @@ from itertools import chain, repeat
 import numpy as np
 from numpy.typing import NDArray
 
+from sim.collectives.deduplication import TokenRouting
 from sim.spec.library import Algorithm
 
 
@@ -41,7 +42,7 @@ class Collective:
     size_bytes: float
     purpose: str
     stage: int = 0
-    algorithm: Algorithm = "auto"
+    algorithm: Algorithm | TokenRouting = "auto"
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -244,6 +244,14 @@ moves(
 moves(TRAIN, "jobs.0.model", ROUTED | {"jobs.0.model.dense_layers": 1}, dense_ffn=512)
 moves(TRAIN, "jobs.0", ROUTED, parallel__ep=2, parallel__expert_tp=1)
 moves(TRAIN, "jobs.0", ROUTED | {"jobs.0.parallel.ep": 2}, routing_imbalance=2)
+SENDING = ROUTED | {
+    "jobs.0.model.top_k": 2,
+    "jobs.0.parallel": {"pp": 1, "ep": 4, "tp": 4, "expert_tp": 4},
+}
+moves(TRAIN, "jobs.0.dispatch", SENDING, deduplicate=True, precision="fp8", overlap=True)
+moves(TRAIN, "jobs.0.dispatch", SENDING | {"jobs.0.dispatch.deduplicate": True}, max_domains=1)
+moves(TRAIN, "jobs.0", optimiser="muon", model__mtp_layers=1)
+moves(TRAIN, "jobs.0.parallel", {"jobs.0.parallel.zero": 1}, shard=2)
 SEEING = {"jobs.0.model.vision": {"layers": 2, "hidden": 64, "heads": 4, "ffn": 128, "patches": 16}}
 moves(
     TRAIN, "jobs.0.model.vision", SEEING, layers=3, hidden=128, ffn=256, gated=True, patch_values=12

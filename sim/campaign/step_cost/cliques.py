@@ -60,9 +60,10 @@ def calls_by_groups(workload: Workload) -> dict[Hashable, GroupCalls]:
         for call, count in program.step.calls.items():
             found[call.groups][call] = count
     keyed: dict[Hashable, GroupCalls] = defaultdict(tuple)
+    first_set = np.flatnonzero(workload.replica_set == 0)
     for groups, calls in found.items():
         ranks = groups.ranks[0]
-        in_first_set = int(np.count_nonzero(workload.replica_set[ranks] == 0))
+        in_first_set = first_set.searchsorted(ranks[workload.replica_set[ranks] == 0]).tobytes()
         roles = workload.role[ranks[[0, -1]]].tolist()
         keyed[groups.stream, *roles, in_first_set] += tuple(calls.items())
     return dict(keyed)

@@ -17,7 +17,7 @@ def command(
     scenario: ScenarioArgument,
     search: Annotated[
         list[str] | None,
-        _option("KEYS", "What to vary, as in tp,pp or tp=8,16; by default, all. May be repeated."),
+        _option("KEYS", "What to vary, as in tp,pp or tp=8,16. May be repeated."),
     ] = None,
     deadline: Annotated[
         str | None, _option("T", "Find the fewest chips that end by then: 60 d, or a date.")

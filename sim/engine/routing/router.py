@@ -7,6 +7,7 @@ from weakref import ref
 
 import numpy as np
 
+from sim.collectives.deduplication import TokenRouting
 from sim.collectives.planner import Choice, Planner
 from sim.engine.cache import CACHE, digest, network_key
 from sim.engine.routing.group_routes import (
@@ -57,11 +58,14 @@ class GroupRouter:
         self._network = network_key(fabric.cluster)
         self._examples: dict[int, _Example] = {}
         self._kept: dict[Hashable, Any] = {}
-        self._bound = cache(lambda op, route: self.planner.wire_bound(op, 1.0, route.endpoints))
+        self._bound = cache(
+            lambda op, route, x: self.planner.wire_bound(op, 1.0, route.endpoints, x)
+        )
 
     def wire_bound(self, call: Collective, route: GroupRoute) -> float:
         """The seconds that no algorithm could beat for a call by the group of this route."""
-        return call.size_bytes * self._bound(call.op, route)
+        routing = call.algorithm if isinstance(call.algorithm, TokenRouting) else None
+        return call.size_bytes * self._bound(call.op, route, routing)
 
     def shapes(self, kept: KeptGroups) -> Hashes:
         """The shape of each of these groups."""

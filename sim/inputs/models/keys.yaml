@@ -66,7 +66,7 @@ experts: "n*_experts n*_expert *expert*_num *expert*_count moe_top* *experts_per
 
 # Keys that, when set, describe a part that the simulated model lacks.
 left_out:
-  mtp: the multi-token prediction layers
+  mtp: the multi-token prediction layers (unless the model sets `mtp_layers`)
   index_topk: the sparse attention (its indexer's weights count, but attention is timed as dense)
   quantization_config: the quantization (weights have the job's precision)
   use_bidirectional_attention: the bidirectional attention (it is timed as causal)

@@ -44,7 +44,8 @@ def plan(
 ) -> pd.DataFrame:
     """The `top` layouts of a training job that fit in memory, best first.
 
-    `search` lists the keys to vary, or maps them to the values to try; by default, all of them.
+    `search` lists the keys to vary, or maps them to the values to try; by default, all but
+    `order`, `schedule`, `expert_tp` and `shard`.
     With a limit the number of chips and spares is searched too: the best row has the fewest chips
     that meet `deadline` or, without one, is the fastest within `max_power` and `budget`, on each
     of `seeds` draws of the failures. If nothing meets the limits, the table is empty.
@@ -68,7 +69,7 @@ def plan(
             designs, notes, complete = _sizes(scenario, index, space, limits, seeds, timer)
         else:
             designs, notes, complete = _layouts(scenario, index, space, most, timer)
-    table = as_table(designs[:most])
+    table = as_table(designs[:most], space.searched)
     table.attrs = {"notes": notes + (designs[0].notes if designs else []), "complete": complete}
     return table
 

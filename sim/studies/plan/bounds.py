@@ -17,6 +17,7 @@ from sim.studies.plan.space import Candidate
 from sim.studies.step_walker import FirstGroups, FreeGroups, StepWalker
 from sim.workloads.layout import Layout, lay_out
 from sim.workloads.models.shapes import Cut, Stack
+from sim.workloads.training.dispatch import expert_bundle
 from sim.workloads.training.step import Step, settle
 
 
@@ -36,7 +37,7 @@ class Bounds:
         self._top_speed = float(self._speeds.max())
         self._stacks: dict[Cut, Stack] = {}
         self._exchanging: dict[Hashable, float] = {}
-        self._groups = cache(self._new_groups)
+        self._groups, self._endpoints = cache(self._new_groups), cache(self._new_endpoints)
         self._calls_s = cache(self._new_calls_s)
         self._shared = cache(self._new_shared_walker)
 
@@ -77,7 +78,8 @@ class Bounds:
 
     def _spread(self, family: Candidate, microbatch_s: float) -> float:
         """The busiest stage has at least the mean work, and one microbatch's passes are serial."""
-        serial = 0.0 if self._job.parallel.schedule == "zero_bubble" else 1.0
+        schedule = family.schedule or self._job.parallel.schedule
+        serial = 0.0 if schedule in ("zero_bubble", "dualpipe_v") else 1.0
         return microbatch_s * max(family.micro_batches(self._job) / family.pp, serial)
 
     def _new_calls_s(self, layout: Candidate) -> float:
@@ -103,23 +105,24 @@ class Bounds:
         """Of each stage's first rank, or one figure for all."""
         if not self._scenario.variation:
             return (1.0,)
-        chips = self._timer.planner.fabric.chip_of(self._endpoints[groups.first_ranks])
+        chips = self._timer.planner.fabric.chip_of(groups.first_endpoints)
         return tuple(self._speeds[chips].tolist())
 
     def _new_groups(self, layout: Layout) -> FirstGroups:
-        return FirstGroups(layout, self._timer, self._endpoints)
+        bundle = expert_bundle(layout, self._cluster)
+        return FirstGroups(layout, self._timer, self._endpoints(bundle))
 
     @cached_property
     def _timer(self) -> SoloTimer:
         return SoloTimer(Planner(Fabric(self._cluster)))
 
-    @cached_property
-    def _endpoints(self) -> Ints:
+    def _new_endpoints(self, bundle: int) -> Ints:
         fabric, scenario = self._timer.planner.fabric, self._scenario
-        return fabric.endpoints(place(fabric, scenario.jobs, scenario.seed)[self._index])
+        held = place(fabric, scenario.jobs, scenario.seed, {self._index: bundle})
+        return fabric.endpoints(held[self._index])
 
 
 def _layer_key(family: Candidate) -> Hashable:
     """Equal for families in which a rank computes and sends the same in each layer."""
-    expert_tp = math.gcd(family.tp, family.dp * family.tp * family.cp // family.ep)
-    return family.tp, family.cp, family.ep, expert_tp, family.micro_batch, family.recompute
+    degrees = family.tp, family.cp, family.ep, family.expert_tp or family.most_expert_tp
+    return *degrees, family.micro_batch, family.recompute, family.schedule

@@ -9,15 +9,14 @@ from sim.api import run
 from sim.spec.scenario import Scenario
 from sim.spec.training import TrainingJob
 from sim.studies.plan.search import Trial, with_job
-from sim.studies.plan.space import KEYS
+from sim.studies.plan.space import KEYS, ON_REQUEST
 from sim.tables.columns import COLUMNS
 from sim.tables.costs import cluster_costs
 from sim.views.formats import records
 
+_NOT_NUMBERS = ("recompute", "order", "schedule")
 _TYPES = (
-    dict.fromkeys(KEYS, "int64")
-    | {"recompute": "object"}
-    | COLUMNS["jobs"]
+    COLUMNS["jobs"]
     | dict.fromkeys(("spares", "cluster_chips"), "int64")
     | dict.fromkeys(("cluster_power_w", "cluster_cost_usd"), "float64")
 )
@@ -66,7 +65,7 @@ def whole_job(scenario: Scenario, index: int, trial: Trial) -> Design:
         row = trial.row | {key: trial.row[key] * steps for key in ("cost_usd", "energy_j")}
         row["end_s"] = until_s
     usd_per_s, watts = cluster_rates(scenario)
-    row |= trial.layout._asdict() | {
+    row |= trial.layout.settings() | {
         "spares": job.spares if scenario.campaign else 0,
         "cluster_chips": scenario.cluster.chips,
         "cluster_power_w": watts,
@@ -83,10 +82,12 @@ def cluster_rates(scenario: Scenario) -> tuple[float, float]:
     return math.nan if usd is None else usd, math.nan if watts is None else watts
 
 
-def as_table(designs: list[Design]) -> pd.DataFrame:
+def as_table(designs: list[Design], searched: tuple[str, ...]) -> pd.DataFrame:
+    keys = (*KEYS, *(key for key in ON_REQUEST if key in searched))
+    types = {key: "object" if key in _NOT_NUMBERS else "int64" for key in keys} | _TYPES
     return pd.DataFrame(
         {
             name: pd.Series([design.row[name] for design in designs], dtype=dtype)
-            for name, dtype in _TYPES.items()
+            for name, dtype in types.items()
         }
     )

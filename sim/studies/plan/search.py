@@ -214,7 +214,7 @@ class _BranchAndBound:
 
     def _pipelined(self, layout: Candidate) -> _Bounded:
         zeros = self.space.zeros(layout)
-        step = self.bounds.step(layout._replace(zero=max(zeros)))
+        step = self.bounds.step(layout._replace(zero=max(zeros, default=0)))
         seconds = self.bounds.relaxed(step, layout, any_zero=True)
         for zero in zeros:
             yield layout._replace(zero=zero), seconds

@@ -16,6 +16,8 @@ from sim.studies.plan.limits import PlanLimits
 from sim.studies.plan.rows import Design, cluster_rates, steps_only, whole_job
 from sim.studies.plan.search import Timer, Trial, fastest
 from sim.studies.plan.space import Space
+from sim.workloads.layout import lay_out
+from sim.workloads.training.dispatch import expert_bundle
 
 MOST_CHIPS = 1 << 19
 """The largest job that is tried, unless the scenario's cluster is larger."""
@@ -205,9 +207,17 @@ class _Sizing:
         return worst._replace(most_down=max(design.most_down for design in runs))
 
     def _spare_unit(self, trial: Trial) -> int:
-        """The chips that one failure takes out: a node, a tensor-parallel group or a domain."""
-        cluster, campaign = self.cluster, self.scenario.campaign
+        """The chips that one failure takes out: a node, a bundle or a domain."""
+        cluster, campaign, job = (
+            self.cluster,
+            self.scenario.campaign,
+            trial.layout.applied(self.job),
+        )
         group = math.gcd(-(-trial.layout.tp // cluster.ranks_per_chip), cluster.domain_chips)
+        ranks = trial.row["chips"] * cluster.ranks_per_chip
+        group = max(
+            group, expert_bundle(lay_out(job.parallel, job.model, ranks, job.name), cluster)
+        )
         if campaign:
             kinds = campaign.failures if isinstance(campaign.failures, tuple) else ()
             if "domain" in (campaign.takes_out, *(kind.takes_out for kind in kinds)):

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import cache
-from itertools import product
-from typing import Any, NamedTuple
+from itertools import permutations, product
+from typing import Any, NamedTuple, get_args
 
 from sim.inputs.files.tree import adopt
 from sim.inputs.scenarios.validation import validate
 from sim.spec.errors import ScenarioError
 from sim.spec.names import choose, quote
-from sim.spec.training import Parallel, TrainingJob
+from sim.spec.training import GridAxis, Parallel, PipelineSchedule, Recomputed, TrainingJob
+from sim.workloads.training.step import END_CHUNKS
 
 SearchKeys = str | Iterable[str] | Mapping[str, Any] | None
 """The keys to search, or keys with the values to try."""
@@ -26,7 +27,10 @@ _MOST_VALUES = 1000
 
 
 class Candidate(NamedTuple):
-    """A layout to try, with its micro-batch and recomputation. These are a plan's first columns."""
+    """A layout to try, with its micro-batch and recomputation. These are a plan's first columns.
+
+    The last four are None, and so as the job has them, unless they are searched.
+    """
 
     tp: int
     pp: int
@@ -36,13 +40,27 @@ class Candidate(NamedTuple):
     zero: int
     virtual_stages: int
     micro_batch: int
-    recompute: str
+    recompute: str | tuple[Recomputed, ...]
+    order: tuple[GridAxis, ...] | None = None
+    schedule: PipelineSchedule | None = None
+    expert_tp: int | None = None
+    shard: int | None = None
 
     def __str__(self) -> str:
-        return ", ".join(f"{key} {value}" for key, value in self._asdict().items())
+        return ", ".join(f"{key} {as_written(value)}" for key, value in self.settings().items())
+
+    def __lt__(self, other: tuple[Any, ...]) -> bool:
+        """Breaks ties. `recompute` may be a word or a list, so from there on they go as text."""
+        numbers = KEYS.index("recompute")
+        return (self[:numbers], str(self[numbers:])) < (other[:numbers], str(other[numbers:]))
+
+    def settings(self) -> dict[str, Any]:
+        return {key: value for key, value in self._asdict().items() if value is not None}
 
     def applied(self, job: TrainingJob) -> TrainingJob:
-        degrees = {key: value for key, value in self._asdict().items() if key in _DEGREES}
+        degrees = {key: value for key, value in self.settings().items() if key in _DEGREES}
+        if self.shard == self.dp or not self.zero:
+            degrees["shard"] = None
         return job.model_copy(
             update={
                 "parallel": job.parallel.model_copy(update=degrees),
@@ -50,6 +68,11 @@ class Candidate(NamedTuple):
                 "recompute": self.recompute,
             }
         )
+
+    @property
+    def most_expert_tp(self) -> int:
+        """As much of `tp` as `ep` leaves."""
+        return math.gcd(self.tp, self.dp * self.tp * self.cp // self.ep)
 
     def micro_batches(self, job: TrainingJob) -> int:
         """How many each replica runs in a step."""
@@ -60,8 +83,14 @@ class Candidate(NamedTuple):
         return self.micro_batches(job) * self.micro_batch * self.dp * job.seq_len
 
 
-KEYS = Candidate._fields
-_DEGREES = frozenset(KEYS) & frozenset(Parallel.model_fields)
+ON_REQUEST = tuple(Candidate._field_defaults)
+"""The keys that are searched, and are columns, only when they are named."""
+KEYS = tuple(key for key in Candidate._fields if key not in ON_REQUEST)
+_DEGREES = frozenset(Candidate._fields) & frozenset(Parallel.model_fields)
+
+
+def as_written(value: object) -> str:
+    return f"[{','.join(value)}]" if isinstance(value, tuple) else str(value)
 
 
 class Space:
@@ -73,7 +102,7 @@ class Space:
 
     def __init__(self, job: TrainingJob, search: SearchKeys) -> None:
         self.job, self._asked = job, _read(job, search)
-        self.searched = tuple(key for key in KEYS if key in self._asked)
+        self.searched = tuple(key for key in Candidate._fields if key in self._asked)
         self.layer_work: dict[Hashable, float] = {}
         """`Bounds.computing`'s cache, kept here since it holds for any number of chips."""
 
@@ -89,33 +118,67 @@ class Space:
                 self._micro_batch_sizes(dp),
                 self._values("recompute", ("none", "selective", "full")),
             ):
-                yield Candidate(tp, pp, dp, cp, ep, 0, 1, micro_batch, recompute)
+                yield from self._variants(
+                    Candidate(tp, pp, dp, cp, ep, 0, 1, micro_batch, recompute)
+                )
+
+    def _variants(self, family: Candidate) -> Iterable[Candidate]:
+        """A family with each value of the keys `ON_REQUEST` that were."""
+        if self._asked.keys().isdisjoint(ON_REQUEST):
+            return [family]
+        orders = self._asked.get("order") or _orders(family)
+        each: dict[str, list[Any]] = {
+            "order": list({_in_use(order, family): order for order in orders}.values()),
+            "schedule": self._values("schedule", get_args(PipelineSchedule)),
+            "expert_tp": self._asked.get("expert_tp") or self._expert_tps(family),
+            "shard": self._asked.get("shard") or list(divisors(family.dp)),
+        }
+        values = (each[key] if key in self._asked else [None] for key in ON_REQUEST)
+        return [Candidate._make((*family[: len(KEYS)], *some)) for some in product(*values)]
+
+    def _expert_tps(self, family: Candidate) -> list[int]:
+        return list(divisors(family.most_expert_tp)) if self.job.model.routed else [1]
 
     def own_layout(self, families: Iterable[Candidate]) -> Candidate | None:
         """The job's own layout, if it is of one of these families and the search allows it."""
         own = {key: self._own(key) for key in KEYS if key != "dp"}
         family: dict[str, Any] = own | {"zero": 0, "virtual_stages": 1}
-        found = next((x for x in families if x == x._replace(**family)), None)
-        if found is None:
+        alike = (x for x in families if x == x._replace(**family))
+        if (found := next(filter(self._is_own_variant, alike), None)) is None:
             return None
-        layout = found._replace(**own)
+        layout = found._replace(**own)._replace(virtual_stages=self.job.parallel.stage_chunks)
         if not self._has_copies(layout):
-            layout = layout._replace(zero=self.zeros(layout)[0])
+            layout = layout._replace(zero=next(iter(self.zeros(layout)), layout.zero))
         asked = ((getattr(layout, key), values) for key, values in self._asked.items())
         return layout if all(not values or x in values for x, values in asked) else None
+
+    def _is_own_variant(self, family: Candidate) -> bool:
+        own, usual = self.job.parallel, self._expert_tps(family)[-1]
+        return (
+            _in_use(family.order or own.order, family) == _in_use(own.order, family)
+            and family.schedule in (None, own.schedule)
+            and family.expert_tp in (None, own.expert_tp or usual)
+            and family.shard in (None, own.shard or family.dp)
+        )
 
     def zeros(self, family: Candidate) -> list[int]:
         """The ZeRO stages to try. With one copy of the weights they are all the same."""
         stages = self._values("zero", range(4))
+        if (family.shard or self.job.parallel.shard or family.dp) != family.dp:
+            stages = [stage for stage in stages if stage]  # there is no `shard` without ZeRO
         return stages if self._has_copies(family) else stages[:1]
 
     def _has_copies(self, family: Candidate) -> bool:
         """Whether several ranks may hold the same weights. A small `expert_tp` copies experts."""
-        return family.dp * family.cp > 1 or (self.job.parallel.expert_tp or family.tp) < family.tp
+        expert_tp = family.expert_tp or self.job.parallel.expert_tp or family.tp
+        return family.dp * family.cp > 1 or (self.job.model.routed and expert_tp < family.tp)
 
     def interleavings(self, family: Candidate) -> list[int]:
+        if (family.schedule or self.job.parallel.schedule) == "dualpipe_v":
+            return [2] if {1, 2} & set(self._asked.get("virtual_stages") or [2]) else []
         layers = self.job.model.layers
-        most, fullest = layers // family.pp, -(-layers // family.pp)
+        fullest = -(-layers // family.pp)
+        most = min((layers + END_CHUNKS) // family.pp, fullest)
         usual = (v for v in range(1, most + 1) if v <= EVERY_VIRTUAL_STAGES or fullest % v == 0)
         return self._values("virtual_stages", usual if family.pp > 1 else [1])
 
@@ -160,6 +223,18 @@ class Space:
         return values if own in values or single_stage else [*values, own]
 
 
+def _in_use(order: Iterable[GridAxis], family: Candidate) -> tuple[GridAxis, ...]:
+    """The axes that have several ranks. Only their order matters."""
+    return tuple(axis for axis in order if getattr(family, axis) > 1)
+
+
+def _orders(family: Candidate) -> Iterator[tuple[GridAxis, ...]]:
+    """Each way to order the axes in use, with the others in their usual places."""
+    usual = Parallel().order
+    for moved in map(iter, permutations(_in_use(usual, family))):
+        yield tuple(next(moved) if getattr(family, axis) > 1 else axis for axis in usual)
+
+
 @cache
 def divisors(number: int) -> tuple[int, ...]:
     """Ascending. Of a huge number, only those that a count of ranks can reach."""
@@ -185,7 +260,7 @@ def _read(job: TrainingJob, search: SearchKeys) -> dict[str, list[Any] | None]:
     asked: dict[str, list[Any] | None] = {}
     for name in search:
         try:
-            key = choose(name, KEYS, "key to search")
+            key = choose(name, Candidate._fields, "key to search")
         except ValueError as error:
             raise ScenarioError(str(error), placed=True) from None
         given = search[name] if isinstance(search, Mapping) else None

@@ -8,7 +8,7 @@ _SIZE = {"chips": "chips", "spares": "spares"}
 _LAYOUT = {key: key for key in ("tp", "pp", "dp", "cp", "ep", "zero")} | {
     "virtual_stages": "virtual",
     "micro_batch": "micro",
-    "recompute": "recompute",
+    **{key: key for key in ("recompute", "order", "schedule", "expert_tp", "shard")},
 }
 _STEP = {"step_time_s": "step", "mfu": "MFU", "memory_bytes": "memory"}
 _SPEED = {"tokens_per_s": "tokens/s", "cost_per_million_tokens_usd": "per M tokens"}
@@ -32,8 +32,15 @@ def plan_table(table: pd.DataFrame, sized: bool) -> str:
     if sized and (table["end_s"] == table["step_time_s"]).all():  # the job has no length
         headers = _SIZE | _LAYOUT | _STEP | _SPEED | {"cluster_power_w": "power"}
     idle = {"cp": 1, "ep": 1, "virtual_stages": 1, "spares": 0}
-    shown = [x for x in headers if (table[x].notna() & (table[x] != idle.get(x, ""))).any()]
-    records = table.to_dict("records")
+    shown = [
+        x
+        for x in headers
+        if x in table and (table[x].notna() & (table[x] != idle.get(x, ""))).any()
+    ]
+    records = [
+        {key: ",".join(x) if isinstance(x, tuple) else x for key, x in row.items()}
+        for row in table.to_dict("records")
+    ]
     rows = [
         [f.cell(x, row[x])[: 10 if x == "end_date" else None] for x in shown] for row in records
     ]

@@ -140,10 +140,12 @@ class Stack:
     head: Layer
     tied: int = 0
     """The parameters that the head shares with the embedding. Both count them."""
+    predictors: tuple[Layer, ...] = ()
+    """The layers of multi-token prediction, which stay with the head."""
 
     @property
     def layers(self) -> tuple[Layer, ...]:
-        return (*self.entry, *self.blocks, self.head)
+        return (*self.entry, *self.blocks, *self.predictors, self.head)
 
 
 def stack(model: Model, cut: Cut) -> Stack:
@@ -165,21 +167,26 @@ def stack(model: Model, cut: Cut) -> Stack:
     narrowing = (Matrix(hidden, width, cut.stream, narrow=False),) * (width != hidden)
     tables = vocab * width + model.positions * hidden
     embedding = Part("embedding", widening, tables, reduces=split, moved=2 * hidden)
+    # Multi-token prediction shares the head and the embedding, so the last stage needs both.
+    uses, shared = 1 + model.mtp_layers, model.tied_embeddings or model.mtp_layers
+    tied = vocab * width if shared else 0
+    matrices = (*narrowing, Matrix(width, vocab, narrow=False)) if vocab else ()
     head = Part(
         "head",
-        (*narrowing, Matrix(width, vocab, narrow=False)) if vocab else (),
-        _norm(model, hidden) + remainder,
-        gathers=split,
-        moved=2 * hidden * cut.stream + 6 * vocab,
-        kernels=4,
-        kept=2 * hidden * cut.stream + 2 * vocab,  # the softmax is kept in FP32
+        tuple(matrix._replace(rows=matrix.rows * uses) for matrix in matrices),
+        _norm(model, hidden) * uses + remainder + (0 if model.tied_embeddings else tied),
+        gathers=split * uses,
+        moved=(2 * hidden * cut.stream + 6 * vocab) * uses,
+        kernels=4 * uses,
+        kept=(2 * hidden * cut.stream + 2 * vocab) * uses,  # the softmax is kept in FP32
     )
     tower = _tower(model, model.vision, cut) if model.vision else ()
     return Stack(
         (*tower, Layer("embedding", (embedding,))),
         blocks,
         Layer("head", (head,)),
-        vocab * width if model.tied_embeddings else 0,
+        tied,
+        (_joining(model, cut), routed) * model.mtp_layers,
     )
 
 
@@ -202,6 +209,24 @@ def _norm(model: Model, width: int) -> int:
 
 def _block(model: Model, cut: Cut, *parts: Part) -> Layer:
     return Layer("layer", parts, model.hidden * cut.stream)
+
+
+def _joining(model: Model, cut: Cut) -> Layer:
+    """What leads into a layer of multi-token prediction (DeepSeek-V3, section 2.2).
+
+    It embeds the next token, norms that and the residual stream, and projects the two into one.
+    """
+    hidden, stream = model.hidden, model.hidden * cut.stream
+    projection = Part(
+        "mtp_projection",
+        (Matrix(2 * hidden, hidden, cut.stream),),
+        2 * _norm(model, hidden),
+        reduces=hidden,
+        moved=2 * hidden + 4 * stream,
+        kernels=3,
+        kept=4 * stream,
+    )
+    return Layer("mtp_projection", (projection,))
 
 
 def _residual(model: Model, cut: Cut, inner: Part) -> Part:

@@ -3,8 +3,9 @@
 import math
 
 from sim.spec.errors import ScenarioError
-from sim.spec.training import TrainingJob
-from sim.workloads.models.shapes import Layer, parameters
+from sim.workloads.models.shapes import Layer
+from sim.workloads.training.optimiser import state_bytes
+from sim.workloads.training.recomputation import Recomputation, recomputation
 from sim.workloads.training.schedules import in_flight
 from sim.workloads.training.step import Step
 
@@ -16,16 +17,17 @@ _VALUES_PER_SCORE = 2.5
 
 def needed(step: Step, stage: int) -> dict[str, float]:
     """A rank's peak bytes on this stage, by part, without the allocator's overhead."""
-    parallel, pp = step.job.parallel, step.layout.pp
-    chunks = step.chunk_counts[stage::pp]
+    chunks = [step.chunk_counts[chunk] for chunk in step.pipeline.chunks_of(stage)]
     layers = {layer for counts in chunks for layer in counts}
-    saved = {layer: _saved_activations(step, layer, step.job.recompute) for layer in layers}
+    saved = {
+        layer: _saved_activations(step, layer, recomputation(step.job, layer)) for layer in layers
+    }
     per_chunk = [sum(saved[layer] * n for layer, n in counts.items()) for counts in chunks]
-    peaks = in_flight(parallel.schedule, stage, pp, len(chunks), step.micro_batches)
+    peaks = in_flight(step.pipeline, stage)
     return {
         "weights": step.share(stage, 3) * step.job.value_bytes,
         "gradients": step.share(stage, 2) * step.gradient_bytes,
-        "optimiser": step.share(stage, 1) * step.job.optimiser_bytes,
+        "optimiser": state_bytes(step, stage),
         "activations": max(
             sum(n * size for n, size in zip(peak, per_chunk, strict=True)) for peak in peaks
         ),
@@ -90,7 +92,8 @@ def _remedies(step: Step, parts: dict[str, float]) -> str:
     if parts["activations"] + parts["buffers"] > sum(parts.values()) / 2:
         ways = {
             "a smaller micro_batch": job.micro_batch > 1,
-            "`flash_attention: true`": not job.flash_attention and job.recompute == "none",
+            "`flash_attention: true`": not job.flash_attention
+            and "attention" not in job.recomputed,
             "`schedule: 1f1b`": job.parallel.schedule == "gpipe",
             "`recompute: full`": job.recompute != "full",
             "a larger tp or cp": True,
@@ -98,19 +101,18 @@ def _remedies(step: Step, parts: dict[str, float]) -> str:
     else:
         ways = {
             f"`zero: {zero + 1}`": zero < 3 and step.layout.sizes["dp"] > 1,
+            "a larger shard": step.layout.sizes["dp_across"] > 1,
             "a larger ep": step.layout.ep < job.model.experts,
             "a larger tp or pp": True,
-            "more chips": zero > 0 or step.layout.dp == 1,
+            "more chips": (zero > 0 and not step.layout.shard) or step.layout.dp == 1,
         }
     return ", or ".join(way for way, helps in ways.items() if helps)
 
 
-def _saved_activations(step: Step, layer: Layer, recompute: str) -> float:
+def _saved_activations(step: Step, layer: Layer, again: Recomputation) -> float:
     """The bytes that one microbatch's forward pass through a layer saves for the backward pass."""
-    if recompute == "full" and layer.checkpoint:
-        return layer.checkpoint * step.rank_tokens(layer) * step.job.value_bytes
-    values = sum(part.kept for part in layer.parts)
-    for scores in (part.scores for part in layer.parts if part.scores and recompute == "none"):
+    values = again.kept(layer)
+    for scores in (part.scores for part in layer.parts if part.scores and not again.scores):
         if step.job.flash_attention:
             # Flash attention saves only each row's softmax sum, in FP32.
             values += scores.heads * 4 / step.job.value_bytes
@@ -125,7 +127,7 @@ def _buffers(step: Step, layer: Layer, saved: float) -> float:
     They are its recomputed activations, the head's logits, its unsharded gradients under ZeRO 2 and
     3, and under ZeRO 3 its gathered weights and those of a prefetched layer.
     """
-    size = _saved_activations(step, layer, "none") - saved
+    size = _saved_activations(step, layer, Recomputation()) - saved
     if layer.name == "head":
         logits = sum(m.outputs for part in layer.parts for m in part.matrices if not m.per_sequence)
         size += logits * step.rank_tokens(layer) * step.job.value_bytes
@@ -133,8 +135,3 @@ def _buffers(step: Step, layer: Layer, saved: float) -> float:
     sharded = sum(n for group, n in step.held(layer).items() if step.layout.sizes[group] > 1)
     size += sharded * step.gradient_bytes * (zero >= 2)
     return size + sharded * step.job.value_bytes * (1 + step.prefetch) * (zero == 3)
-
-
-def checkpoint_bytes(job: TrainingJob) -> float:
-    """One copy of the weights and of the optimiser's state."""
-    return parameters(job.model) * (job.value_bytes + job.optimiser_bytes)

@@ -2,10 +2,23 @@
 
 from functools import cache
 
-from sim.workloads.layout import AXIS, GroupKind, Layout
+from sim.collectives.deduplication import TokenRouting
+from sim.spec.library import Algorithm
+from sim.workloads.layout import AXIS, STREAM, GroupKind, Layout
 from sim.workloads.models.shapes import Layer
-from sim.workloads.program import Block, Collective, Communicate, Compute, Op, ProcessGroups
-from sim.workloads.training.passes import Passes, PlannedCall, PlannedCompute, PlannedOp
+from sim.workloads.program import (
+    Block,
+    Collective,
+    Communicate,
+    Compute,
+    Launch,
+    Op,
+    ProcessGroups,
+    Wait,
+)
+from sim.workloads.training.dispatch import token_routing
+from sim.workloads.training.passes import LayersPass, Passes
+from sim.workloads.training.planned import PlannedCall, PlannedCompute, PlannedOp
 from sim.workloads.training.schedules import Pass
 from sim.workloads.training.step import Step
 
@@ -17,7 +30,7 @@ class StageGroups:
         self.layout = layout
 
     def within(self, kind: GroupKind, stage: int) -> ProcessGroups:
-        return ProcessGroups(self.layout.groups(kind, stage), AXIS[kind], AXIS[kind])
+        return ProcessGroups(self.layout.groups(kind, stage), AXIS[kind], STREAM[kind])
 
     def between(self, source: int, target: int, stream: str) -> ProcessGroups:
         """Each rank of one stage, paired with its counterpart in another."""
@@ -37,7 +50,8 @@ class StageOps:
         self._collectives: dict[tuple[object, ...], Collective] = {}
         self._ops: dict[PlannedOp, Op] = {}
         self._layers: dict[tuple[PlannedOp, ...], Block] = {}
-        self._chunks: dict[tuple[tuple[Layer, ...], Pass], Block] = {}
+        self._chunks: dict[LayersPass, Block] = {}
+        self._pairs: dict[tuple[LayersPass, LayersPass], Block] = {}
 
     def chunk(self, layers: tuple[Layer, ...], kind: Pass) -> Block:
         """A pass through some layers: a block for each, in the order of the pass."""
@@ -46,6 +60,25 @@ class StageOps:
             blocks = {id(x): self.layer(x) for x in {id(x): x for x in planned}.values()}
             self._chunks[layers, kind] = Block(tuple(blocks[id(x)] for x in planned))
         return self._chunks[layers, kind]
+
+    def pair(self, forward: LayersPass, backward: LayersPass) -> Block:
+        """One microbatch's forward pass with another's backward pass."""
+        if (key := (forward, backward)) not in self._pairs:
+            overlaps = self._passes.step.pipeline.paired
+            ops = self._overlapping(*key) if overlaps else [self.chunk(*x) for x in key]
+            self._pairs[key] = Block(tuple(ops))
+        return self._pairs[key]
+
+    def _overlapping(self, forward: LayersPass, backward: LayersPass) -> list[Op]:
+        """The computes are taken by the all-to-alls, so ZeRO's calls run behind both."""
+        before, beside, after = self._passes.zero_calls(forward, backward)
+        return [
+            *map(self.op, before),
+            *(Launch(self.collective(call), "layers") for call in beside),
+            self.layer(self._passes.pair(forward, backward)),
+            *[Wait("layers")] * bool(beside),
+            *map(self.op, after),
+        ]
 
     def layer(self, planned: tuple[PlannedOp, ...]) -> Block:
         if (block := self._layers.get(planned)) is None:
@@ -56,10 +89,10 @@ class StageOps:
     def op(self, planned: PlannedOp) -> Op:
         if planned not in self._ops:
             if isinstance(planned, PlannedCompute):
-                self._ops[planned] = Compute(*planned)
+                self._ops[planned] = Compute(planned.seconds, planned.name)
             else:
                 beside = planned.beside
-                compute = Compute(*beside) if beside and beside.seconds else None
+                compute = Compute(*beside[:2]) if beside and beside.seconds else None
                 self._ops[planned] = Communicate(self.collective(planned), compute)
         return self._ops[planned]
 
@@ -68,11 +101,17 @@ class StageOps:
         if kind not in self._groups:
             self._groups[kind] = self._source.within(kind, self._stage)
         if key not in self._collectives:
-            algorithm = self._passes.step.job.algorithms.get(AXIS[kind], "auto")
             self._collectives[key] = Collective(
-                self._groups[kind], op, size, purpose, self._stage, algorithm
+                self._groups[kind], op, size, purpose, self._stage, self._algorithm(call)
             )
         return self._collectives[key]
+
+    def _algorithm(self, call: PlannedCall) -> Algorithm | TokenRouting:
+        job = self._passes.step.job
+        if call.group == "ep" and job.dispatch.deduplicate:
+            return token_routing(job, call.purpose)
+        # An algorithm that is named for the gradients need not have an all-to-all.
+        return "auto" if call.purpose == "updates" else job.algorithms.get(AXIS[call.group], "auto")
 
 
 class PipelineSends:
@@ -87,16 +126,16 @@ class PipelineSends:
         self._activation_bytes = values * job.value_bytes
 
     def activations(self, source: int, target: int) -> Collective | None:
-        """The send between two adjacent chunks. None without a pipeline, or past either end."""
-        pp = self.step.layout.pp
-        if pp == 1 or not 0 <= min(source, target) < len(self.step.chunks) - 1:
+        """The send between two adjacent chunks. None within a stage, or past either end."""
+        here, there = map(self.step.pipeline.stage_of, (source, target))
+        if here == there or not 0 <= min(source, target) < len(self.step.chunks) - 1:
             return None
         kind: Pass = "forward" if source < target else "backward"
         purpose = "activations" if source < target else "activation_gradients"
-        return self._send(source % pp, target % pp, kind, self._activation_bytes, purpose)
+        return self._send(here, there, kind, self._activation_bytes, purpose)
 
     def embedding(self, source: int, target: int) -> Collective:
-        """One direction of the exchange that sums a tied embedding's gradient over both ends."""
+        """One direction of the exchange that sums a shared embedding's gradient over both ends."""
         step = self.step
         size = step.tied * step.gradient_bytes
         size /= step.layout.sizes["dp"] if step.job.parallel.zero >= 2 else 1

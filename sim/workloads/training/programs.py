@@ -6,7 +6,6 @@ from itertools import chain
 
 from sim.spec.cluster import Cluster
 from sim.spec.training import TrainingJob
-from sim.workloads.layout import GroupKind
 from sim.workloads.models.shapes import Layer, forward_flops, parameters
 from sim.workloads.program import (
     Block,
@@ -19,10 +18,12 @@ from sim.workloads.program import (
     Wait,
     Workload,
 )
+from sim.workloads.training.dispatch import dispatch_notes
 from sim.workloads.training.memory import check_fit, gib, memory, rank_capacity
 from sim.workloads.training.ops import PipelineSends, StageGroups, StageOps
-from sim.workloads.training.passes import Passes, PlannedCall, in_pass_order
-from sim.workloads.training.schedules import ChunkPass, pass_order
+from sim.workloads.training.passes import Buckets, LayersPass, Passes, in_pass_order
+from sim.workloads.training.planned import PlannedCall
+from sim.workloads.training.schedules import ChunkPass, Turn, turns
 from sim.workloads.training.step import Step, settle
 
 
@@ -41,7 +42,7 @@ def training(job: TrainingJob, cluster: Cluster, chips: int) -> Workload:
         findings=lambda step_s: _findings(passes, chips, stages, step_s),
         steps=steps,
         micro_batches=step.micro_batches,
-        coupled=job.parallel.zero >= 2,
+        coupled=job.parallel.zero >= 2 and not layout.shard,
         interference=step.software.interference,
     )
 
@@ -86,10 +87,14 @@ def _findings(
         for stage, parts in enumerate(stages)
         for part, size in parts.items()
     ]
-    return Findings(columns, {"memory": rows}, memory_notes(step, stages), passes.approximations())
+    return Findings(columns, {"memory": rows}, step_notes(step, stages), passes.approximations())
 
 
-def memory_notes(step: Step, stages: list[dict[str, float]]) -> list[str]:
+def step_notes(step: Step, stages: list[dict[str, float]]) -> list[str]:
+    return _memory_notes(step, stages) + dispatch_notes(step.job)
+
+
+def _memory_notes(step: Step, stages: list[dict[str, float]]) -> list[str]:
     """A warning if the job does not fit in memory, which `check_memory: false` allows."""
     needed, capacity = max(sum(parts.values()) for parts in stages), rank_capacity(step)
     if needed <= capacity:
@@ -106,76 +111,69 @@ class _ProgramWriter:
     def __init__(self, passes: Passes, made: StageOps, sends: PipelineSends, stage: int) -> None:
         self.passes, self.step, self.stage = passes, passes.step, stage
         self.made, self.sends = made, sends
+        self._chunks = self.step.pipeline.chunks_of(stage)
 
     def ops(self) -> list[Op]:
         """One step: any weight prefetch, the schedule's passes, gradient sync, the optimiser."""
-        step, stage = self.step, self.stage
-        order = pass_order(
-            step.job.parallel.schedule,
-            stage,
-            step.layout.pp,
-            step.virtual_stages,
-            step.micro_batches,
-        )
-        plain = {x: self._with_transfers(x, self._block(x)) for x in set(order)}
-        bodies = [plain[chunk_pass] for chunk_pass in order]
+        order = turns(self.step.pipeline, self.stage)
+        plain = {turn: self._with_transfers(turn, self._block(turn)) for turn in set(order)}
+        bodies = [plain[turn] for turn in order]
         opening: list[Op] = []
         closing = self._tied_exchange() + self._closing(order, bodies)
-        if step.prefetch and (weights := self.passes.weight_buckets(stage)):
+        if self.step.prefetch and (weights := self.passes.weight_buckets(self.stage)):
             opening = self._prefetch_weights(weights, order, bodies)
         return [*opening, *chain.from_iterable(bodies), *closing]
 
     def last_ops(self) -> list[Op]:
-        kind = self.passes.kinds[-1]
-        order = [(kind, chunk) for chunk in reversed(range(self.step.virtual_stages))]
+        pipeline = self.step.pipeline
+        kind = pipeline.ways[-1][-1]
+        order: list[Turn] = [((kind, chunk),) for chunk in reversed(range(pipeline.chunks))]
         bodies: list[list[Op]] = [[self._block(order[-1])] for _ in order]
         closing = self._closing(order, bodies)
         blocks = [op for op in bodies[-1] if isinstance(op, Block)]
-        launches = any(isinstance(op, Launch) for block in blocks for op in block.ops)
-        return [*blocks, *(op for op in closing if launches or not isinstance(op, Wait))]
+        ops = chain(*(block.ops for block in blocks), closing)
+        tags = {op.tag for op in ops if isinstance(op, Launch)}
+        return [*blocks, *(op for op in closing if not isinstance(op, Wait) or op.tag in tags)]
 
-    def _closing(self, order: Sequence[ChunkPass], bodies: list[list[Op]]) -> list[Op]:
+    def _closing(self, order: Sequence[Turn], bodies: list[list[Op]]) -> list[Op]:
         """What follows the last pass: the gradients' sync, the optimiser, the weights' gather."""
         step, stage, passes = self.step, self.stage, self.passes
-        closing: list[Op] = []
-        if (gradients := passes.gradient_buckets(stage)) and step.overlap_gradients:
-            closing.append(self._launch_gradients(gradients, order, bodies))
+        gradients, shards = passes.gradient_buckets(stage), passes.shard_buckets(stage)
+        if (gradients or shards) and step.overlap_gradients:
+            closing = self._launch_gradients(gradients, shards, order, bodies)
         else:
-            closing += self._blocking(gradients)
-        closing.append(self.made.op(passes.optimiser(stage)))
+            closing = self._blocking(gradients) + self._blocking(shards)
+        closing += map(self.made.op, passes.optimiser(stage))
         return closing if step.prefetch else closing + self._blocking(passes.weight_buckets(stage))
 
     def _launch_gradients(
-        self,
-        buckets: dict[GroupKind, tuple[PlannedCall, int]],
-        order: Sequence[ChunkPass],
-        bodies: list[list[Op]],
-    ) -> Wait:
+        self, gradients: Buckets, shards: Buckets, order: Sequence[Turn], bodies: list[list[Op]]
+    ) -> list[Op]:
         """Rewrite each chunk's last pass in `bodies` to launch gradient buckets as they fill.
 
-        Returns the wait for all of them.
+        The buckets of `shards` follow a layer later, which gives the shard group the time to
+        reduce them. Returns the ops that finish both. No chunk's last pass is one of a pair.
         """
         last = {
-            chunk_pass: at
-            for at, chunk_pass in enumerate(order)
-            if chunk_pass[0] == self.passes.kinds[-1]
+            x: at for at, ((kind, x), *_) in enumerate(order) if kind in ("backward", "weights")
         }
-        due_buckets = _BucketCounter(self.step, self.stage, buckets, completed=True)
-        for chunk_pass in sorted(last, key=last.__getitem__):
+        due_gradients, due_shards = (
+            _BucketCounter(self.step, self.stage, x, completed=True) for x in (gradients, shards)
+        )
+        reducing: list[Op] = []
+        for at in sorted(last.values()):
             ops: list[Op] = []
-            for layer, block in self._layer_blocks(chunk_pass):
-                ops.append(block)
-                ops += [
-                    Launch(self.made.collective(call), "gradients") for call in due_buckets(layer)
-                ]
-            bodies[last[chunk_pass]] = self._with_transfers(chunk_pass, Block(tuple(ops)))
-        return Wait("gradients")
+            for layer, block in self._layer_blocks(order[at]):
+                ops += [block, *self._launches(due_gradients(layer), "gradients"), *reducing]
+                reducing = self._launches(due_shards(layer), "shards")
+            bodies[at] = self._with_transfers(order[at], Block(tuple(ops)))
+        return [*[Wait("gradients")] * bool(gradients), *reducing, *[Wait("shards")] * bool(shards)]
+
+    def _launches(self, calls: list[PlannedCall], tag: str) -> list[Op]:
+        return [Launch(self.made.collective(call), tag) for call in calls]
 
     def _prefetch_weights(
-        self,
-        buckets: dict[GroupKind, tuple[PlannedCall, int]],
-        order: Sequence[ChunkPass],
-        bodies: list[list[Op]],
+        self, buckets: Buckets, order: Sequence[Turn], bodies: list[list[Op]]
     ) -> list[Op]:
         """Rewrite each chunk's first pass in `bodies` to wait for the weights that a layer needs.
 
@@ -183,53 +181,51 @@ class _ProgramWriter:
         """
         launches: list[Op] = []
         due_buckets = _BucketCounter(self.step, self.stage, buckets, completed=False)
-        for chunk in range(self.step.virtual_stages):
-            chunk_pass: ChunkPass = ("forward", chunk)
+        for chunk in range(self.step.pipeline.chunks):
+            turn: Turn = (("forward", chunk),)
             ops: list[Op] = []
-            for layer, block in self._layer_blocks(chunk_pass):
+            for layer, block in self._layer_blocks(turn):
                 needed = due_buckets(layer)
                 for call in needed:
                     launches.append(Launch(self.made.collective(call), len(launches)))
                 ops += [Wait(len(launches) - 1), block] if needed else [block]
-            bodies[order.index(chunk_pass)] = self._with_transfers(chunk_pass, Block(tuple(ops)))
+            bodies[order.index(turn)] = self._with_transfers(turn, Block(tuple(ops)))
         return launches
 
-    def _blocking(self, buckets: dict[GroupKind, tuple[PlannedCall, int]]) -> list[Op]:
+    def _blocking(self, buckets: Buckets) -> list[Op]:
         return [Block((self.made.op(call),) * count) for call, count in buckets.values()]
 
     def _tied_exchange(self) -> list[Op]:
-        other = self.step.layout.pp - 1 - self.stage
-        if not self.step.tied or min(self.stage, other) > 0 or other == self.stage:
+        last = self.step.head_stage
+        if not (self.step.tied and last and self.stage in (0, last)):
             return []
+        other = last - self.stage
         return [
             Send(self.sends.embedding(self.stage, other), "embedding"),
             Receive(self.sends.embedding(other, self.stage), "embedding"),
         ]
 
-    def _chunk_index(self, chunk_pass: ChunkPass) -> int:
-        """The chunk's index in the whole model."""
-        return chunk_pass[1] * self.step.layout.pp + self.stage
+    def _layers(self, chunk_pass: ChunkPass) -> LayersPass:
+        kind, chunk = chunk_pass
+        return self.step.chunks[self._chunks[chunk]], kind
 
-    def _layers(self, chunk_pass: ChunkPass) -> tuple[Layer, ...]:
-        return self.step.chunks[self._chunk_index(chunk_pass)]
+    def _layer_blocks(self, turn: Turn) -> Iterator[tuple[Layer, Op]]:
+        """Of a turn that has one pass."""
+        return zip(in_pass_order(*self._layers(*turn)), self._block(turn).ops, strict=True)
 
-    def _layer_blocks(self, chunk_pass: ChunkPass) -> Iterator[tuple[Layer, Op]]:
-        layers = in_pass_order(self._layers(chunk_pass), chunk_pass[0])
-        return zip(layers, self._block(chunk_pass).ops, strict=True)
+    def _block(self, turn: Turn) -> Block:
+        first, *paired = map(self._layers, turn)
+        return self.made.pair(first, *paired) if paired else self.made.chunk(*first)
 
-    def _block(self, chunk_pass: ChunkPass) -> Block:
-        return self.made.chunk(self._layers(chunk_pass), chunk_pass[0])
-
-    def _with_transfers(self, chunk_pass: ChunkPass, block: Block) -> list[Op]:
-        """A pass's block, between the receive of its input and the send of its output."""
+    def _with_transfers(self, turn: Turn, block: Block) -> list[Op]:
+        """A turn's block, between the receives of its inputs and the sends of its outputs."""
         body: list[Op] = [block] if block.ops else []
-        if chunk_pass[0] == "weights":
-            return body
-        index, direction = self._chunk_index(chunk_pass), 1 if chunk_pass[0] == "forward" else -1
-        if arriving := self.sends.activations(index - direction, index):
-            body.insert(0, Receive(arriving, index))
-        if leaving := self.sends.activations(index, index + direction):
-            body.append(Send(leaving, index + direction))
+        for kind, chunk in (x for x in turn if x[0] != "weights"):
+            index, direction = self._chunks[chunk], 1 if kind == "forward" else -1
+            if arriving := self.sends.activations(index - direction, index):
+                body.insert(0, Receive(arriving, index))
+            if leaving := self.sends.activations(index, index + direction):
+                body.append(Send(leaving, index + direction))
         return body
 
 
@@ -240,14 +236,7 @@ class _BucketCounter:
     due at the first layer that needs any of it, as weights are.
     """
 
-    def __init__(
-        self,
-        step: Step,
-        stage: int,
-        buckets: dict[GroupKind, tuple[PlannedCall, int]],
-        *,
-        completed: bool,
-    ) -> None:
+    def __init__(self, step: Step, stage: int, buckets: Buckets, *, completed: bool) -> None:
         self.step, self.buckets, self.completed = step, buckets, completed
         self.totals = step.stage_parameters[stage]
         self.seen, self.made = dict.fromkeys(buckets, 0), dict.fromkeys(buckets, 0)

@@ -14,9 +14,13 @@ from sim.spec.software import Software
 from sim.spec.training import TrainingJob
 from sim.workloads.layout import GroupKind, Layout, check_heads, lay_out
 from sim.workloads.models.shapes import Cut, Layer, Stack, stack
+from sim.workloads.training.dispatch import check_dispatch
+from sim.workloads.training.schedules import Pipeline
 
 MAX_PASSES = 1_000_000
 """The limit on microbatches × chunks in one step. A job beyond it is refused."""
+END_CHUNKS = 2
+"""The embedding and the head may each have a chunk alone, so chunks may outnumber the layers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +36,24 @@ class Step:
     micro_batches: int
     """How many microbatches one replica runs in a step."""
     chunks: tuple[tuple[Layer, ...], ...]
-    """The model's layers in order, in chunks. Stage s holds chunks s, s + pp, s + 2 pp, ..."""
+    """The model's layers in order, in chunks. `pipeline` says which stage holds each."""
     tied: int
-    """A rank's parameters of a tied embedding, which the first and last chunk both hold."""
+    """A rank's parameters of a shared embedding, which the first and last chunk both hold."""
 
-    @property
-    def virtual_stages(self) -> int:
-        return len(self.chunks) // self.layout.pp
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        parallel, paired = self.job.parallel, self.job.dispatch.overlap and self.layout.ep > 1
+        return Pipeline(
+            parallel.schedule, parallel.pp, parallel.stage_chunks, self.micro_batches, paired
+        )
+
+    @cached_property
+    def head_stage(self) -> int:
+        return self.pipeline.stage_of(len(self.chunks) - 1)
+
+    def stage_chunks(self, stage: int) -> tuple[tuple[Layer, ...], ...]:
+        own = self.pipeline.chunks_of(stage)
+        return self.chunks[own.start : own.stop : own.step]
 
     @property
     def global_batch(self) -> int:
@@ -77,7 +92,7 @@ class Step:
 
     def held(self, layer: Layer) -> dict[GroupKind, int]:
         """A rank's parameters in `layer`, by the kind of group that sums their gradients."""
-        shared = self.tied if layer.name == "head" and self.layout.pp == 1 else 0
+        shared = self.tied if layer.name == "head" and self.head_stage == 0 else 0
         experts = layer.expert_parameters
         counts: dict[GroupKind, int] = {"dp": layer.parameters - shared - experts}
         return counts | {"expert_dp": experts} if experts else counts
@@ -100,17 +115,19 @@ class Step:
                     found[group] += count * times
             return found
 
-        pp = self.layout.pp
-        return tuple(total(self.chunks[stage::pp]) for stage in range(pp))
+        return tuple(total(self.stage_chunks(stage)) for stage in range(self.layout.pp))
+
+    def sharers(self, group: GroupKind, zero_level: int) -> int:
+        """How many ranks of such a group share what ZeRO shards from `zero_level` up."""
+        return self.layout.sizes[group] if self.job.parallel.zero >= zero_level else 1
 
     def share(self, stage: int, zero_level: int) -> float:
         """For how many parameters a rank keeps the state that ZeRO shards from `zero_level` up.
 
         Level 1 is the optimiser's state, 2 the gradients and 3 the weights.
         """
-        sharded = self.job.parallel.zero >= zero_level
         counts = self.stage_parameters[stage].items()
-        return sum(n / (self.layout.sizes[group] if sharded else 1) for group, n in counts)
+        return sum(n / self.sharers(group, zero_level) for group, n in counts)
 
 
 def settle(
@@ -124,6 +141,7 @@ def settle(
     check_heads(model, parallel.tp)
     layout = lay_out(parallel, model, chips * cluster.ranks_per_chip, job.name)
     _check_sequence(job)
+    check_dispatch(job, cluster, layout)
     software = job.software or cluster.software
     imbalance = job.routing_imbalance if layout.ep > 1 else 1.0
     cut = Cut(layout.tp, layout.ep, layout.expert_tp, parallel.sequence_parallel, imbalance)
@@ -132,8 +150,9 @@ def settle(
     sizes = _chunk_sizes(job, software, layers)
     chunks = [layers.blocks[a:b] for a, b in pairwise(accumulate(sizes, initial=0))]
     chunks[0] = layers.entry + chunks[0]
-    chunks[-1] += (layers.head,)
+    chunks[-1] += (*layers.predictors, layers.head)
     micro_batches = _micro_batches(job, layout.dp)
+    _check_micro_batches(job, layout, micro_batches)
     if micro_batches * len(chunks) > MAX_PASSES:
         raise ScenarioError(
             f"a step of {micro_batches:,} microbatches through {len(chunks):,} chunks of layers is "
@@ -157,6 +176,22 @@ def _micro_batches(job: TrainingJob, dp: int) -> int:
             ("global_batch",),
         )
     return count
+
+
+def _check_micro_batches(job: TrainingJob, layout: Layout, count: int) -> None:
+    """Refuse too few for the schedule, or for any two to be paired."""
+    if job.parallel.schedule == "dualpipe_v":
+        what, fewest = f"`dualpipe_v` on pp {layout.pp}", 2 * layout.pp
+    else:
+        what, fewest = "`dispatch.overlap`", 1 + (job.dispatch.overlap and layout.ep > 1)
+    if count < fewest:
+        key = "global_batch" if job.global_batch else "micro_batches"
+        enough = fewest * layout.dp * job.micro_batch if job.global_batch else fewest
+        raise ScenarioError(
+            f"{what} needs at least {fewest:,} microbatches in a step, but a replica has "
+            f"{count:,}. Use {key} {enough:,} or more.",
+            (key,),
+        )
 
 
 def _check_sequence(job: TrainingJob) -> None:
@@ -183,9 +218,11 @@ def _check_sequence(job: TrainingJob) -> None:
 def _chunk_sizes(job: TrainingJob, software: Software, layers: Stack) -> Iterable[int]:
     """How many of the model's layers each chunk gets."""
     parallel, total = job.parallel, len(layers.blocks)
-    count = parallel.pp * parallel.virtual_stages
+    count = parallel.pp * parallel.stage_chunks
     chunks = f"pp {parallel.pp}"
-    if parallel.virtual_stages > 1:
+    if parallel.schedule == "dualpipe_v":
+        chunks += " × the 2 chunks of `dualpipe_v`"
+    elif parallel.virtual_stages > 1:
         chunks += f" × virtual_stages {parallel.virtual_stages}"
     split = software.split if parallel.split is None else parallel.split
     if isinstance(split, tuple):
@@ -196,14 +233,22 @@ def _chunk_sizes(job: TrainingJob, software: Software, layers: Stack) -> Iterabl
                 ("parallel", "split"),
             )
         return split
-    if count > (most := total + 2):  # the embedding and the head may each have a chunk alone
+    in_turn = parallel.pp * parallel.virtual_stages
+    if count > (most := total + END_CHUNKS):
         raise ScenarioError(
-            f"{chunks} needs at least {count - 2} layers besides the embedding and the head, but "
-            f"the model has {total}. Use at most {most} chunks.",
-            ("parallel", "virtual_stages" if parallel.pp <= most else "pp"),
+            f"{chunks} needs at least {count - END_CHUNKS} layers besides the embedding and the "
+            f"head, but the model has {total}. Use at most {most} chunks.",
+            ("parallel", "virtual_stages" if parallel.pp <= most < in_turn else "pp"),
         )
     if split == "balanced" and count <= total:
         return _balanced(layers, count, job.seq_len)
+    # Layers of multi-token prediction count towards the last chunk's share, as far as that goes.
+    ahead = job.model.mtp_layers
+    *others, last = _even(total + ahead, count)
+    return [*others, last - ahead] if last >= ahead or not others else [*_even(total, count - 1), 0]
+
+
+def _even(total: int, count: int) -> list[int]:
     size, extra = divmod(total, count)
     first = 1 if extra < count - 1 else 0  # the embedding and the head already load the ends
     return [size + (first <= index < first + extra) for index in range(count)]

@@ -10,7 +10,7 @@ import pytest
 
 import sim
 from sim.studies.plan.bounds import Bounds
-from sim.studies.plan.space import KEYS, Space
+from sim.studies.plan.space import KEYS, ON_REQUEST, Space
 
 DAY = 86400
 MODEL = {"layers": 4, "hidden": 1024, "heads": 8, "ffn": 4096, "vocab": 8000}
@@ -26,8 +26,9 @@ def scenario(cluster=TWO_NODES, top=None, **job):
 
 
 def settings(row):
-    inside = {key: "" if key in ("micro_batch", "recompute") else "parallel." for key in KEYS}
-    return {f"jobs.train.{inside[key]}{key}": row[key] for key in KEYS if key in row}
+    keys = (*KEYS, *ON_REQUEST)
+    inside = {key: "" if key in ("micro_batch", "recompute") else "parallel." for key in keys}
+    return {f"jobs.train.{inside[key]}{key}": row[key] for key in keys if key in row}
 
 
 def exhaustive(source, **values):
@@ -43,6 +44,15 @@ def exhaustive(source, **values):
 
 
 POWERS = (1, 2, 4, 8)
+ORDERS = [["cp", *axes] for axes in itertools.permutations(("tp", "dp", "pp"))]
+SCHEDULES = ("1f1b", "gpipe", "zero_bubble", "dualpipe_v")
+EXPERTS = MODEL | {"experts": 4, "top_k": 2}
+SENDING = {
+    "model": EXPERTS,
+    "parallel": {"pp": 2, "order": ["pp", "dp"]},
+    "dispatch": {"deduplicate": True, "overlap": True},
+    "recompute": ["experts"],
+}
 TIGHT = TWO_NODES | {"chip": paper.CHIP | {"memory": "460 MB"}}
 
 
@@ -58,11 +68,15 @@ TIGHT = TWO_NODES | {"chip": paper.CHIP | {"memory": "460 MB"}}
             scenario({"system": "p5", "chips": 8}, parallel={"pp": 2}),
             {"cp": POWERS, "virtual_stages": (1, 2)},
         ),
-        (scenario(model=MODEL | {"experts": 4, "top_k": 2}), {"tp": POWERS, "ep": POWERS}),
+        (scenario(model=EXPERTS), {"tp": POWERS, "ep": POWERS}),
         (scenario(top={"variation": "10%"}), {"tp": POWERS, "pp": POWERS}),
         (scenario(top={"faults": [{"nic": 1, "factor": 0.1}]}), {"tp": POWERS, "pp": POWERS}),
+        (scenario(parallel={"tp": 2, "pp": 2}), {"order": ORDERS}),
+        (scenario(global_batch=16, **SENDING), {"schedule": SCHEDULES, "ep": (2, 4)}),
+        (scenario(model=EXPERTS, parallel={"tp": 4}), {"expert_tp": POWERS, "ep": (1, 2, 4)}),
+        (scenario(parallel={"zero": 3}), {"shard": POWERS, "zero": range(4)}),
     ],
-    ids=["degrees", "memory", "context", "experts", "variation", "faults"],
+    ids=lambda value: " ".join(key for key in value if key not in ("cluster", "jobs")),
 )
 def test_it_finds_what_exhaustive_search_finds(source, values):
     table = sim.plan(source, search=list(values), top=3)
@@ -90,7 +104,7 @@ def test_no_bound_exceeds_the_simulated_step(seed):
     for family in (families[i] for i in rng.integers(len(families), size=3)):
         chunks = int(rng.choice(space.interleavings(family)))
         layout = family._replace(zero=int(rng.choice(space.zeros(family))), virtual_stages=chunks)
-        step_s = sim.run(loaded, settings(layout._asdict())).jobs["step_time_s"][0]
+        step_s = sim.run(loaded, settings(layout.settings())).jobs["step_time_s"][0]
         step = bounds.step(layout)
         least = (
             bounds.computing(family, {}),
@@ -120,6 +134,15 @@ def test_what_search_leaves_out_stays():
     assert (table["tp"] * table["dp"] == 4).all()
     fixed = sim.plan(scenario(parallel={"dp": 2, "tp": 4}), search="tp, pp", top=None)
     assert sorted(zip(fixed["tp"], fixed["pp"], strict=True)) == [(1, 4), (2, 2), (4, 1)]
+
+
+def test_four_keys_are_searched_and_shown_only_when_named():
+    assert Space(sim.load(scenario()).jobs[0], None).searched == KEYS
+    source = scenario(parallel={"pp": 2, "tp": 2}, recompute=["mlp"])
+    table = sim.plan(source, ["shard", "order", "schedule", "recompute"], top=2)
+    assert list(table)[len(KEYS) : len(KEYS) + 4] == ["order", "schedule", "shard", "name"]
+    ran = sim.run(source, settings(table.iloc[1])).jobs
+    assert table["step_time_s"][1] == pytest.approx(ran["step_time_s"][0])
 
 
 def test_search_may_list_the_values():

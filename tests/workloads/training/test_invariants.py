@@ -1,6 +1,7 @@
 """What holds for any model and layout, on seeded random ones."""
 
 import random
+from itertools import product
 
 import pytest
 
@@ -21,6 +22,8 @@ MODELS = {
 
 
 def drawn(kind, seed):
+    if kind == "more":
+        return drawn_with_more(seed)
     pick = random.Random(f"{kind} {seed}").choice
     tp, cp, pp, dp = pick([1, 2, 4]), pick([1, 1, 2]), pick([1, 2, 3]), pick([2, 3, 4])
     parallel = {"tp": tp, "cp": cp, "pp": pp, "zero": seed % 4, "virtual_stages": pick([1, 2])}
@@ -46,8 +49,27 @@ def drawn(kind, seed):
     return sim.load({"cluster": cluster, "jobs": [job], "timeline_ranks": []})
 
 
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("kind", MODELS)
+def drawn_with_more(seed):
+    """Of experts: every stage of ZeRO meets each schedule that can pair, and the rest is drawn."""
+    pick = random.Random(seed).choice
+    tp, pp, dp = pick([1, 1, 2]), pick([1, 2, 2, 3]), pick([4, 6])
+    schedule = ["dualpipe_v", "1f1b", "zero_bubble"][seed % 3]
+    parallel = {"tp": tp, "cp": 1, "pp": pp, "zero": seed % 4, "schedule": schedule}
+    parallel |= {"ep": pick([n for n in (2, 4, 8) if tp * dp % n == 0])}
+    parallel |= {"shard": pick([None, 1, 2, dp // 2]) if seed % 4 else None}
+    dispatch = {"deduplicate": pick([True, True, False]), "overlap": seed % 5 > 0}
+    dispatch |= {"max_domains": pick([None, 1]), "precision": pick([None, "fp8"])}
+    job = {"parallel": parallel, "dispatch": dispatch, "micro_batches": 2 * pp + pick([0, 1])}
+    job |= {"optimiser": pick(["adam", "muon"]), "model": {"mtp_layers": pick([0, 1])}}
+    job["recompute"] = pick(["none", "full", ["experts"], ["attention", "mlp"], ["projections"]])
+    return sim.load(drawn("experts", seed), {"cluster.chips": tp * pp * dp, "jobs.0": job})
+
+
+def cases(seeds, more):
+    return [*product(MODELS, seeds), *product(["more"], more)]
+
+
+@pytest.mark.parametrize(("kind", "seed"), cases(range(4), range(12)))
 def test_folded_equals_unfolded(kind, seed):
     scenario = drawn(kind, seed)
     folded, unfolded = (sim.run(scenario, {"method": how}) for how in ("folded", "unfolded"))
@@ -56,8 +78,7 @@ def test_folded_equals_unfolded(kind, seed):
     assert list(folded.chips.compute_s) == pytest.approx(list(unfolded.chips.compute_s), rel=1e-9)
 
 
-@pytest.mark.parametrize("seed", range(4, 16))
-@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize(("kind", "seed"), cases(range(4, 16), range(12, 36)))
 def test_no_replay_beats_any_bound_of_a_plan(kind, seed):
     """The seeds give every schedule with every stage of ZeRO."""
     scenario = sim.load(drawn(kind, seed), {"variation": "5%" if seed % 5 < 2 else 0, "seed": seed})

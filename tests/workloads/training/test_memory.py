@@ -3,7 +3,7 @@
 import pytest
 
 import sim
-from sim.workloads.training.memory import checkpoint_bytes
+from sim.workloads.training.optimiser import checkpoint_bytes
 
 PARAMETERS = 8 * (12 * 1024**2 + 2 * 1024) + 1024
 SBH = 1024 * 1024

@@ -21,6 +21,8 @@ JOB = {
     "parallel": {"tp": 2, "pp": 2, "ep": 2, "zero": 1},
     "check_memory": False,
 }
+DENSE = {"model": {"experts": 0, "top_k": None}, "parallel": {"ep": 1}}
+IN_A_V = {"parallel": {"schedule": "dualpipe_v"}}
 
 
 @pytest.mark.parametrize(
@@ -37,6 +39,20 @@ JOB = {
         ({"parallel": {"order": ["tp", "dp"]}}, "leaves out pp 2"),
         ({"parallel": {"order": ["tp", "tp"]}}, "twice"),
         ({"model": {"experts": 0, "top_k": None}}, "the model is dense"),
+        (DENSE | {"dispatch": {"overlap": True}}, "`dispatch` needs a mixture .* has 0 experts"),
+        ({"dispatch": {"overlap": True}, "parallel": {"schedule": "gpipe"}}, "`gpipe` runs all"),
+        ({"dispatch": {"overlap": True}, "micro_batches": 1}, "has 1. Use micro_batches 2"),
+        ({"dispatch": {"max_domains": 1}, "model": {"top_k": 3}}, "at most 2, .* Use at least 2"),
+        ({"dispatch": {"deduplicate": True}, "algorithms": {"ep": "ring"}}, "takes no algorithm"),
+        ({"parallel": {"shard": 3}}, "shard 3 must divide the 4 replicas. Use shard 1, 2 or 4"),
+        ({"parallel": {"shard": 2, "zero": 0}}, "Use zero 1, 2 or 3"),
+        (IN_A_V | {"micro_batches": 3}, "at least 4 microbatches .* has 3. Use micro_batches 4"),
+        (IN_A_V | {"micro_batches": None, "global_batch": 8}, "has 2. Use global_batch 16"),
+        (merge(IN_A_V, {"parallel": {"virtual_stages": 3}}), "2 chunks on each stage, not 3"),
+        (merge(IN_A_V, {"parallel": {"pp": 4}}), "pp 4 × the 2 chunks of `dualpipe_v` needs"),
+        ({"recompute": ["attention", "expert"]}, "experts"),
+        ({"optimizer": "sgd"}, "adam"),
+        ({"model": {"mtp_layers": 1, "vocab": 0}}, "`vocab: 0`"),
         ({"micro_batches": None}, "give `global_batch`"),
         ({"global_batch": 8}, "say the same thing"),
         ({"micro_batches": None, "global_batch": 6}, "Use 4 or 8"),

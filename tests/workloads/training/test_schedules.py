@@ -6,12 +6,13 @@ from itertools import product
 import pytest
 
 import sim
-from sim.workloads.training.schedules import in_flight, pass_order
+from sim.workloads.training.schedules import Pipeline, in_flight, turns
 from sim.workloads.training.step import settle
 
 # One layer of the fixture's model: 24 s h² + 4 s² h FLOPs at 1 TFLOPS.
 PRODUCTS_S, SCORES_S = 24 * 1024**3 / 1e12, 4 * 1024**3 / 1e12
 FORWARD_S = PRODUCTS_S + SCORES_S
+PAIRABLE = ("1f1b", "zero_bubble")
 
 
 def step_time(scenario):
@@ -65,27 +66,41 @@ def test_the_embedding_and_the_head_may_have_chunks_of_their_own(ideal, layers, 
     assert step_time(scenario) == pytest.approx(3 * (layers * FORWARD_S + 2 * 1024**3 / 1e12))
 
 
+def pipelines():
+    for pp, v, m in product(range(1, 6), (1, 2, 3), range(1, 14)):
+        yield Pipeline("gpipe", pp, v, m)
+        yield from (Pipeline(x, pp, v, m, paired) for x, paired in product(PAIRABLE, (False, True)))
+        if v == 2 and m >= 2 * pp:
+            yield Pipeline("dualpipe_v", pp, v, m)
+
+
 def test_every_schedule_ends_for_any_number_of_microbatches():
-    cases = product(["1f1b", "gpipe", "zero_bubble"], range(1, 7), (1, 2, 3), range(1, 21))
-    for schedule, pp, v, m in cases:
-        queues = [list(pass_order(schedule, stage, pp, v, m))[::-1] for stage in range(pp)]
-        done = Counter()
+    """A pair starts only when both of its passes can."""
+    for pipeline in pipelines():
+        last, done = pipeline.stages * pipeline.chunks - 1, Counter()
+        queues = [list(turns(pipeline, stage))[::-1] for stage in range(pipeline.stages)]
+
+        def is_ready(kind, chunk, last=last, done=done):
+            needs = {
+                "forward": [("forward", chunk - 1)],
+                "inputs": [("forward", chunk), ("inputs", chunk + 1)],
+                "weights": [("inputs", chunk)],
+            }[kind]
+            return all(not 0 <= n[1] <= last or done[n] > done[kind, chunk] for n in needs)
+
         while any(queues):
             before = done.total()
             for stage, queue in enumerate(queues):
                 while queue:
-                    kind, chunk = queue[-1][0], queue[-1][1] * pp + stage
-                    needs = {
-                        "forward": [("forward", chunk - 1)],
-                        "backward": [("forward", chunk), ("backward", chunk + 1)],
-                        "weights": [("backward", chunk)],
-                    }[kind]
-                    if any(0 <= n[1] < pp * v and done[n] <= done[kind, chunk] for n in needs):
+                    passes = [(kind, pipeline.chunks_of(stage)[x]) for kind, x in queue[-1]]
+                    if not all(is_ready(k.replace("backward", "inputs"), x) for k, x in passes):
                         break
-                    done[kind, chunk] += 1
+                    for kind, chunk in passes:
+                        halves = ("inputs", "weights") if kind == "backward" else (kind,)
+                        done.update((half, chunk) for half in halves)
                     queue.pop()
-            assert done.total() > before, (schedule, pp, v, m)
-        assert set(done.values()) == {m}
+            assert done.total() > before, pipeline
+        assert list(done.values()) == [pipeline.micro_batches] * 3 * (last + 1)
 
 
 @pytest.mark.parametrize(
@@ -94,8 +109,44 @@ def test_every_schedule_ends_for_any_number_of_microbatches():
         ("gpipe", 1, [64, 64, 64, 64]),
         ("1f1b", 1, [4, 3, 2, 1]),
         ("zero_bubble", 1, [4, 4, 4, 4]),
+        ("dualpipe_v", 2, [9, 9, 9, 9]),  # DeepSeek: p + 1, for p chunks on p/2 devices
         ("1f1b", 3, [15, 13, 11, 9]),  # Korthikanti et al.: p v + p - 1 chunks on the first stage
     ],
 )
 def test_microbatches_in_flight(schedule, v, held):
-    assert [max(map(sum, in_flight(schedule, stage, 4, v, 64))) for stage in range(4)] == held
+    assert [
+        max(map(sum, in_flight(Pipeline(schedule, 4, v, 64), stage))) for stage in range(4)
+    ] == held
+
+
+@pytest.mark.parametrize(("pp", "m"), [(1, 2), (2, 4), (2, 7), (4, 8), (4, 13)])
+def test_dualpipe_v_leaves_the_bubble_that_deepseek_gives(ideal, pp, m):
+    """(p/2 - 1)(F&B + B - 3W) on p/2 devices, where a pair with nothing to hide takes F + B.
+
+    That is met if F = W = B/2, as with one token, which has next to no scores. Else it is the most.
+    """
+    scenario = ideal(pp, micro_batches=m, parallel={"pp": pp, "schedule": "dualpipe_v"})
+
+    def published_s(layer_s, products_s):
+        forward, backward, weights = (x * 4 / pp for x in (layer_s, 2 * layer_s, products_s))
+        pair = forward + backward
+        return 2 * m * pair + (pp - 1) * (pair + backward - 3 * weights)
+
+    token_s = PRODUCTS_S / 1024
+    short = sim.load(scenario, {"jobs.0.seq_len": 1})
+    assert step_time(short) == pytest.approx(published_s(token_s, token_s), rel=3e-4)
+    assert 0.99 < step_time(scenario) / published_s(FORWARD_S, PRODUCTS_S) < 1 + 1e-9
+
+
+def test_dualpipe_v_holds_two_chunks_in_a_v_and_p_plus_one_microbatches(ideal):
+    def memory(**parallel):
+        model = {"vocab": 1024, "tied_embeddings": True}
+        result = sim.run(ideal(4, model=model, micro_batches=16, parallel={"pp": 4} | parallel))
+        return result, result.memory.set_index(["part", "stage"]).size_bytes
+
+    result, folded = memory(schedule="dualpipe_v", split=[2, 1, 1, 1, 1, 1, 1, 0])
+    layer, table = 12 * 1024**2 + 2 * 1024, 1024**2
+    assert list(folded.weights) == [2 * (2 * layer + table + 1024), *[2 * 2 * layer] * 3]
+    assert "tied_embedding" not in set(result.collectives.purpose)
+    one_layer = memory()[1].activations[1] / (3 * 2)  # 1F1B holds three microbatches there
+    assert list(folded.activations[1:]) == pytest.approx([9 * one_layer] * 3)
