@@ -60,13 +60,11 @@ megatron:  # without the leading dashes
         tp-comm-bulk-* tp-comm-overlap-ag tp-comm-overlap-rs tp-comm-split-* pin-cpu-* pad-vocab-size
         clone-scatter-output-in-embedding torch-fsdp2-reshard-after-forward use-contiguous-buffers-in-*"]
     - [[true, false], overlap-p2p-comm]
-    - [1, "recompute-num-layers checkpoint-num-layers num-distributed-optimizer-instances
+    - [1, "recompute-num-layers checkpoint-num-layers
         ds-sequence-parallel-size batch-parallel-size *gtp-weight-remat-size *-num-weight-shards
         *-num-sequence-shards mlp-chunks-for-training"]
     - [bf16, moe-combine-bwd-dtype moe-dispatch-fwd-dtype]
-    - [0, "mtp-num-layers vocab-extra-ids cpu-offloading-num-layers empty-unused-memory-level"]
-    - [adam, optimizer]
-    - [alltoall, moe-token-dispatcher-type]
+    - [0, "vocab-extra-ids cpu-offloading-num-layers empty-unused-memory-level"]
     - [core_attn, recompute-modules]
     - [[fp32, torch.float32], main-grads-dtype main-params-dtype exp-avg-dtype exp-avg-sq-dtype]
     - [[delayed, tensorwise], fp8-recipe]

@@ -36,10 +36,10 @@ RIGHT = {
     "window.sh": {"model.window": 128, "model.full_attention_every": 2},
     "layer-frequency.sh": {"model.dense_layers": 0, "model.experts_every": 3},  # 2 layers of 6
     "layer-list.sh": {"model.dense_layers": 0, "model.experts_every": 2},
-    "newer-flags.sh": {"model.window": 513},
+    "newer-flags.sh": {"model.window": 513, "model.mtp_layers": 1},
     "arguments.yaml": {"model.layers": 16, "precision": "bf16"},
     "nxd-no-zero1-key.yaml": {"parallel.zero": 1},
-    "nxd-zero1-false.yaml": {"optimiser_bytes": 8, "gradient_precision": "bf16"},
+    "nxd-zero1-false.yaml": {"stochastic_rounding": True, "gradient_precision": "bf16"},
     "nxd-noflash.yaml": {"recompute": "selective", "flash_attention": False},
     "nxd-ring.yaml": {"flash_attention": True},
     "nxd-moe.yaml": {"model.experts": 16, "model.top_k": 4},
@@ -116,8 +116,11 @@ def test_a_refusal_names_its_cause(imported, text, words):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        (CASES["newer-flags.sh"], "--mtp-num-layers.*--fp4-format.*--fp4-recipe"),
-        (f"{ARGS} --optimizer muon", "--optimizer"),
+        (CASES["newer-flags.sh"], "--fp4-format.*--fp4-recipe"),
+        (f"{ARGS} --optimizer lion", "--optimizer"),
+        (f"{ARGS} --optimizer muon --muon-num-ns-steps 9", "--muon-num-ns-steps"),
+        (f"{ARGS} --recompute-activations --recompute-modules mlp moe_act", "moe_act would not"),
+        (f"{ARGS} --num-experts 8 --moe-token-dispatcher-type allgather", "dispatcher-type"),
         (f"{ARGS} --swiglu $MORE", r"\$MORE"),
         (f'A="{ARGS}"\nif x; then A+=" --swiglu"; fi\nrun $A', "--swiglu .* a branch at line 2"),
         (f"  cpu_offloading_num_layers ... 4\n{LOG}", "cpu_offloading_num_layers"),
@@ -132,6 +135,20 @@ def test_what_may_change_the_answer_is_listed_first(imported, text, words):
     _, comments = imported(text)
     assert re.search(words, not_understood(comments))
     assert comments.index("Not understood:") < comments.index("Assumed:")
+
+
+def test_the_options_of_a_large_mixture_of_experts_are_read(imported):
+    options = """--num-experts 64 --moe-router-topk 8 --expert-model-parallel-size 32
+        --moe-token-dispatcher-type flex --moe-enable-deepep --overlap-moe-expert-parallel-comm
+        --delay-wgrad-compute --moe-router-num-groups 4 --moe-router-group-topk 2 --nnodes 16
+        --optimizer dist_muon --num-distributed-optimizer-instances 2 --global-batch-size 256
+        --recompute-granularity selective --recompute-modules mla_up_proj moe"""
+    scenario, comments = imported(f"{ARGS} {' '.join(options.split())}")
+    job = sim.load(scenario).jobs[0]
+    assert (job.dispatch.deduplicate, job.dispatch.overlap, job.dispatch.max_domains) == (1, 1, 2)
+    assert (job.optimiser, job.parallel.zero, job.parallel.shard) == ("muon", 1, 64)
+    assert job.recompute == ("projections", "experts")
+    assert not not_understood(comments)
 
 
 def test_harmless_settings_are_not_among_them(imported):

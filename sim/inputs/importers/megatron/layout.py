@@ -13,6 +13,7 @@ from sim.spec.names import quote
 
 _SHARDING = {"no_shard": 0, "optim": 1, "optim_grads": 2, "optim_grads_params": 3}
 _ZERO_STAGES = ("0", "1", "2", "3", "1.0")
+_INSTANCES = "--num-distributed-optimizer-instances"
 _LAYOUT = "--pipeline-model-parallel-layout"
 _LAYERS_IN_CHUNK = "--num-layers-per-virtual-pipeline-stage"
 _VIRTUAL = ("--num-virtual-stages-per-pipeline-rank", "--virtual-pipeline-model-parallel-size")
@@ -54,6 +55,7 @@ def _zero(arguments: MegatronArguments) -> int:
     on = arguments.on
     strategy = arguments.word("--data-parallel-sharding-strategy", _SHARDING)
     stages = [int(on("--use-distributed-optimizer")), 3 * on("--use-torch-fsdp2")]
+    stages.append(int(arguments.get("--optimizer") == "dist_muon"))
     if on("--use-megatron-fsdp") | on("--use-custom-fsdp"):  # the older one shards nothing unasked
         return _SHARDING[
             strategy or ("optim_grads_params" if on("--use-megatron-fsdp") else "no_shard")
@@ -61,6 +63,20 @@ def _zero(arguments: MegatronArguments) -> int:
     if on("--deepspeed") or not arguments.lists_all:  # a log has --zero-stage without DeepSpeed too
         stages.append(int(float(arguments.word("--zero-stage", _ZERO_STAGES) or 0)))
     return max(stages)
+
+
+def shard_keys(
+    arguments: MegatronArguments, parallel: dict[str, Any], ranks: int, draft: ImportDraft
+) -> dict[str, int]:
+    """Each instance of the distributed optimiser is one shard group."""
+    if (instances := arguments.count(_INSTANCES) or 1) == 1:
+        return {}
+    model_ranks = parallel["tp"] * parallel["pp"] * parallel.get("cp", 1)
+    shard, left = divmod(ranks, model_ranks * instances)
+    if left or not parallel["zero"]:
+        draft.not_understood.append(arguments.cite(_INSTANCES))
+        return {}
+    return {"shard": shard}
 
 
 def _pipeline(arguments: MegatronArguments, pp: int) -> dict[str, Any]:

@@ -67,6 +67,7 @@ def megatron_model(arguments: MegatronArguments, draft: ImportDraft) -> dict[str
         "positions": count("--max-position-embeddings") if learned else None,
         "biases": biases or None,
         "qk_norm": on("--qk-layernorm") or None,
+        "mtp_layers": count("--mtp-num-layers") if on("--mtp-num-layers") else None,
         **_window(arguments, layers, draft),
     }
     if on("--multi-latent-attention"):
@@ -134,7 +135,7 @@ def _experts(
     arguments: MegatronArguments, ffn: int, layers: int, draft: ImportDraft
 ) -> dict[str, Any]:
     if (experts := expert_count(arguments)) == 1:
-        arguments.present("--moe-ffn-hidden-size", "--moe-token-dispatcher-type")
+        arguments.present("--moe-ffn-hidden-size")
         return {}
     width = arguments.count("--moe-ffn-hidden-size") or ffn
     shared, left = divmod(arguments.count("--moe-shared-expert-intermediate-size") or 0, width)

@@ -1,6 +1,7 @@
 """The job and the cluster that Megatron-LM's arguments describe."""
 
 import math
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,8 @@ from typing import Any
 from sim.inputs.importers.draft import ImportDraft, ImportOptions, given
 from sim.inputs.importers.known import is_harmless, report_unread
 from sim.inputs.importers.megatron.arguments import MegatronArguments
-from sim.inputs.importers.megatron.layout import parallel_keys, world_size
+from sim.inputs.importers.megatron.dispatch import dispatch_keys
+from sim.inputs.importers.megatron.layout import parallel_keys, shard_keys, world_size
 from sim.inputs.importers.megatron.model import megatron_model
 from sim.inputs.importers.models import named_model
 from sim.inputs.scenarios.loading import load_cluster
@@ -16,6 +18,9 @@ from sim.spec.errors import ScenarioError
 
 _SYSTEM = "p5"
 _FLASH = tuple(f"--use-flash-attn{end}" for end in ("", "-v1", "-v2", "-triton"))
+_MODULES = {"core_attn": "attention", "mla_up_proj": "projections", "mlp": "mlp", "moe": "experts"}
+"""For `--recompute-modules`, the words of `recompute`."""
+_MUON_DEFAULTS = {"--muon-num-ns-steps": "5", "--muon-tp-mode": "blockwise"}
 
 
 def import_megatron(text: str, path: Path, options: ImportOptions) -> ImportDraft:
@@ -36,6 +41,7 @@ def import_megatron(text: str, path: Path, options: ImportOptions) -> ImportDraf
         "parallel": parallel,
         **_precision(arguments, draft),
         **_kernels(arguments, draft),
+        "optimiser": _optimiser(arguments, draft),
         "overlap_gradients": arguments.on("--overlap-grad-reduce") or parallel["zero"] > 1,
         "prefetch": prefetch if parallel["zero"] == 1 else None,
     }
@@ -43,6 +49,8 @@ def import_megatron(text: str, path: Path, options: ImportOptions) -> ImportDraf
         factor = arguments.number("--moe-expert-capacity-factor") or 1
         job["routing_imbalance"] = factor if factor > 1 else None
     cluster = _cluster(arguments, options, parallel, draft)
+    parallel |= shard_keys(arguments, parallel, cluster["chips"], draft)
+    job["dispatch"] = dispatch_keys(arguments, parallel, cluster, draft) or None
     draft.keys = {"name": path.stem or "megatron", "cluster": cluster, "jobs": [given(job)]}
     _report(arguments, draft)
     return draft
@@ -103,7 +111,30 @@ def _kernels(arguments: MegatronArguments, draft: ImportDraft) -> dict[str, Any]
     flash = on(*_FLASH)
     if not (flash or unfused or backend):
         draft.assumed.append("Attention is fused, as it is by default with Transformer Engine.")
-    return {"recompute": recompute, "flash_attention": flash or not unfused}
+    parts = _recomputed_modules(arguments, draft) if recompute == "selective" else recompute
+    return {"recompute": parts, "flash_attention": flash or not unfused}
+
+
+def _recomputed_modules(arguments: MegatronArguments, draft: ImportDraft) -> str | list[str] | None:
+    modules = re.findall(r"\w+", arguments.get("--recompute-modules") or "core_attn")
+    if others := [name for name in modules if name not in _MODULES]:
+        option = arguments.cite("--recompute-modules")
+        draft.not_understood.append(f"{option}: {', '.join(others)} would not be recomputed here.")
+    if "mla_up_proj" in modules:
+        draft.assumed.append("mla_up_proj recomputes all of attention's projections.")
+    parts = [word for name, word in _MODULES.items() if name in modules]
+    return "selective" if parts == ["attention"] else parts or None
+
+
+def _optimiser(arguments: MegatronArguments, draft: ImportDraft) -> str | None:
+    if (name := str(arguments.get("--optimizer") or "adam").lower()) in ("muon", "dist_muon"):
+        changed = (
+            x for x, usual in _MUON_DEFAULTS.items() if arguments.get(x) not in (None, usual)
+        )
+        draft.not_understood += map(arguments.cite, changed)
+        return "muon"
+    draft.not_understood += [arguments.cite("--optimizer")] * (name != "adam")
+    return None
 
 
 def _cluster(

@@ -18,6 +18,8 @@ from sim.spec.errors import ScenarioError
 _LONGEST_EXCERPT = 64 << 10
 _LONGEST_SCRIPT = 256 << 10
 """In characters. On text that is not shell, the parser's time grows with the length squared."""
+_LISTS = ("--recompute-modules",)
+"""The options that take several words."""
 _TIDYING = {
     r"(?m)^[ \t]*```.*": "",  # a page's code fence
     r"(?m)(?<= )[\\`^][ \t]*$": r"\\",  # a continuation with blanks after it, or from Windows
@@ -163,6 +165,9 @@ def _add_options(launch: LaunchCommand, command: list[Token]) -> None:
         elif word.text != "-":  # the dash of a YAML list
             clauses[-1][1].append(word)
     for flag, values in clauses[1:]:
+        if flag.text in _LISTS and values:
+            doubt = max(word.doubt for word in values)
+            values = [Token(",".join(word.text for word in values), doubt=doubt)]
         value = _option_value(values)._replace(line=flag.line)
         earlier = launch.options.get(flag.text) or launch.conditional.get(flag.text)
         if not flag.doubt:
