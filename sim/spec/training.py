@@ -75,7 +75,7 @@ class Parallel(Spec):
         return self
 
 
-class Dispatch(Spec):
+class TokenDispatch(Spec):
     """How tokens travel to their experts and back."""
 
     deduplicate: bool = False
@@ -103,7 +103,7 @@ class TrainingJob(BaseJob):
     micro_batch: Width = 1
     """Sequences in a microbatch."""
     parallel: Parallel = Parallel()
-    dispatch: Dispatch = Field(default_factory=Dispatch)
+    dispatch: TokenDispatch = Field(default_factory=TokenDispatch)
     """For a mixture of experts."""
     steps: Count | None = None
     """By default 1 in a replay, and in a campaign as many as there is time for."""

@@ -5,7 +5,7 @@ import math
 from sim.collectives.deduplication import TokenRouting
 from sim.spec.cluster import Cluster
 from sim.spec.errors import ScenarioError
-from sim.spec.training import Dispatch, TrainingJob
+from sim.spec.training import TokenDispatch, TrainingJob
 from sim.workloads.layout import Layout
 
 
@@ -27,7 +27,7 @@ def expert_bundle(layout: Layout, cluster: Cluster) -> int:
 
 def check_dispatch(job: TrainingJob, cluster: Cluster, layout: Layout) -> None:
     dispatch, model = job.dispatch, job.model
-    if dispatch == Dispatch():
+    if dispatch == TokenDispatch():
         return
     if not model.routed:
         raise ScenarioError(
@@ -60,7 +60,7 @@ def check_dispatch(job: TrainingJob, cluster: Cluster, layout: Layout) -> None:
 
 def dispatch_notes(job: TrainingJob) -> list[str]:
     """Says so if a key of `dispatch` changes nothing in this layout."""
-    if job.dispatch != Dispatch() and job.parallel.ep == 1:
+    if job.dispatch != TokenDispatch() and job.parallel.ep == 1:
         return [f'Job "{job.name}" has ep 1 and sends no tokens, so `dispatch` changes nothing.']
     if job.dispatch.max_domains and not job.dispatch.deduplicate:
         return [
