@@ -25,11 +25,11 @@ from sim.fabric.links import Down
 class TokenRouting:
     """Stands for an all-to-all's algorithm. The call's size is `top_k` copies of each token.
 
-    Members hold equally many experts. Every set of `top_k` experts that lies in at most
-    `max_domains` domains is equally likely.
+    Every set of `top_k` experts that lies in at most `max_domains` domains is equally likely.
     """
 
     experts: int
+    """On each member."""
     top_k: int
     max_domains: int | None = None
     returning: bool = False
@@ -68,15 +68,16 @@ def _domains_by_size(group: Group) -> dict[int, Ints]:
 
 def _reach(group: Group, routing: TokenRouting) -> dict[int, float]:
     """By how many members a domain has: the chance that a token goes there."""
-    domains, each = _domains_by_size(group), routing.experts // group.size
+    domains, each = _domains_by_size(group), routing.experts
     held = tuple(n * each for n in sorted(domains, reverse=True) for _ in domains[n])
+    top_k = min(routing.top_k, sum(held))  # a campaign's outline may have fewer members
     # Where chips are so scattered that the limit cannot be met, a token goes to as few as it can.
-    fewest = 1 + sum(total < routing.top_k for total in accumulate(held))
+    fewest = 1 + sum(total < top_k for total in accumulate(held))
     limit = max(routing.max_domains or len(held), fewest)
 
     def chance(index: int) -> float:
-        avoiding = _choices(held[:index] + held[index + 1 :], routing.top_k, limit)
-        return 1 - avoiding / _choices(held, routing.top_k, limit)
+        avoiding = _choices(held[:index] + held[index + 1 :], top_k, limit)
+        return 1 - avoiding / _choices(held, top_k, limit)
 
     return {n: chance(held.index(n * each)) for n in domains}
 

@@ -11,7 +11,7 @@ from sim.engine.cache import CACHE, digest
 from sim.engine.folding.budget import cohort_ops
 from sim.engine.routing.link_table import LinkTable
 from sim.engine.routing.placed_job import PlacedJob
-from sim.fabric.arrays import NO_INTS, Hashes, Ints, factorize, mixed
+from sim.fabric.arrays import NO_INTS, Bools, Hashes, Ints, factorize, mixed
 
 _NO_HASHES: Hashes = np.empty(0, np.uint64)
 
@@ -83,7 +83,7 @@ def _graph(
     column = np.full(len(shared), -1, np.int32)
     column[shared] = np.arange(width, width + np.count_nonzero(shared))
     rows, lengths, columns = [_NO_HASHES], [NO_INTS], [np.empty(0, np.int32)]
-    inward, outward = [_NO_HASHES], [_NO_HASHES]
+    masks, inward, outward = list[Bools](), list[Hashes](), list[Hashes]()
     for placed in jobs:
         for routed in placed.routed:
             places = table.places[routed]
@@ -108,16 +108,32 @@ def _graph(
                 lengths.append(kept.sum(axis=1))
                 columns.append(ends[kept])
                 all_groups = edges * shape.route.users.view(np.uint64)
-                for weights, of_ranks, of_links in (
-                    (inward, all_ranks, edges),
-                    (outward, rank_weights, all_groups),
-                ):
-                    each = np.concatenate([of_ranks, of_links[met]])
-                    weights.append(np.broadcast_to(each, ends.shape)[kept])
+                masks.append(kept)
+                inward.append(np.concatenate([all_ranks, edges[met]]))
+                outward.append(np.concatenate([rank_weights, all_groups[met]]))
         offset += len(placed.kept.chips)
     starts = np.concatenate([[0], np.cumsum(np.concatenate(lengths))]).astype(np.int32)
     extent = (len(starts) - 1, width + int(shared.sum()))
     indices = np.concatenate(columns)
-    to_groups = csr_array((np.concatenate(inward), indices, starts), extent)
-    from_groups = csc_array((np.concatenate(outward), indices, starts), extent[::-1])
+    del columns
+    there = _by_edge(inward, masks, len(indices))
+    same = all(map(np.array_equal, inward, outward))  # as it is if nothing stands for rails
+    back = there if same else _by_edge(outward, masks, len(indices))
+    to_groups = csr_array((there, indices, starts), extent)
+    from_groups = csc_array((back, indices, starts), extent[::-1])
     return to_groups, from_groups, np.concatenate(rows), colours[shared]
+
+
+def _by_edge(weights: list[Hashes], masks: list[Bools], edges: int) -> Hashes:
+    """Each shape's weights, for those of its groups' edges that its mask keeps.
+
+    This is the largest array of a replay, so it is filled in place.
+    """
+    found, start = np.empty(edges, np.uint64), 0
+    for each, kept in zip(weights, masks, strict=True):
+        part = found[start : (start := start + np.count_nonzero(kept))]
+        if part.size == kept.size:
+            part.reshape(kept.shape)[:] = each
+        else:
+            part[:] = np.broadcast_to(each, kept.shape)[kept]
+    return found

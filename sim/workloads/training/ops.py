@@ -130,7 +130,9 @@ class PipelineSends:
         here, there = map(self.step.pipeline.stage_of, (source, target))
         if here == there or not 0 <= min(source, target) < len(self.step.chunks) - 1:
             return None
-        kind: Pass = "forward" if source < target else "backward"
+        # In a V, activations and gradients both go each way, and those of one way share a stream.
+        in_a_v = self.step.pipeline.schedule == "dualpipe_v"
+        kind: Pass = "forward" if (here < there if in_a_v else source < target) else "backward"
         purpose = "activations" if source < target else "activation_gradients"
         return self._send(here, there, kind, self._activation_bytes, purpose)
 
