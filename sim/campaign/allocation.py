@@ -207,6 +207,18 @@ class Allocation:
             self._occupy(sorted(slots))
         return sets >= fewest_sets
 
+    def split_bundles(self, bundle: int) -> None:
+        """From now on its slots hold so many chips, which divides what they held."""
+        parts, spares = self.bundle // bundle, self.spares.all()
+        self.bundle, self._slots = bundle, self._slots.reshape(-1, bundle)
+        self._filled = self._filled.repeat(parts)
+        self._consecutive_slots *= parts
+        self._slots_per_set *= parts
+        for slots in self._gaps.values():
+            slots[:] = [slot * parts + part for slot in slots for part in range(parts)]
+        self.spares = SpareChips(bundle, self._pool.fabric.domain.chips)
+        self.spares.add(np.sort(spares))
+
     def release(self) -> None:
         """Give every chip back to the pool."""
         chips = self.chips_at_work()

@@ -24,7 +24,7 @@ _NOT_IN_A_STEP = {"name", "start", "steps", "tokens", "placement", *CampaignKeys
 
 @dataclass(slots=True)
 class Submission:
-    """What a job asks for. None of it changes as the campaign runs."""
+    """What a job asks for. Only `splits_experts` changes as the campaign runs."""
 
     name: str
     user: str | None
@@ -42,6 +42,8 @@ class Submission:
     """Where the scenario has it, for error messages."""
     index: int = -1
     """Its row in the `jobs` table. The chip pool and the cost model know it by this number."""
+    splits_experts: bool = False
+    """Whether too few domains survive to keep each of its expert groups in one."""
 
     @property
     def elastic(self) -> bool:
@@ -71,7 +73,9 @@ class Submission:
         """How many chips it needs together in one domain. No bundle spans two replica sets."""
         if self.template is None:
             return 1
-        return math.gcd(self.template.bundle, self.replica_sets[1])
+        whole = self.job.placement == "packed" and not self.splits_experts
+        wanted = self.template.expert_bundle if whole else self.template.bundle
+        return math.gcd(wanted, self.replica_sets[1])
 
     def fits(self, free: FreeChips, spares: int = 0) -> bool:
         """Whether it can be placed on these chips, with so many spares."""

@@ -42,12 +42,12 @@ class JobTemplate:
         self.consecutive_chips: int = chips if uneven else consecutive_ranks // per_chip
         tp_span = self._strides["tp"] * layout.tp if layout.tp > 1 else 1
         self.bundle = math.gcd(math.lcm(tp_span, per_chip) // per_chip, cluster.domain_chips, chips)
-        """The chips of an expert group, where there is room to keep those whole. Otherwise those
-        of a tensor-parallel group, or as many of them as one domain can keep."""
-        if (experts := expert_bundle(layout, cluster)) > 1 and _has_room(cluster, chips, experts):
-            self.bundle = experts
+        """The chips of a tensor-parallel group, or as many of them as one domain can keep."""
+        experts = expert_bundle(layout, cluster)
         if cluster.nic is None and chips <= cluster.domain_chips:
             self.bundle = chips  # nothing leaves a domain
+        self.expert_bundle = max(self.bundle, experts * _has_room(cluster, chips, experts))
+        """The same with whole expert groups, if there is room to keep those in domains."""
 
     def replica_set_of(self, positions: Ints) -> Ints:
         """The replica set of the chips at these positions in rank order."""

@@ -40,6 +40,15 @@ def test_a_broken_expert_group_is_replaced_inside_one_domain(nodes):
     assert row(result)["end_s"] == pytest.approx(100 * healthy, rel=0.005)
 
 
+@pytest.mark.parametrize("start", [0, 1], ids=["running", "queued"])
+def test_it_splits_its_groups_if_too_few_domains_survive(start):
+    job = in_groups_of_eight(steps=100, start=f"{start} s")
+    faults = [fault(1e-6, node=x) for x in (1, 2)]
+    cached, always = (row(play(RACKS, [job], faults, reprice=x)) for x in ("cached", "always"))
+    assert cached["status"] == "finished"
+    assert cached["end_s"] == pytest.approx(always["end_s"], rel=0.03)
+
+
 def test_spares_that_cannot_make_a_whole_group_replace_single_chips():
     machines, job = cluster(18, node=2, domain=8), in_groups_of_eight(16, steps=10, spares=2)
     assert row(play(machines, [job], [fault(1e-6, node=1)]))["status"] == "finished"

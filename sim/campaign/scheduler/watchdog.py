@@ -31,10 +31,14 @@ class Watchdog:
         """Jobs that a permanent fault stalls, but that may yet evict the dead part."""
 
     def fail_if_too_large(self, queued: Iterable[CampaignJob]) -> None:
-        """Fail those of these jobs that would not fit on all the chips that survive."""
+        """Fail those of these jobs that would not fit on all the chips that survive.
+
+        A job splits its expert groups before it fails, here and in `fail_if_irreplaceable`.
+        """
         pool = self._pool
         if pool.surviving.count < pool.fabric.chips:
             for job in queued:
+                job.submission.splits_experts |= not job.submission.fits(pool.surviving)
                 if not job.submission.fits(pool.surviving):
                     self._allocator.fail(job, reasons.too_few_chips(job.submission.chips, pool))
 
@@ -43,7 +47,13 @@ class Watchdog:
         pool = self._pool
         if pool.surviving.count < pool.fabric.chips:
             needed = job.submission.chips // job.allocation.full_sets * job.submission.fewest_sets
-            if needed > pool.surviving.usable(job.allocation.bundle):
+            if needed <= pool.surviving.usable(job.allocation.bundle):
+                return
+            job.submission.splits_experts = True
+            if job.submission.bundle < job.allocation.bundle:
+                job.allocation.split_bundles(job.submission.bundle)
+                self._changes.reschedule()
+            else:
                 self._allocator.fail(job, reasons.too_few_chips(needed, pool))
 
     def fail_if_hopeless(self, job: CampaignJob) -> None:

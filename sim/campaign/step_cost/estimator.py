@@ -156,6 +156,7 @@ class StepEstimator:
     def __init__(self, steps: TemplateSteps, bundle: int, variation: Floats | None) -> None:
         """`variation` has the speed of every chip of the cluster, if they differ."""
         self.steps, self._slots, self._variation = steps, steps.slots(bundle), variation
+        self.bundle = bundle
         trunks = TrunkLoads(steps.routing, steps.step_bytes, steps.quantum_s)
         self._placed = PlacedCliques(steps.routing, self._slots.cliques, trunks)
         self.calls = PlacedCalls(self._placed, self._slots.memo)

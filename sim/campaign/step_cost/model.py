@@ -229,8 +229,9 @@ class StepCostModel:
     def _follow(self, job: _Training) -> StepEstimator:
         """The job's estimator, told of every move so far."""
         allocation = job.allocation
-        if job.estimator is None:
+        if job.estimator is None or job.estimator.bundle != allocation.bundle:
             job.estimator = StepEstimator(job.reference.steps, allocation.bundle, self._speeds)
+            job.followed_at = 0
         if job.followed_at != allocation.moves:
             job.estimator.move(*allocation.take_moves(everything=not job.followed_at))
             job.followed_at = allocation.moves
