@@ -150,9 +150,13 @@ def route_jobs(
 
 def undisturbed(router: GroupRouter, placed: PlacedJob) -> PlacedJob:
     """The same job on the same routes, for a replay with no faults, variation or neighbours."""
-    if len(placed.rails.kept) == 1:
+    calls, width = {x.groups: x.calls for x in placed.routed}, placed.rails.width
+    if width == 1 and not placed.sampled:  # undisturbed, it may lie on slabs
+        made = chain(*calls.values())
+        width = count_rails(router.fabric, placed.workload, placed.endpoints, made, True)
+    if len(placed.rails.kept) == 1 and width == placed.rails.width:
         return placed
-    calls, rails = {x.groups: x.calls for x in placed.routed}, Rails.first(placed.rails.width)
+    rails = Rails.first(width)
     job = _BuiltJob(placed.job, placed.chips, placed.endpoints, placed.workload, calls, rails, [])
     return _routed(router, Health(router.fabric), [job.on(rails)], {})[0]
 

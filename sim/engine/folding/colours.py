@@ -131,7 +131,7 @@ def _by_edge(weights: list[Hashes], masks: list[Bools], edges: int) -> Hashes:
     """
     found, start = np.empty(edges, np.uint64), 0
     for each, kept in zip(weights, masks, strict=True):
-        part = found[start : (start := start + np.count_nonzero(kept))]
+        part = found[start : (start := start + int(np.count_nonzero(kept)))]
         if part.size == kept.size:
             part.reshape(kept.shape)[:] = each
         else:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -18,7 +19,11 @@ from sim.fabric.arrays import (
     rounded,
     union,
 )
+from sim.fabric.routing.sends import nics_of
 from sim.fabric.topology import Fabric
+
+SlabUse = Literal["alone", "even", "shared"]
+"""A group has its slabs to itself; or all groups in them load each rail alike; or neither."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,19 +140,27 @@ def group_route(
     return GroupRoute(endpoints, links, tuple(routes))
 
 
-def thinned(fabric: Fabric, route: GroupRoute, slab_chips: int, alone: bool) -> GroupRoute:
+def thinned(
+    fabric: Fabric, route: GroupRoute, slab_chips: int, inside: SlabUse, stand_in: tuple[int, ...]
+) -> GroupRoute:
     """The same route, with one link standing for like ones.
 
-    Inside its slabs that needs the group to have them `alone`. Between slabs, the first rail's
-    links stand for those of all rails.
+    Inside its slabs that depends on their use. Between slabs, the first rail's links stand for
+    those of all rails, and a kept rail's NICs for those of the rails whose `stand_in` it is.
     """
     kept, copies = [], []
     for index, part in fabric.links.by_family(route.links):
-        kinds = _rails_apart(fabric, route.links[part], index, slab_chips)
-        if kinds is None:
-            kinds = np.arange(part.stop - part.start)
-            if alone and fabric.links.families[index].kind in ("scale_up", "on_chip"):
-                kinds = factorize(route.link_colours[part])
+        family, links = fabric.links.families[index], route.links[part]
+        if family.kind == "nic" and len(stand_in) > 1:
+            kinds = _nics_apart(fabric, links, np.array(stand_in))
+        elif _joins_slabs(fabric, index, slab_chips):
+            kinds = _rails_apart(fabric, links, index, slab_chips)
+        elif inside == "shared" or family.kind in ("nic", "trunk"):
+            kinds = np.arange(len(links))
+        elif inside == "even":
+            kinds = _rails_apart(fabric, links, index, slab_chips)
+        else:
+            kinds = factorize(route.link_colours[part])
         kept.append(part.start + firsts(kinds))
         copies.append(np.bincount(kinds))
     columns = np.concatenate(kept)
@@ -164,25 +177,48 @@ def thinned(fabric: Fabric, route: GroupRoute, slab_chips: int, alone: bool) -> 
     return GroupRoute(route.endpoints, route.links[columns], tuple(calls), np.concatenate(copies))
 
 
-def loads_rails_evenly(fabric: Fabric, route: GroupRoute, slab_chips: int) -> bool:
-    """Whether a group puts the same on every rail's links between slabs."""
+def loads_rails_evenly(
+    fabric: Fabric, route: GroupRoute, slab_chips: int, inside: bool = False
+) -> bool:
+    """Whether a group puts the same on every rail's links between slabs, or on those `inside`."""
+    ranks = slab_chips * fabric.ranks_per_chip
     for index, part in fabric.links.by_family(route.links):
-        if (kinds := _rails_apart(fabric, route.links[part], index, slab_chips)) is not None:
-            colours, on_all = route.link_colours[part], (np.bincount(kinds) == slab_chips).all()
-            if not (on_all and (colours == colours[firsts(kinds)][kinds]).all()):
-                return False
+        kind, links = fabric.links.families[index].kind, route.links[part]
+        if kind == "trunk" or inside == (kind == "nic" or _joins_slabs(fabric, index, slab_chips)):
+            continue
+        if kind == "nic":
+            kinds = _nics_apart(fabric, links, np.zeros(ranks, np.int64))
+            each = ranks // fabric.ranks_on_nic
+        else:
+            kinds = _rails_apart(fabric, links, index, slab_chips)
+            each = ranks if kind == "on_chip" else slab_chips
+        colours, on_all = route.link_colours[part], (np.bincount(kinds) == each).all()
+        if not (on_all and (colours == colours[firsts(kinds)][kinds]).all()):
+            return False
     return True
 
 
-def _rails_apart(fabric: Fabric, links: Ints, index: int, slab_chips: int) -> Ints | None:
-    """Numbers one family's links so that those which differ only in their rail are equal.
-
-    None unless the family joins the slabs of a domain.
-    """
+def _joins_slabs(fabric: Fabric, index: int, slab_chips: int) -> bool:
+    """Whether a family's links join the slabs of a domain."""
     family = fabric.links.families[index]
-    if family.kind != "scale_up" or fabric.domain.strides[index] < slab_chips:
-        return None
-    return factorize(family.owner(links) // slab_chips * family.ports + family.port(links))
+    return family.kind == "scale_up" and fabric.domain.strides[index] >= slab_chips
+
+
+def _rails_apart(fabric: Fabric, links: Ints, index: int, slab_chips: int) -> Ints:
+    """Numbers some links of a family in a domain: those that differ only in rail are equal."""
+    family = fabric.links.families[index]
+    owners = slab_chips * (fabric.ranks_per_chip if family.kind == "on_chip" else 1)
+    return factorize(family.owner(links) // owners * family.ports + family.port(links))
+
+
+def _nics_apart(fabric: Fabric, links: Ints, stand_in: Ints) -> Ints:
+    """Numbers NICs' links: those that differ only in rails with one `stand_in` are equal."""
+    nics, on_chip = nics_of(fabric), max(fabric.node_nics // fabric.node_chips, 1)
+    owners, width = nics.owner(links), len(stand_in)
+    first_ranks = owners * fabric.node_chips // fabric.node_nics * fabric.ranks_per_chip
+    slab, rail = np.divmod(first_ranks, width)
+    kept = (slab * width + stand_in[rail]) * on_chip + owners % on_chip
+    return factorize(kept * nics.ports + nics.port(links))
 
 
 def for_rails(fabric: Fabric, route: GroupRoute, rails: int) -> GroupRoute:

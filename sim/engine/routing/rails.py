@@ -1,10 +1,10 @@
 """Jobs in which most ranks of a domain are alike, so that one can stand for the others.
 
-That is the usual layout of a large job. Each of its process groups is either a whole domain, as a
-tensor-parallel group is, or runs along a rail: it has the rank at the same place in several
-domains. Every rail that no fault touches does the same, on NICs of its own and on the same trunks.
-So only the first of those is kept, with the rails that are touched. Routing, folding and the
-counters see only the kept ranks.
+That is the usual layout of a large job. Each of its process groups is either whole domains, as a
+tensor-parallel or an expert group is, or runs along a rail: it has the rank at the same place in
+several domains. Every rail that no fault touches does the same, on NICs of its own and on the same
+trunks. So only the first of those is kept, with the rails that are touched. Routing, folding and
+the counters see only the kept ranks.
 
 A tensor-parallel group may be smaller than a domain. The rails then run through slabs, which are
 the domain's first few dimensions, and each has its own links in the others.
@@ -110,6 +110,7 @@ def count_rails(
                 continue
             size = groups.ranks.shape[1]
             tiles = widths[0] % size == 0 and not any(size % x and x % size for x in widths)
+            tiles |= size % widths[0] == 0
             if op == "send" or not (tiles and _are_whole_runs(groups.ranks.reshape(-1, 1), size)):
                 return False
         return True
@@ -143,7 +144,7 @@ class KeptGroups(NamedTuple):
     rails: Rails
     """Those of their job."""
     cross_rails: bool
-    """Whether each crosses the rails of its job: it is a whole domain, or whole slabs of one."""
+    """Whether each crosses the rails of its job: it is whole domains, or whole slabs of one."""
     endpoints: Ints
     """Of all their ranks."""
     members: Ints
@@ -162,7 +163,7 @@ class KeptGroups(NamedTuple):
     @property
     def anchors(self) -> slice:
         """The columns of `endpoints` that tell where a group lies."""
-        return slice(1 if self.cross_rails else None)
+        return slice(None, None, self.rails.width if self.cross_rails else 1)
 
     def slab_chips(self, fabric: Fabric) -> int:
         """The chips of a slab. In a job with no rails, a slab is a domain."""
@@ -185,7 +186,7 @@ class KeptGroups(NamedTuple):
     def first_rail(self) -> tuple[Ints, int]:
         """The `anchors` of the groups on the first rail, and how many groups lie as each does."""
         if self.cross_rails:
-            return self.endpoints[:, :1], 1
+            return self.endpoints[:, self.anchors], 1
         return self.endpoints[:: len(self.rails.kept)], self.rails.width
 
     def shapes(self, fabric: Fabric, network: object) -> Hashes:

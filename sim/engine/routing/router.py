@@ -12,6 +12,7 @@ from sim.collectives.planner import Choice, Planner
 from sim.engine.cache import CACHE, digest, network_key
 from sim.engine.routing.group_routes import (
     GroupRoute,
+    SlabUse,
     for_rails,
     group_route,
     loads_rails_evenly,
@@ -93,7 +94,8 @@ class GroupRouter:
     def route_all(self, planned: Sequence[PlannedGroups], health: Health) -> Iterator[RoutedGroups]:
         """Give every kept group its links.
 
-        One link stands for many if a group has healthy slabs to itself, or stands for rails.
+        One link stands for many if a group has healthy slabs to itself, if all groups in them load
+        each rail alike, or if it stands for rails.
         """
         fabric = self.fabric
         inside = {
@@ -107,15 +109,26 @@ class GroupRouter:
         visits = [x[np.diff(x, prepend=-1) > 0] for x in inside.values()]
         slabs, which = distinct(np.concatenate([NO_INTS, faulty, *visits]))
         shared = slabs[np.bincount(which) > 1]
+        crowded = {key: among(slabs, shared).any(axis=1) for key, slabs in inside.items()}
+        even = not faulty.size and all(
+            kept.cross_rails and loads_rails_evenly(fabric, route, kept.slab_chips(fabric), True)
+            for kept, *_, routes in planned
+            for _, route in routes
+            if np.any(crowded.get((kept.groups, route), False))
+        )
+        uses: tuple[SlabUse, SlabUse] = ("alone", "even" if even else "shared")
         for kept, calls, pattern, routes in planned:
             parts, stands_for, slab = [], kept.copies, kept.slab_chips(fabric)
+            stand_in = tuple(kept.rails.stand_in.tolist())
             for rows, route in routes:
-                if (kept.groups, route) in inside:
-                    crowded = among(inside[kept.groups, route], shared).any(axis=1)
-                    for others, some in members(np.asarray(crowded, np.int64)):
-                        whole = others and slab == fabric.domain.chips
-                        fewer = route if whole else self._reduced(thinned, route, slab, not others)
-                        parts.append((rows[some], fewer))
+                if kept.cross_rails or (kept.groups, route) in inside:
+                    in_crowd = crowded.get((kept.groups, route), np.zeros(len(rows)))
+                    for others, some in members(np.asarray(in_crowd, np.int64)):
+                        whole = others and kept.rails.width == 1
+                        how = slab, uses[others], stand_in
+                        parts.append(
+                            (rows[some], route if whole else self._reduced(thinned, route, *how))
+                        )
                     continue
                 for rails, some in members(stands_for[rows]):
                     scaled = self._reduced(for_rails, route, rails) if rails > 1 else route
@@ -164,7 +177,9 @@ class GroupRouter:
         route = partial(self.route_group, endpoints, choices)
         return self._once(("route", example, choices), route, GroupRoute.array_bytes)
 
-    def _reduced(self, how: Callable[..., GroupRoute], route: GroupRoute, *more: int) -> GroupRoute:
+    def _reduced(
+        self, how: Callable[..., GroupRoute], route: GroupRoute, *more: Hashable
+    ) -> GroupRoute:
         reduce = partial(how, self.fabric, route, *more)
         return self._once((how, ref(route), more), reduce, GroupRoute.array_bytes)
 

@@ -13,7 +13,10 @@ def token_routing(job: TrainingJob, purpose: str) -> TokenRouting:
     """For the `dispatch` or the `combine` of a job that deduplicates."""
     model = job.model
     return TokenRouting(
-        model.experts // job.parallel.ep, model.top_k or 1, job.dispatch.max_domains, purpose == "combine"
+        model.experts // job.parallel.ep,
+        model.top_k or 1,
+        job.dispatch.max_domains,
+        purpose == "combine",
     )
 
 

@@ -1,5 +1,7 @@
 """A job whose rails run through parts of a domain, against the same job with every rank."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -49,6 +51,26 @@ def in_slabs(seed):
     return {"cluster": cluster, "jobs": [job | {"bucket_size": "8 MB"}]}
 
 
+def over_domains(seed):
+    """The same domains, with expert groups that fill one or two, and faults for odd seeds."""
+    scenario, rng = in_slabs(seed), np.random.default_rng(seed)
+    cluster, (job,) = scenario["cluster"], scenario["jobs"]
+    ranks, pp = 16 * cluster["ranks_per_chip"], 1 + seed % 2
+    tp = 1 if seed % 3 else job["parallel"]["tp"]
+    parallel = {
+        "tp": tp,
+        "pp": pp,
+        "ep": ranks * int(rng.integers(1, 3)),
+        "expert_tp": 1,
+        "zero": 1,
+    }
+    job |= {"model": WIDE | {"experts": 64, "top_k": 4}, "parallel": parallel, "chips": 64}
+    job |= {"dispatch": {"deduplicate": seed % 5 > 0, "overlap": True}, "algorithms": {}}
+    cluster["chips"] = 80
+    faults = [{"chip": 5, "factor": 0.5}, {"nic": 3, "factor": 0.3}, {"nic": 2}, {"link": [0, 1]}]
+    return scenario | {"faults": [faults[seed // 2 % 4] | {"duration": "1 s"}] * (seed % 2)}
+
+
 def rails_of(source, overrides=None):
     scenario = sim.load(source, overrides)
     fabric = Fabric(scenario.cluster)
@@ -57,9 +79,11 @@ def rails_of(source, overrides=None):
     return placement.route_jobs(GroupRouter(fabric), health, placed, scenario.method)[0].rails.width
 
 
-@pytest.mark.parametrize("seed", range(14))
-def test_the_first_rail_gives_what_all_ranks_do(seed, monkeypatch):
-    scenario = in_slabs(seed)
+@pytest.mark.parametrize(
+    ("drawn", "seed"), [*product([in_slabs], range(14)), *product([over_domains], range(8))]
+)
+def test_the_first_rail_gives_what_all_ranks_do(drawn, seed, monkeypatch):
+    scenario = drawn(seed)
     overrides = {"method": "banded", "bands": 2} if seed % 4 == 3 else {}
     first = sim.run(scenario, overrides)
     monkeypatch.setattr(placement, "count_rails", lambda *_: 1)
@@ -77,6 +101,7 @@ def test_the_first_rail_gives_what_all_ranks_do(seed, monkeypatch):
         (16, {}, 16),
         (8, {}, 4),
         (2, {}, 1),
+        (1, {"jobs.a": {"model": {"experts": 128, "top_k": 2}, "parallel": {"ep": 128}}}, 64),
         (32, {"jobs.a.algorithms": {"tp": "ring"}}, 1),  # one ring leaves a slab by one rail
         (16, {"faults": [{"link": [0, 16]}]}, 1),
         (16, {"jobs": [training("a", model=WIDE, parallel={"tp": 16}), transfer("b", 0, 16)]}, 1),
