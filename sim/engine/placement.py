@@ -17,6 +17,7 @@ from sim.fabric.health import Health
 from sim.fabric.placement import FreeChips
 from sim.fabric.topology import Fabric
 from sim.spec.errors import ScenarioError
+from sim.spec.inference import InferenceJob
 from sim.spec.jobs import Job, TransferJob
 from sim.spec.scenario import Method
 from sim.spec.streams import stream
@@ -65,7 +66,7 @@ def place(
 
 
 def _bundle(job: Job, fabric: Fabric, chips: int) -> int:
-    if isinstance(job, TrainingJob) and job.parallel.ep > 1:
+    if isinstance(job, TrainingJob | InferenceJob) and job.parallel.ep > 1:
         with suppress(ScenarioError):  # it is raised again when the job is built
             layout = lay_out(job.parallel, job.model, chips * fabric.ranks_per_chip, job.name)
             return expert_bundle(layout, fabric.cluster)

@@ -10,7 +10,7 @@ from sim.spec.errors import ScenarioError
 from sim.spec.job import BaseJob
 from sim.spec.library import Algorithm
 from sim.spec.model import Model, Width
-from sim.spec.names import match
+from sim.spec.names import choose, match
 from sim.spec.software import BucketSize, GradientPrecision, Software, Split
 from sim.spec.units import Count, Index, Number, TokenCount
 
@@ -18,6 +18,7 @@ Axis = Literal["tp", "cp", "ep", "dp", "pp"]
 GridAxis = Literal["tp", "cp", "dp", "pp"]
 PipelineSchedule = Literal["1f1b", "gpipe", "zero_bubble", "dualpipe_v"]
 TrainingPrecision = Literal["bf16", "fp16", "fp8", "tf32", "fp32", "mxfp8", "mxfp4"]
+Optimiser = Literal["adam", "muon"]
 Recomputed = Literal["attention", "projections", "mlp", "experts"]
 RECOMPUTED: tuple[Recomputed, ...] = get_args(Recomputed)
 
@@ -120,7 +121,7 @@ class TrainingJob(BaseJob):
     prefetch: bool | None = None
     """Whether sharded weights are gathered beside compute; by default yes under ZeRO-3, and
     otherwise from `software`."""
-    optimiser: Literal["adam", "muon"] = "adam"
+    optimiser: Optimiser = "adam"
     """It may also be spelt `optimizer`."""
     stochastic_rounding: bool = False
     """Whether the optimiser does without FP32 master weights."""
@@ -165,6 +166,10 @@ class TrainingJob(BaseJob):
         """The later of the two spellings holds, so that either can override the other."""
         if not (isinstance(data, dict) and "optimizer" in data):
             return data
+        try:  # here, so that an error has the line of the key as it is written
+            choose(data["optimizer"], get_args(Optimiser), "optimiser")
+        except ValueError as error:
+            raise ScenarioError(str(error), ("optimizer",)) from None
         return {"optimiser" if key == "optimizer" else key: value for key, value in data.items()}
 
     @field_validator("recompute", mode="before")

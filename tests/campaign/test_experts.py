@@ -8,6 +8,8 @@ import sim
 EXPERTS = MODEL | {"layers": 4, "experts": 16, "top_k": 4}
 RACKS = cluster(30, node=2, domain=10)
 """Like racks of 72 for groups of 64: a domain has room for one group of 8, and two more chips."""
+SERVER = {"name": "a", "kind": "inference", "model": EXPERTS, "chips": 24, "parallel": {"ep": 8}}
+SERVER["requests"] = {"count": 24, "prompt_tokens": 64, "output_tokens": 2}
 DISPATCH = {"deduplicate": True, "max_domains": 1, "precision": "fp8", "overlap": True}
 
 
@@ -19,8 +21,9 @@ def binding_links(result):
     return set(result.collectives.query("axis == 'ep'").binding_link)
 
 
-def test_packed_keeps_each_expert_group_in_a_domain():
-    result = sim.run({"cluster": RACKS, "jobs": [in_groups_of_eight()]})
+@pytest.mark.parametrize("job", [in_groups_of_eight(), SERVER], ids=["training", "inference"])
+def test_packed_keeps_each_expert_group_in_a_domain(job):
+    result = sim.run({"cluster": RACKS, "jobs": [job]})
     assert list(result.chips.query("compute_s > 0").chip) == [x for x in range(30) if x % 10 < 8]
     assert binding_links(result) == {"x"}
 

@@ -20,6 +20,8 @@ def scenario_schema() -> dict[str, Any]:
         definitions[model]["properties"][start] = _name(kind, f"The {kind} to start from.")
         definitions[model] = {"anyOf": [_name(kind, f"A {kind}."), definitions[model]]}
     definitions["JobLog"] = {"anyOf": [{"type": "string"}, definitions["JobLog"]]}
+    training = definitions["TrainingJob"]["properties"]
+    training["optimizer"] = training["optimiser"]
     campaign = definitions["Campaign"]["properties"]
     preset = _name("failures", campaign["failures"]["description"])
     campaign["failures"] = {"anyOf": [preset, campaign["failures"]]}

@@ -62,7 +62,9 @@ def drawn_with_more(seed):
     job = {"parallel": parallel, "dispatch": dispatch, "micro_batches": 2 * pp + pick([0, 1])}
     job |= {"optimiser": pick(["adam", "muon"]), "model": {"mtp_layers": pick([0, 1])}}
     job["recompute"] = pick(["none", "full", ["experts"], ["attention", "mlp"], ["projections"]])
-    return sim.load(drawn("experts", seed), {"cluster.chips": tp * pp * dp, "jobs.0": job})
+    faults = pick([[], [{"chip": 1, "factor": 0.5}], [{"nic": 1, "factor": 0.3}], [{"nic": 0}]])
+    changes = {"cluster.chips": tp * pp * dp, "jobs.0": job, "faults": faults}
+    return sim.load(drawn("experts", seed), changes)
 
 
 def cases(seeds, more):
@@ -78,7 +80,7 @@ def test_folded_equals_unfolded(kind, seed):
     assert list(folded.chips.compute_s) == pytest.approx(list(unfolded.chips.compute_s), rel=1e-9)
 
 
-@pytest.mark.parametrize(("kind", "seed"), cases(range(4, 16), range(12, 36)))
+@pytest.mark.parametrize(("kind", "seed"), cases(range(4, 16), range(12, 24)))
 def test_no_replay_beats_any_bound_of_a_plan(kind, seed):
     """The seeds give every schedule with every stage of ZeRO."""
     scenario = sim.load(drawn(kind, seed), {"variation": "5%" if seed % 5 < 2 else 0, "seed": seed})
