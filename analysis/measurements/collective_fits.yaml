@@ -47,6 +47,9 @@ starts:
         step: {scale_up: 2.9 us, nic: 8.5 us}
         gap: 3 us
         efficiency: {scale_up: 80%, nic: 92%}
+  # Assumed.
+  trees:
+    protocols: {ll128: {tree_step: 10 us}, simple: {tree_step: 30 us}}
   nvls:
     startup: {in_switch: 50 us}
     efficiency: {in_switch: {scale_up: 80%}}
@@ -93,16 +96,23 @@ fits:
       - protocols.dma.step.nic
   - {systems: [dgx-a100], start: [nccl]}
   - {systems: [p4de], borrows: [dgx-a100], start: [nccl], keeps: [efficiency.tree.nic]}
-  # Two H100 nodes are bound by NVLink, so they say nothing of the NICs' bandwidth.
+  # Two H100 nodes are bound by NVLink, so they say nothing of the NICs' bandwidth. Their large calls
+  # take the tree, so they cannot show a ring's hop, which a ring over many nodes pays many times.
   - systems: [dgx-h100]
     borrows: [p5]
+    start: [nccl, nvls, trees]
+    keeps: [efficiency.tree.nic, protocols.simple.efficiency.nic, protocols.simple.step.nic]
+  - systems: [p5]
+    borrows: [dgx-h100]
     start: [nccl, nvls]
-    keeps: &nics [efficiency.tree.nic, protocols.simple.efficiency.nic]
-  - {systems: [p5], borrows: [dgx-h100], start: [nccl, nvls], keeps: *nics}
+    keeps: [efficiency.tree.nic, protocols.simple.efficiency.nic]
   # The runs are all-reduces from 512 MiB up on whole racks, which show neither rings nor small calls.
   - systems: [gb200-nvl72]
     start: [rack]
-    copies: {dgx-h100: [launch, overlap, efficiency, protocols, startup]}
+    copies:
+      dgx-h100: [launch, overlap, efficiency, startup, protocols.ll, protocols.ll128.step,
+        protocols.ll128.gap, protocols.ll128.efficiency, protocols.simple.step, protocols.simple.gap,
+        protocols.simple.efficiency]
     only: &rack
       - max_egress
       - efficiency.in_switch

@@ -146,6 +146,8 @@ def _job(job: CampaignJob, now: float) -> dict[str, Any]:
     if job.healthy:
         slowdown = row.get("slowdown", 1.0)
         row = dict(job.healthy.columns) | row
+        stretch = job.healthy_pace * slowdown / row["step_time_s"]
+        row |= {x: row[x] * stretch for x in ("step_time_low_s", "step_time_high_s") if x in row}
         row["step_time_s"] = job.healthy_pace * slowdown
         row["steps_done"] = job.whole_steps
         row |= {name: row[name] / slowdown for name in ("tokens_per_s", "mfu") if name in row}

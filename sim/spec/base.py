@@ -1,12 +1,14 @@
 """What all spec models share."""
 
 from collections.abc import Callable
-from functools import cache
-from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
+from contextlib import suppress
+from functools import cache, partial
+from typing import Annotated, Any, Literal, NamedTuple, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from sim.spec.names import match, quote, suggest
+from sim.spec.units import UNITS, parse, parse_factor
 
 Progress = Callable[[str, float], None]
 """A progress callback. It gets the name of the task, and the share of it that is done."""
@@ -140,6 +142,29 @@ def _respelt(value: Any, words: tuple[str, ...]) -> Any:
     return value
 
 
+class Range(Spec):
+    """Where a figure lies four times in five."""
+
+    p10: float | str
+    p90: float | str
+    """Each is written as the figure itself is, with its unit."""
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        """The two, as plain numbers."""
+        readers: list[Callable[[object], float]] = [partial(parse, kind) for kind in UNITS]
+        for read in (parse_factor, *readers):
+            with suppress(ValueError):
+                return read(self.p10), read(self.p90)
+        raise ValueError("write p10 and p90 as two numbers, or as two quantities of one kind")
+
+    @model_validator(mode="after")
+    def _check_ends(self) -> Self:
+        if self.ends[0] > self.ends[1]:
+            raise ValueError(f"p10 is {self.p10}, which is above p90, {self.p90}. Swap them")
+        return self
+
+
 class Source(Spec):
     """Where a figure comes from."""
 
@@ -147,6 +172,8 @@ class Source(Spec):
     """`documented` by the vendor, `reported` by a third party, or one of the other three."""
     source: str
     """The reference, the derivation, or the reason for the assumption."""
+    range: Range | None = None
+    """How far the figure may be from its value."""
 
 
 class Sourced(Spec):

@@ -12,12 +12,35 @@ GradientPrecision = Literal["bf16", "fp16", "fp32"]
 BucketSize = Annotated[Bytes, Field(gt=0)]
 Split = Literal["even", "balanced"]
 
+CALIBRATED = "-calibrated"
+"""Ends the name of a profile that `calibrate` wrote. It is whole, and inherits nothing."""
+FEWEST_RUNS = 4
+"""Fewer runs than this cannot say where four steps in five fall, and validate nothing."""
 
-class Generation(Spec):
-    """The constants that differ on one generation of chip."""
+
+class ServingGeneration(Spec):
+    """The constants of inference that differ on one generation of chip."""
 
     matmul_efficiency: Efficiency | None = None
     attention_efficiency: Efficiency | None = None
+
+
+class Generation(ServingGeneration):
+    """The constants of kernels, where they differ on one generation of chip."""
+
+    half_rate_side: Number | None = None
+    kernel_launch: Seconds | None = None
+    memory_efficiency: Efficiency | None = None
+    elementwise_efficiency: Efficiency | None = None
+
+
+class StepError(Spec):
+    """Measured step times over predicted ones, on one chip. Four in five lie in this range."""
+
+    low: Annotated[Number, Field(gt=0, le=1)]
+    high: Annotated[Number, Field(ge=1)]
+    runs: Count
+    """How many measured runs the range rests on."""
 
 
 class Serving(Spec):
@@ -32,8 +55,9 @@ class Serving(Spec):
 
     matmul_efficiency: Efficiency | None = None
     attention_efficiency: Efficiency | None = None
-    generations: dict[str, Generation] = Field(default_factory=dict)
+    generations: dict[str, ServingGeneration] = Field(default_factory=dict)
     memory_efficiency: Efficiency | None = None
+    elementwise_efficiency: Efficiency | None = None
     half_rate_side: Number | None = None
     kernel_launch: Seconds | None = None
     layer_overhead: Seconds = 0.0
@@ -47,7 +71,9 @@ class Software(Sourced):
 
     name: str = "ideal"
     measured_on: dict[str, Count] = Field(default_factory=dict)
-    """The chips whose step times its constants were fitted to, and the largest run on each."""
+    """The chips whose step times it was fitted to, and the largest run that it has met on each."""
+    errors: dict[str, StepError] = Field(default_factory=dict)
+    """By chip, how far real steps were from predictions that had not seen them."""
 
     gradient_precision: GradientPrecision | None = None
     """The format in which gradients are summed and sent; by default that of the weights."""
@@ -71,6 +97,8 @@ class Software(Sourced):
     """Whether full recomputation also repeats a layer's last matmul, whose output is unused."""
     fuses_accumulation: bool = True
     """Whether gradient accumulation is fused into the matmul that computes the gradients."""
+    shares_dma: bool = False
+    """Whether collectives move their bytes with the kernels' DMA engines, and go first there."""
 
     matmul_efficiency: Efficiency = 1.0
     """The share of the chip's rate that a very large matmul reaches."""
@@ -81,11 +109,13 @@ class Software(Sourced):
     attention_backward: Annotated[Number, Field(gt=0)] = 2.0
     """How many times as long as its forward pass the fused kernel's backward pass takes."""
     generations: dict[str, Generation] = Field(default_factory=dict)
-    """Other efficiencies for chips of a `generation`."""
+    """Other constants of kernels for chips of a `generation`."""
     half_rate_side: Number = 0.0
     """A matmul with one dimension this small, and the others large, runs at half the rate."""
     memory_efficiency: Efficiency = 1.0
     """The share of the HBM bandwidth that a kernel reaches."""
+    elementwise_efficiency: Efficiency = 1.0
+    """A further factor for kernels that do arithmetic on each value: norms, activations, sums."""
     elementwise_passes: Number = 0.0
     """The HBM traffic of norms, activations and sums: 1 with a kernel each, 0 if all fused away."""
     kernel_launch: Seconds = 0.0
@@ -111,3 +141,23 @@ class Software(Sourced):
 
     serving: Serving = Serving()
     """What differs in inference."""
+
+    @property
+    def is_ideal(self) -> bool:
+        """Whether it stands for no real stack, whatever constants a scenario has changed."""
+        return self.name == "ideal" and not (self.measured_on or self.errors)
+
+    def on(self, generation: str | None) -> "Software":
+        """The profile as it is on chips of one generation, with the sources that apply there."""
+        if not self.generations:
+            return self
+        own = {name: x for name, x in self.generations.get(generation or "") or () if x is not None}
+        sources = {
+            path: source
+            for path, source in self.sources.items()
+            if path not in own and not path.startswith("generations.")
+        }
+        for name in own:
+            if source := self.sources.get(f"generations.{generation}.{name}"):
+                sources[name] = source
+        return self.model_copy(update=own | {"generations": {}, "sources": sources})

@@ -322,6 +322,16 @@ NEWER = {"cluster.chip.generation": "new", f"{SOFT}.generations.new.matmul_effic
 moves(TRAIN, "cluster.chip", NEWER, generation="old")
 moves(TRAIN, f"{SOFT}.generations.new", NEWER, matmul_efficiency=0.5, attention_efficiency=0.5)
 
+moves(TRAIN, f"{SOFT}.generations.new", NEWER, half_rate_side=64, kernel_launch="1 ms")
+moves(TRAIN, f"{SOFT}.generations.new", NEWER, memory_efficiency=0.5, elementwise_efficiency=0.5)
+moves(TRAIN, SOFT, BUCKETED, elementwise_efficiency=0.5, shares_dma=True)
+ERRORS = {SOFT: {"name": "mine", "errors": {"chip": {"low": 0.9, "high": 1.1, "runs": 9}}}}
+moves(TRAIN, f"{SOFT}.errors.chip", ERRORS, low=0.8, high=1.2, runs=2)
+RANGED = {"basis": "assumed", "source": "A guess.", "range": {"p10": 0.4, "p90": 0.9}}
+GUESSED = {
+    SOFT: {"name": "mine", "matmul_efficiency": 0.1, "sources": {"matmul_efficiency": RANGED}}
+}
+moves(TRAIN, f"{SOFT}.sources.matmul_efficiency.range", GUESSED, p90=1)
 moves(TRAIN, SOFT, BUCKETED, bucket_size_per_rank="1 GB")
 
 # Inference and traces.
@@ -361,6 +371,7 @@ moves(
     attention_efficiency=0.5,
 )
 moves(SERVE, SERVING, memory_efficiency=0.01, half_rate_side=64, kernel_launch="1 ms")
+moves(SERVE, SERVING, {f"{SOFT}.elementwise_passes": 1}, elementwise_efficiency=0.01)
 moves(SERVE, SERVING, layer_overhead="1 ms", iteration_overhead="1 ms")
 moves(SERVE, SERVING, REAL, measured_on=["chip"])
 moves(SERVE, SERVING, {"cluster.chip.generation": "new"}, generations__new__matmul_efficiency=0.5)

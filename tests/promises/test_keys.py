@@ -24,6 +24,7 @@ NOT_READ_BY_RUN = {
     "Scenario.description": "cli/test_run.py",
     "Sourced.description": "cli/test_run.py",
     "Source.source": "cli/test_run.py",
+    "Range.p10": "views/test_caveats.py",
     "Scenario.resolved": "inputs/test_loading.py",
     "Library.cores_as_ranks": "collectives",
 }

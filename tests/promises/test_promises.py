@@ -108,7 +108,8 @@ def test_a_kept_result_loads_shows_and_runs_again(tmp_path):
 
 def test_a_kept_calibration_still_sets_its_constants():
     """`ultrasim calibrate` wrote it from one made-up, slow run."""
-    profiles = ("neuron", KEPT / "neuron-calibrated.yaml")
-    stock, fitted = (sim.run("llama-8b", {"cluster.software": name}) for name in profiles)
+    kept = {"cluster.software": KEPT / "neuron-calibrated.yaml"}
+    fitted = sim.run("llama-8b", kept)
+    stock = sim.run(fitted.scenario, {"cluster.software.matmul_efficiency": 0.796})
     assert fitted.scenario.cluster.software.matmul_efficiency == 0.552
     assert fitted.jobs["step_time_s"][0] > stock.jobs["step_time_s"][0]

@@ -28,3 +28,23 @@ def test_each_figure_of_a_shipped_system_has_a_source(system):
     assert [x for x in figures if getattr(cluster, x) and x not in cluster.sources] == []
     figures = ["flops", "memory", "memory_bandwidth", "sustained"]
     assert [x for x in figures if getattr(cluster.chip, x) and x not in cluster.chip.sources] == []
+
+
+@pytest.mark.parametrize("name", sorted(catalog.entries("software").keys() - {"ideal"}))
+def test_each_constant_of_a_shipped_profile_has_a_source(name):
+    software = sim.load({"cluster": BY_HAND | {"software": name}, "jobs": [JOB]}).cluster.software
+    for profile in map(software.on, [None, *software.generations]):
+        constants = {
+            key for key in profile.model_fields_set if isinstance(getattr(profile, key), float)
+        }
+        assert constants - profile.sources.keys() == set()
+
+
+def test_explain_gives_the_assumptions_of_the_chip_s_own_generation_with_their_ranges():
+    def assumed(system):
+        text = sim.explain(sim.run({"cluster": {"system": system, "chips": 1}, "jobs": [JOB]}))
+        return " ".join(text.partition("Assumed figures")[2].split())
+
+    assert "this is Trainium2's. (from 0.16 to 0.34)" in assumed("trn3")
+    assert "attention_efficiency" not in assumed("trn2")
+    assert "software.tp_overlap" in assumed("trn2")

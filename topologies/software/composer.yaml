@@ -8,15 +8,19 @@ real_kernels: true
 
 # Fitted: `ultrasim calibrate --catalog` writes these.
 measured_on: {a100-40gb: 128, a100-80gb: 8, h100: 512}
-matmul_efficiency: 0.774
+errors:
+  a100-40gb: {low: 0.974, high: 1.027, runs: 26}
+  a100-80gb: {low: 0.975, high: 1.025, runs: 20}
+  h100: {low: 0.959, high: 1.043, runs: 19}
+matmul_efficiency: 0.771
 attention_efficiency: 0.285
 attention_backward: 3.52
-elementwise_passes: 0.844
-interference: 0.399
-step_overhead: 27.3 ms
+elementwise_passes: 0.848
+interference: 0.464
+step_overhead: 28.3 ms
 generations:
   ampere:
-    matmul_efficiency: 0.865
+    matmul_efficiency: 0.871
     attention_efficiency: 0.464
 
 narrow_efficiency: 0.85

@@ -6,7 +6,9 @@ real_kernels: true
 
 # Fitted: `ultrasim calibrate --catalog` writes these.
 measured_on: {tpu-v5p: 512}
-matmul_efficiency: 0.865
+errors:
+  tpu-v5p: {low: 0.894, high: 1.118, runs: 5}
+matmul_efficiency: 0.862
 attention_efficiency: 0.172
 
 attention_backward: 2.5

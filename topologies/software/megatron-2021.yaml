@@ -5,10 +5,12 @@ overlap_gradients: false
 real_kernels: true
 
 # Fitted: `ultrasim calibrate --catalog` writes these.
-measured_on: {a100-80gb: 1536}
-matmul_efficiency: 0.915
-elementwise_passes: 0.702
-jitter: 0.00552
+measured_on: {a100-80gb: 12288}
+errors:
+  a100-80gb: {low: 0.944, high: 1.059, runs: 14}
+matmul_efficiency: 0.908
+elementwise_passes: 0.592
+jitter: 0.00859
 
 attention_efficiency: 0.45
 attention_backward: 2.5

@@ -9,11 +9,13 @@ real_kernels: true
 
 # Fitted: `ultrasim calibrate --catalog` writes these.
 measured_on: {h100: 64}
+errors:
+  h100: {low: 0.89, high: 1.124, runs: 294}
 matmul_efficiency: 0.697
 elementwise_passes: 1.03
-host_time_per_layer: 4.08 ms
+host_time_per_layer: 4.09 ms
 host_time_per_peer: 2.46 ms
-step_overhead: 83.6 ms
+step_overhead: 83.8 ms
 jitter: 0.00531
 memory_overhead: 0.389
 thrashing: 1.74

@@ -2,18 +2,20 @@ name: nemo
 description: NVIDIA NeMo with Transformer Engine
 
 prefetch: true
-bucket_size_per_rank: 2 MB  # a million parameters, as in Megatron Core
+bucket_size_per_rank: 2 MB
 fuses_accumulation: false
 real_kernels: true
 
 # Fitted: `ultrasim calibrate --catalog` writes these.
-measured_on: {h100: 512}
+measured_on: {h100: 16384}
+errors:
+  h100: {low: 0.947, high: 1.056, runs: 43}
 matmul_efficiency: 0.815
-attention_efficiency: 0.65
+attention_efficiency: 0.654
 narrow_efficiency: 0.821
-elementwise_passes: 0.693
-tp_overlap: 0.272
-jitter: 0.00578
+elementwise_passes: 0.703
+tp_overlap: 0.263
+jitter: 0.00626
 
 attention_backward: 2.5
 half_rate_side: 64
@@ -45,3 +47,6 @@ sources:
   interference:
     basis: assumed
     source: A collective's kernels take about this share of a GPU's multiprocessors.
+  bucket_size_per_rank:
+    basis: reported
+    source: A million parameters, as in Megatron Core.

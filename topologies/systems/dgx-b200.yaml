@@ -22,4 +22,4 @@ sources:
 library:
   efficiency:
     in_switch:
-      scale_up: 62.4%  # not fitted
+      scale_up: 63%  # not fitted

@@ -51,9 +51,9 @@ sources:
   library.efficiency.tree.nic:
     basis: assumed
     source: No run settles it, so it is a typical value.
-  library.protocols.ll.gap:
+  library.protocols.simple.step.nic:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: NCCL's own figure (NVIDIA/nccl@5067397, src/graph/tuning.cc). Two nodes cannot show it.
   library.protocols.ll128.gap:
     basis: assumed
     source: No run settles it, so it is a typical value.
@@ -78,39 +78,41 @@ library:
         - {scale_up: in_switch, nic: tree}
     - {use: [multi_ring]}
   # `ultrasim calibrate` writes the rest of this file.
-  launch: 8.52 us
-  overlap: 56.6%
+  launch: 8.63 us
+  overlap: 47.3%
   efficiency:
     tree:
       nic: 95%  # not fitted
     all_to_all:
       scale_up: 88.4%
     in_switch:
-      scale_up: 74.9%
+      scale_up: 75.3%
   protocols:
     ll:
       step:
-        scale_up: 0.129 us
-        nic: 5.46 us
-      gap: 1 us  # not fitted
+        scale_up: 0.118 us
+        nic: 5.16 us
+      gap: 1.26 us
       efficiency:
-        scale_up: 27.8%
-        nic: 2.25%
+        scale_up: 28.5%
+        nic: 2.31%
     ll128:
       step:
-        scale_up: 2.8 us
-        nic: 19.4 us
+        scale_up: 1.76 us
+        nic: 5.27 us
       gap: 1 us  # not fitted
       efficiency:
-        scale_up: 62.7%
-        nic: 39.7%
+        scale_up: 58.6%
+        nic: 38%
+      tree_step: 19.4 us
     simple:
       step:
-        scale_up: 14.4 us
-        nic: 79 us
+        scale_up: 10 us
+        nic: 8.5 us  # not fitted
       gap: 3 us  # not fitted
       efficiency:
-        scale_up: 78%
+        scale_up: 77.3%
         nic: 92%  # not fitted
+      tree_step: 69.9 us
   startup:
-    in_switch: 32.3 us
+    in_switch: 36.9 us

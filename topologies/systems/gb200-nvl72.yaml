@@ -45,14 +45,14 @@ sources:
       Long enough that no large tree takes this protocol, as the times on twenty racks require.
 # `ultrasim calibrate` writes the rest of this file.
 library:
-  max_egress: 427 GB/s
+  max_egress: 419 GB/s
   protocols:
     ll128:
       tree_step: 400 us  # not fitted
     simple:
-      tree_step: 300 us
+      tree_step: 323 us
   startup:
-    in_switch: 554 us
+    in_switch: 564 us
   efficiency:
     in_switch:
-      scale_up: 62.4%
+      scale_up: 63%

@@ -51,14 +51,14 @@ sources:
     source: That of gb200-nvl72, which was measured on another network.
 # `ultrasim calibrate` writes the rest of this file.
 library:
-  max_egress: 427 GB/s  # not fitted
+  max_egress: 419 GB/s  # not fitted
   protocols:
     ll128:
       tree_step: 400 us  # not fitted
     simple:
-      tree_step: 300 us  # not fitted
+      tree_step: 323 us  # not fitted
   startup:
-    in_switch: 554 us  # not fitted
+    in_switch: 564 us  # not fitted
   efficiency:
     in_switch:
-      scale_up: 62.4%  # not fitted
+      scale_up: 63%  # not fitted

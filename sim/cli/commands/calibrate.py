@@ -35,7 +35,7 @@ def command(
         ),
     ] = False,
 ) -> None:
-    """Fit a system to collective times, or a software profile to step times, and write it."""
+    """Fit a system to collective times, or a software profile to kernels and steps."""
     from sim.studies.calibrate import calibration
     from sim.studies.calibrate.kind import MeasurementFlags
     from sim.studies.calibrate.measurements import read_measurements

@@ -28,8 +28,8 @@ def command(
         list[str] | None,
         typer.Option(
             metavar="TABLE",
-            help="Only this shipped table: training, training_moe, layouts, collectives or "
-            "inference. May be repeated.",
+            help="Only this shipped table: training_trainium, training, training_large, "
+            "training_moe, layouts, memory, collectives, kernels or inference. May be repeated.",
         ),
     ] = None,
     cross_validate: Annotated[

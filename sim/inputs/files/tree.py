@@ -96,7 +96,7 @@ STARTS_FROM = {"cluster": "system", "job_log": "path"} | dict.fromkeys(
 
 def merge(under: Mapping[Any, Any], over: Mapping[Any, Any]) -> Map:
     """Mappings merge key by key; lists and everything else are replaced whole."""
-    merged = Map(under)
+    merged = unshadowed(under, over)
     for key, value in over.items():
         below = merged.get(key)
         if isinstance(value, dict):
@@ -105,6 +105,19 @@ def merge(under: Mapping[Any, Any], over: Mapping[Any, Any]) -> Map:
             value = merge(below, value) if isinstance(below, dict) else value
         merged.put(key, value, place_of(over, key))
     return merged
+
+
+def unshadowed(profile: Mapping[Any, Any], keys: Iterable[Any]) -> Map:
+    """A copy whose `generations` lack these keys: a constant that is set holds on every chip."""
+    copy = Map(profile)
+    if isinstance(generations := copy.get("generations"), dict):
+        copy["generations"] = generations = Map(generations)
+        for name, constants in generations.items():
+            if isinstance(constants, dict):
+                generations[name] = Map(constants)
+                for key in keys:
+                    generations[name].pop(key, None)
+    return copy
 
 
 def spelt_out(parent: Map, key: str) -> Map:

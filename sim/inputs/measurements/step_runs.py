@@ -1,12 +1,14 @@
 """Measured training steps: a table with one run a row, in the scenario's own words."""
 
+import math
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sim.inputs.files.delimited import read_table
 from sim.inputs.files.table import BadCell, Table, TableRow
-from sim.inputs.measurements.rows import read_each_row
+from sim.inputs.measurements.rows import entry_named, flag, read_each_row
 from sim.inputs.scenarios.loading import load
 from sim.spec.errors import ScenarioError
 from sim.spec.names import quote
@@ -38,8 +40,10 @@ _COLUMNS: dict[str, tuple[str, ...]] = {
 } | {
     "step_time": ("time_per_step", "iteration_time", "step", "time"),
     "peak_memory": ("peak_memory_gb",),
+    "peak_memory_gib": (),
     "id": ("name", "run"),
     "source": (),
+    "grade": (),
     "system": ("instance", "instance_type"),
     "software": (),
     "model": (),
@@ -50,9 +54,6 @@ _COLUMNS: dict[str, tuple[str, ...]] = {
     "pp": ("pipeline_parallel", "pipeline_parallel_size", "pipeline_model_parallel_size"),
     "micro_batch": ("micro_batch_size", "mbs"),
 }
-_FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "y", "on"), True) | dict.fromkeys(
-    ("0", "0.0", "false", "no", "n", "off"), False
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,10 +63,11 @@ class StepRun:
     where: str
     """Its file and line."""
     scenario: Scenario
-    software: str | None
-    """The name or the path of its profile, unless that is the system's."""
     step_time_s: float
+    """NaN if only its memory was measured."""
     memory_bytes: float | None
+    sound: bool = True
+    """False for grade C, a proxy or a known mismatch. Such a run is reported and never fitted."""
 
     @property
     def job(self) -> TrainingJob:
@@ -101,14 +103,13 @@ def _run(
 ) -> StepRun:
     where = f"{path}:{row.line}"
 
-    def named(column: str) -> str | None:
-        """A catalog name, or a path from the table's folder."""
-        text = table.text(row, column)
-        is_path = text and text.lower().endswith((".yaml", ".yml", ".json"))
-        return str(path.parent / text) if text and is_path else text
-
+    named = partial(entry_named, table, row)
     step_s = table.quantity(row, "step_time", "time", "s")
-    if not step_s or step_s < 0:
+    memory = table.quantity(row, "peak_memory", "size", "GB")
+    memory = memory or table.quantity(row, "peak_memory_gib", "size", "GiB")
+    if step_s is None and memory:
+        step_s = math.nan
+    elif not step_s or step_s < 0:
         raise table.bad(row, "step_time", "a time above 0")
     system, software = system or named("system"), software or named("software")
     if system is None:
@@ -139,17 +140,11 @@ def _run(
     except ScenarioError as error:
         raise BadCell(f"{where}: {error}") from None
     source = table.text(row, "source") or path.stem
-    memory = table.quantity(row, "peak_memory", "size", "GB")
-    return StepRun(name, source, where, scenario, software, step_s, memory or None)
+    sound = (table.text(row, "grade") or "").upper() != "C"
+    return StepRun(name, source, where, scenario, step_s, memory or None, sound)
 
 
 def _section(table: Table, row: TableRow, columns: dict[type, str]) -> dict[str, Any]:
-    def flag(row: TableRow, column: str) -> bool | None:
-        text = table.text(row, column)
-        if text is not None and text.lower() not in _FLAGS:
-            raise table.bad(row, column, "1 or 0, true or false")
-        return None if text is None else _FLAGS[text.lower()]
-
-    readers: dict[type, Any] = {int: table.count, bool: flag, str: table.text}
+    readers: dict[type, Any] = {int: table.count, bool: partial(flag, table), str: table.text}
     values = {n: readers[kind](row, n) for kind, names in columns.items() for n in names.split()}
     return {name: value for name, value in values.items() if value is not None}

@@ -17,6 +17,7 @@ from sim.inputs.files.tree import (
     merge,
     place_of,
     spelt_out,
+    unshadowed,
 )
 from sim.spec.errors import Location, ScenarioError
 from sim.spec.expect import Bound
@@ -79,7 +80,7 @@ class _Setter(NamedTuple):
             node = Seq(node)
         else:
             key, rest = _key(parts, at)
-            node = Map(node)
+            node = unshadowed(node, [key])
             node.setdefault(key, None)
         if rest:
             node[key] = self.set(self.opened(node, key, at), rest, (*at, key))

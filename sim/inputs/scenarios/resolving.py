@@ -16,6 +16,7 @@ from sim.inputs.scenarios.validation import validate
 from sim.spec.errors import Location, ScenarioError
 from sim.spec.failures import FailurePreset
 from sim.spec.names import plain, quote, suggest
+from sim.spec.software import CALIBRATED
 
 MAX_LISTED_JOBS = 200_000
 MAX_CHAIN = 32
@@ -138,7 +139,7 @@ class Resolver:
     def _system(self, base: Map, own: Map) -> Map:
         for part in ("chip", "software"):
             given = own.get(part)
-            if part in own and (not isinstance(given, dict) or "base" in given):
+            if part in own and not _is_a_change(given):
                 base.pop(part, None)
                 self._resolve_entry(own, part)
         return _laid_over(base, own)
@@ -312,6 +313,13 @@ def _without(mapping: dict[Any, Any], *keys: str) -> Map:
     for key in keys:
         copy.pop(key, None)
     return copy
+
+
+def _is_a_change(part: Any) -> bool:
+    """Whether a system's chip or software only changes some keys of the one that it inherits."""
+    if not isinstance(part, dict) or "base" in part:
+        return False
+    return not str(part.get("name")).endswith(CALIBRATED)
 
 
 def _is_ours(model: dict[Any, Any]) -> bool:

@@ -6,14 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from sim.inputs.files.documents import to_yaml
+from sim.inputs.measurements.kernel_runs import KernelRun
+from sim.inputs.measurements.step_runs import StepRun
 from sim.inputs.scenarios import catalog
 from sim.inputs.scenarios.loading import load_cluster
 from sim.spec.base import Progress
 from sim.spec.errors import ScenarioError
+from sim.spec.software import Software
 from sim.studies.calibrate.error_tables import changed_constants, side_by_side
 from sim.studies.calibrate.kind import ErrorReport
-from sim.studies.calibrate.kinds import KINDS, serving
+from sim.studies.calibrate.kinds import KINDS, kernels, serving
 from sim.studies.calibrate.measurements import Measurements
+from sim.studies.calibrate.profiles import software_of, with_software
 from sim.tables.storage import replacing
 
 _HEADER = "# Written by `ultrasim calibrate`.\n"
@@ -28,7 +32,7 @@ class Calibration:
 
 
 def calibrate(measured: Measurements, progress: Progress | None = None) -> Calibration:
-    """Fit the system first, and then the software profile on that system."""
+    """Fit the system first, then the profile to kernels, and then the profile to steps."""
     if serving.KIND in measured.runs and len(measured.runs) > 1:
         raise ScenarioError(
             "serving times are fitted by themselves. Calibrate to the other files first, and pass "
@@ -37,8 +41,10 @@ def calibrate(measured: Measurements, progress: Progress | None = None) -> Calib
     fitted: dict[str, dict[str, Any]] = {}
     sections = []
     for kind, runs in measured.runs.items():
-        if "system" in fitted:
+        if "system" in fitted and kind is not kernels.KIND:
             runs = _on_system(runs, _entry_name(measured), fitted["system"])
+        if "software" in fitted:
+            runs = _on_kernels(runs, measured.runs[kernels.KIND], fitted["software"])
         entry = kind.calibrate(runs, measured.flags, progress)
         errors = side_by_side(kind.error_table(entry.before), kind.error_table(entry.after))
         tables = [errors, changed_constants(entry.constants)]
@@ -107,3 +113,19 @@ def _on_system(runs: Sequence[Any], name: str, keys: dict[str, Any]) -> list[Any
             cluster = cluster.model_copy(update={"library": library})
         moved.append(replace(run, scenario=run.scenario.model_copy(update={"cluster": cluster})))
     return moved
+
+
+def _on_kernels(
+    runs: Sequence[StepRun], measured: Sequence[KernelRun], keys: dict[str, Any]
+) -> list[StepRun]:
+    """The runs under the profile that has been fitted to their chip's kernels."""
+    cluster = measured[0].cluster
+    for run in runs:
+        theirs = software_of(run).name, run.scenario.cluster.chip.name
+        if theirs != (cluster.software.name, cluster.chip.name):
+            raise ScenarioError(
+                f"{run.where}: the run is of {' on '.join(theirs)}, but the kernels are of "
+                f"{cluster.software.name} on {cluster.chip.name}. Calibrate to each by itself."
+            )
+    software = Software.model_validate(keys)
+    return [with_software(run, software) for run in runs]

@@ -2,19 +2,52 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import pandas as pd
 
 from sim.api import run as simulate
+from sim.inputs.measurements.kernel_runs import KernelRun
 from sim.inputs.measurements.serving_runs import InferenceRun
 from sim.inputs.measurements.step_runs import StepRun
 from sim.spec.base import Spec
 from sim.spec.errors import ScenarioError
-from sim.spec.software import Generation, Software
+from sim.spec.software import CALIBRATED, Generation, ServingGeneration, Software
+from sim.studies.calibrate.fitter import Constant
 
 ProfilePart = TypeVar("ProfilePart", bound=Spec)
 MeasuredJob = TypeVar("MeasuredJob", bound=StepRun | InferenceRun)
+
+CONSTANTS = {
+    "matmul_efficiency": Constant(0.8, 0.02, 1.0, 0.3),
+    "attention_efficiency": Constant(0.45, 0.02, 1.0, 0.7),
+    "narrow_efficiency": Constant(0.85, 0.3, 1.0, 0.2),
+    "host_time_per_layer": Constant(3e-3, 1e-5, 0.1, 1.0),
+    "host_time_per_peer": Constant(1e-3, 1e-6, 0.02, 1.0),
+    "elementwise_passes": Constant(1.0, 0.1, 8.0, 0.6),
+    "tp_overlap": Constant(0.1, 0.002, 1.0, 1.5),
+    "interference": Constant(0.15, 0.005, 0.9, 0.8),
+    "step_overhead": Constant(0.02, 1e-4, 30.0, 1.5),
+    "kernel_launch": Constant(1e-5, 1e-7, 2e-3, 1.5),
+    "half_rate_side": Constant(64.0, 4.0, 4096.0, 1.0),
+    "attention_backward": Constant(2.5, 2.0, 6.0, 0.3),
+    "jitter": Constant(0.005, 1e-4, 0.1, 1.0),
+    "memory_efficiency": Constant(0.8, 0.1, 1.0, 0.2),
+    "elementwise_efficiency": Constant(0.5, 0.02, 1.0, 1.0),
+    "thrashing": Constant(1.0, 0.01, 10.0, 1.0),
+    "memory_overhead": Constant(0.25, 0.0, 3.0, 1.0),
+}
+"""The constants that can be fitted, with values typical of all software as their priors. With few
+runs, the earlier ones are fitted first."""
+_TIMES = ("host_time_per_layer", "host_time_per_peer", "step_overhead", "kernel_launch")
+
+
+def written(path: str, value: float) -> str | float:
+    """A constant of training as a profile's file has it."""
+    if path.rpartition(".")[2] not in _TIMES:
+        return value
+    return f"{value * 1e3:.4g} ms" if value >= 1e-3 else f"{value * 1e6:.4g} us"
 
 
 def software_of(run: StepRun | InferenceRun) -> Software:
@@ -46,7 +79,8 @@ def with_constants(software: ProfilePart, constants: Mapping[str, float]) -> Pro
         key, *below = path.split(".")
         if below:
             generations = update.setdefault(key, dict(getattr(software, key)))
-            old = generations.get(below[0], Generation())
+            blank = Generation() if isinstance(software, Software) else ServingGeneration()
+            old = generations.get(below[0], blank)
             generations[below[0]] = old.model_copy(update={below[1]: value})
         else:
             update[key] = value
@@ -66,13 +100,21 @@ def replay_job(run: StepRun | InferenceRun, software: Software) -> "pd.Series[An
 
 
 def calibrated_keys(
-    software: Software, fitted: Iterable[str], runs: Sequence[MeasuredJob], noun: str
+    software: Software,
+    fitted: Iterable[str],
+    runs: Sequence[KernelRun | StepRun | InferenceRun],
+    noun: str,
 ) -> dict[str, Any]:
     """A profile's keys under a new name, with the runs as the source of the `fitted` paths."""
     keys = software.model_dump(mode="json", exclude_defaults=True)
-    keys["name"] = f"{software.name.removesuffix('-calibrated')}-calibrated"
+    keys["name"] = software.name.removesuffix(CALIBRATED) + CALIBRATED
     files = ", ".join(dict.fromkeys(run.source for run in runs))
     for path in fitted:
         source = {"basis": "fitted", "source": f"ultrasim calibrate, to the {noun} of {files}"}
         keys.setdefault("sources", {})[path] = source
     return keys
+
+
+def with_software(run: StepRun, software: Software) -> StepRun:
+    job = run.job.model_copy(update={"software": software})
+    return replace(run, scenario=run.scenario.model_copy(update={"jobs": (job,)}))

@@ -7,11 +7,13 @@ from sim.spec.base import Progress
 from sim.spec.errors import ScenarioError
 from sim.spec.names import choose
 from sim.studies.calibrate.kind import ErrorReport
-from sim.studies.calibrate.kinds import KINDS, steps
+from sim.studies.calibrate.kinds import KINDS, published_steps
 from sim.studies.calibrate.measurements import Measurements
 from sim.tables.storage import replacing, write_csv
 
-_SHIPPED = {name: table for kind in (steps.KIND, *KINDS) for name, table in kind.shipped.items()}
+_SHIPPED = {
+    name: table for kind in (published_steps.KIND, *KINDS) for name, table in kind.shipped.items()
+}
 """Step times come first, as they matter to most readers."""
 
 

@@ -107,13 +107,19 @@ def _sentence(record: Record, job: dict[str, Any]) -> str:
         if job["status"] == "running":
             fate_of = f"runs for all {f.duration(record.summary['simulated_s'] - job['start_s'])}"
         stops = f.counted(int(job["interruptions"]), "interruption")
-        return (
-            f"{who} {fate_of}, and keeps {f.percent(job['goodput'])} of its speed through {stops}."
-        )
+        kept = f"keeps {f.percent(job['goodput'])} of its speed through {stops}"
+        return f"{who} {fate_of}, and {kept}.{_likely(job)}"
     if job["kind"] == "training":
         step, mfu = f.duration(job["step_time_s"]), f.percent(job["mfu"])
-        return f"{who} takes {step} a step, at {mfu} of the chips' peak."
+        return f"{who} takes {step} a step, at {mfu} of the chips' peak.{_likely(job)}"
     return f"{who} takes {f.duration(job['end_s'] - job['start_s'])}."
+
+
+def _likely(job: dict[str, Any]) -> str:
+    if f.is_missing(job.get("step_time_low_s")):
+        return ""
+    low, high = f.duration(job["step_time_low_s"]), f.duration(job["step_time_high_s"])
+    return f" On a real machine a step would likely take {low} to {high}."
 
 
 def _tiles(row: dict[str, Any], labels: dict[str, str]) -> list[tuple[str, str]]:

@@ -121,6 +121,8 @@ def _memory(record: Record, job: JobRow) -> LabelledText:
 def _training(record: Record, job: JobRow, spec: Any) -> Iterator[LabelledText]:
     yield from _model(job, spec)
     yield "step time", _fill("{} ({} tokens/s)", job, "step_time_s", "tokens_per_s")
+    ends = ("step_time_low_s", "step_time_high_s")
+    yield "likely range", _fill("{} to {} a step on a real machine", job, *ends)
     yield "MFU", _fill("{}", job, "mfu")
     yield "utilisation", _fill("{} of its chips' time is spent computing", job, "utilisation")
     if job["all_reduce_time_s"] > 0:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sim.spec.chip import VALUE_BYTES, Precision, Sparsity
 from sim.spec.cluster import Cluster
 from sim.spec.errors import ScenarioError
-from sim.spec.software import Generation, Software
+from sim.spec.software import Software
 from sim.workloads.models.shapes import Matrix, Scores
 
 _TILE = 128
@@ -14,6 +14,10 @@ _UNFUSED_PASSES = 6.5
 """How often unfused attention moves a score through HBM: QKᵀ writes it (1), the softmax and the
 dropout each read and write it (4), the dropout's mask is half its size (0.5), and the product with
 V reads it (1)."""
+_DMA_PASSES = {"all_gather": 1.5, "reduce_scatter": 2.0, "all_reduce": 3.5, "all_to_all": 2.0}
+"""How often a rank reads or writes each byte of a collective in HBM. The first three are those of
+Neuron's most frugal algorithm (Neuron SDK, neuron-runtime/explore/intranode-collective-comm.rst).
+"""
 
 
 @dataclass(frozen=True)
@@ -51,9 +55,18 @@ class Device:
         """Seconds for memory-bound kernels that move `size_bytes` through HBM in all."""
         return size_bytes / self.bandwidth + kernels * self.software.kernel_launch
 
+    def arithmetic(self, size_bytes: float, kernels: int = 1) -> float:
+        """The same for kernels that compute on each value, and do not just move it."""
+        return self.streaming(size_bytes / self.software.elementwise_efficiency, kernels)
+
     def elementwise(self, values: float, kernels: int) -> float:
         moved = values * self.value_bytes * self.software.elementwise_passes
-        return self.streaming(moved, kernels)
+        return self.arithmetic(moved, kernels)
+
+    def dma_stall(self, op: str, size_bytes: float, ranks: int) -> float:
+        """Seconds for which kernels wait while a collective beside them has the DMA engines."""
+        passes = _DMA_PASSES[op] * (ranks - 1) / ranks if self.software.shares_dma else 0.0
+        return passes * size_bytes / self.bandwidth
 
     def attention(self, scores: Scores, queries: float, keys: float, *, flash: bool) -> float:
         """Seconds for the forward pass of `queries` tokens in sequences of `keys` tokens."""
@@ -101,8 +114,8 @@ def device(
         share = chip.sustained.get(kind, chip.sustained.get("bf16", 1.0))
         return chip.flops[kind] / ranks * (share if software.real_kernels else 1.0)
 
-    tuned = software.generations.get(chip.generation or "", Generation())
-    efficiency = tuned.matmul_efficiency or software.matmul_efficiency
+    software = software.on(chip.generation)
+    efficiency = software.matmul_efficiency
     wide_rate = rate(wide) * efficiency
     linear_rate = rate(precision) * efficiency * (software.narrow_efficiency if narrow else 1.0)
     linear_rate = max(linear_rate, min(wide_rate, rate(precision) * efficiency))
@@ -112,7 +125,7 @@ def device(
         wide_rate,
         linear_rate,
         linear_rate * max(gain, 1.0),
-        rate(wide) * (tuned.attention_efficiency or software.attention_efficiency),
+        rate(wide) * software.attention_efficiency,
         chip.memory_bandwidth / ranks * software.memory_efficiency,
         max(VALUE_BYTES[precision], 2),
         VALUE_BYTES[precision],

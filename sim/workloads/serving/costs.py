@@ -32,10 +32,9 @@ class LayerCollective(NamedTuple):
 def serving_profile(software: Software, generation: str | None) -> Software:
     """The profile with its `serving` constants applied, for one generation of chip."""
     keys: dict[str, object] = {}
-    trained, served = (x.generations.get(generation or "") for x in (software, software.serving))
-    for layer in (trained, software.serving, served):
+    for layer in (software.serving, software.serving.generations.get(generation or "")):
         keys |= {key: x for key, x in layer or () if x is not None and hasattr(software, key)}
-    return software.model_copy(update=keys | {"generations": {}})
+    return software.on(generation).model_copy(update=keys | {"generations": {}})
 
 
 def _device(job: InferenceJob, cluster: Cluster) -> Device:

@@ -122,7 +122,7 @@ class LayerPlanner:
             weights += rank.product(matrix, rows, sparse=False) if job.sparsity else seconds
         if not step.software.fuses_accumulation:
             moved = part.parameters * (job.value_bytes + 2 * step.gradient_bytes)
-            weights += rank.streaming(moved, len(part.matrices))
+            weights += rank.arithmetic(moved, len(part.matrices))
         if part.scores:
             keys = part.scores.span or job.seq_len
             attention = rank.attention(part.scores, tokens, keys, flash=job.flash_attention)

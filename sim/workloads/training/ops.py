@@ -1,5 +1,6 @@
 """The ops that a training program is made of. Each is built once, so the engine fuses it once."""
 
+from collections.abc import Sequence
 from functools import cache
 
 from sim.collectives.deduplication import TokenRouting
@@ -75,6 +76,7 @@ class StageOps:
         return [
             *map(self.op, before),
             *(Launch(self.collective(call), "layers") for call in beside),
+            *self.stall(beside),
             self.layer(self._passes.pair(forward, backward)),
             *[Wait("layers")] * bool(beside),
             *map(self.op, after),
@@ -92,9 +94,20 @@ class StageOps:
                 self._ops[planned] = Compute(planned.seconds, planned.name)
             else:
                 beside = planned.beside
-                compute = Compute(*beside[:2]) if beside and beside.seconds else None
+                compute = None
+                if beside and beside.seconds:
+                    compute = Compute(beside.seconds + self._stall_s(planned), beside.name)
                 self._ops[planned] = Communicate(self.collective(planned), compute)
         return self._ops[planned]
+
+    def stall(self, calls: Sequence[PlannedCall]) -> list[Op]:
+        """What calls in the background cost the kernels with which they share the DMA engines."""
+        seconds = sum(map(self._stall_s, calls))
+        return [self.op(PlannedCompute(seconds, "DMA stall"))] if seconds else []
+
+    def _stall_s(self, call: PlannedCall) -> float:
+        ranks = self._passes.step.layout.sizes[call.group]
+        return self._passes.layer.device.dma_stall(call.op, call.size_bytes, ranks)
 
     def collective(self, call: PlannedCall) -> Collective:
         kind, op, size, purpose = key = call[:4]

@@ -47,7 +47,7 @@ def optimiser_ops(step: Step, rank: Device, stage: int) -> list[PlannedOp]:
     planned: list[PlannedOp] = []
     for group, shapes in _held(step, stage).items():
         planned += _orthogonalised(step, rank, group, shapes)
-    seconds = rank.streaming(moved) + step.software.step_overhead
+    seconds = rank.arithmetic(moved) + step.software.step_overhead
     return [*planned, PlannedCompute(seconds, "optimiser")]
 
 

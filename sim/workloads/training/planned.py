@@ -37,7 +37,7 @@ def host_bound(floor: float, planned: list[PlannedOp]) -> list[PlannedOp]:
 
     The padding runs beside the collectives, if there are any, since the host works on during them.
     """
-    slack = floor - _compute_seconds(planned)
+    slack = floor - compute_seconds(planned)
     if slack <= 0:
         return planned
     size = sum(op.size_bytes for op in planned if isinstance(op, PlannedCall))
@@ -45,7 +45,7 @@ def host_bound(floor: float, planned: list[PlannedOp]) -> list[PlannedOp]:
         return [*planned, PlannedCompute(slack, "host")]
     return [
         op._replace(
-            beside=PlannedCompute(_compute_seconds([op]) + slack * op.size_bytes / size, "host")
+            beside=PlannedCompute(compute_seconds([op]) + slack * op.size_bytes / size, "host")
         )
         if isinstance(op, PlannedCall)
         else op
@@ -65,7 +65,7 @@ def overlapped(
         *(
             call._replace(
                 beside=PlannedCompute(
-                    _compute_seconds([call]) + seconds * call.size_bytes / size, name
+                    compute_seconds([call]) + seconds * call.size_bytes / size, name
                 )
             )
             for call in calls
@@ -118,7 +118,7 @@ def _deferring(
 ) -> tuple[list[PlannedOp], list[PlannedOp]]:
     """What stays of `ops` and what joins `later`, to leave as near `share` of both as it can."""
     computes = [op for op in ops if isinstance(op, PlannedCompute)]
-    seconds = _compute_seconds(computes)
+    seconds = compute_seconds(computes)
     others = sum(op.seconds for op in later if isinstance(op, PlannedCompute))
     moved = min(seconds - share * (seconds + others), sum(op.deferrable_s for op in computes))
     if moved <= 0:
@@ -128,6 +128,6 @@ def _deferring(
     return [PlannedCompute(seconds - moved, name), *calls], [PlannedCompute(moved, name)]
 
 
-def _compute_seconds(planned: Iterable[PlannedOp]) -> float:
+def compute_seconds(planned: Iterable[PlannedOp]) -> float:
     computes = (op if isinstance(op, PlannedCompute) else op.beside for op in planned)
     return sum(compute.seconds for compute in computes if compute)

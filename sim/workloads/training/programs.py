@@ -18,6 +18,7 @@ from sim.workloads.program import (
     Wait,
     Workload,
 )
+from sim.workloads.training.confidence import step_range
 from sim.workloads.training.dispatch import dispatch_notes
 from sim.workloads.training.memory import check_fit, gib, memory, rank_capacity
 from sim.workloads.training.ops import PipelineSends, StageGroups, StageOps
@@ -82,6 +83,8 @@ def _findings(
     if step_s:
         columns["mfu"] = flops / (step_s * chips * cluster.chip.flops[job.precision])
         columns["tokens_per_s"] = step.tokens / step_s
+        if factors := step_range(passes, chips):
+            columns["step_time_low_s"], columns["step_time_high_s"] = (step_s * x for x in factors)
     rows = [
         {"stage": stage, "part": part, "size_bytes": size}
         for stage, parts in enumerate(stages)
@@ -160,14 +163,18 @@ class _ProgramWriter:
         due_gradients, due_shards = (
             _BucketCounter(self.step, self.stage, x, completed=True) for x in (gradients, shards)
         )
-        reducing: list[Op] = []
+        reducing: list[PlannedCall] = []
         for at in sorted(last.values()):
             ops: list[Op] = []
+            launched: list[PlannedCall] = []
             for layer, block in self._layer_blocks(order[at]):
-                ops += [block, *self._launches(due_gradients(layer), "gradients"), *reducing]
-                reducing = self._launches(due_shards(layer), "shards")
+                ops += [*self.made.stall(launched if block.ops else ()), block]
+                filled = due_gradients(layer)
+                ops += self._launches(filled, "gradients") + self._launches(reducing, "shards")
+                launched, reducing = filled + reducing, due_shards(layer)
             bodies[at] = self._with_transfers(order[at], Block(tuple(ops)))
-        return [*[Wait("gradients")] * bool(gradients), *reducing, *[Wait("shards")] * bool(shards)]
+        closing: list[Op] = [Wait("gradients")] * bool(gradients)
+        return closing + self._launches(reducing, "shards") + [Wait("shards")] * bool(shards)
 
     def _launches(self, calls: list[PlannedCall], tag: str) -> list[Op]:
         return [Launch(self.made.collective(call), tag) for call in calls]
@@ -188,7 +195,10 @@ class _ProgramWriter:
                 needed = due_buckets(layer)
                 for call in needed:
                     launches.append(Launch(self.made.collective(call), len(launches)))
-                ops += [Wait(len(launches) - 1), block] if needed else [block]
+                if needed:  # the first buckets arrive before any kernel runs
+                    ops += self.made.stall(needed) if len(launches) > len(needed) else []
+                    ops.append(Wait(len(launches) - 1))
+                ops.append(block)
             bodies[order.index(turn)] = self._with_transfers(turn, Block(tuple(ops)))
         return launches
 
@@ -209,9 +219,10 @@ class _ProgramWriter:
         kind, chunk = chunk_pass
         return self.step.chunks[self._chunks[chunk]], kind
 
-    def _layer_blocks(self, turn: Turn) -> Iterator[tuple[Layer, Op]]:
+    def _layer_blocks(self, turn: Turn) -> Iterator[tuple[Layer, Block]]:
         """Of a turn that has one pass."""
-        return zip(in_pass_order(*self._layers(*turn)), self._block(turn).ops, strict=True)
+        blocks = (op for op in self._block(turn).ops if isinstance(op, Block))
+        return zip(in_pass_order(*self._layers(*turn)), blocks, strict=True)
 
     def _block(self, turn: Turn) -> Block:
         first, *paired = map(self._layers, turn)

@@ -14,7 +14,7 @@ import pandas as pd
 
 from sim.fabric.arrays import Bools, Floats
 from sim.inputs.measurements.serving_runs import InferenceRun
-from sim.spec.software import Generation, Software
+from sim.spec.software import ServingGeneration, Software
 from sim.studies.calibrate.fitter import Constant, FitProblem, fit, one_at_a_time
 from sim.studies.calibrate.predictor import Predictor
 from sim.studies.calibrate.profiles import replay_job, with_constants
@@ -111,7 +111,7 @@ def present_constants(runs: Sequence[InferenceRun]) -> dict[str, float]:
     for generation, run in {run.scenario.cluster.chip.generation: run for run in runs}.items():
         profile = serving_profile(run.software, generation)
         for name in CONSTANTS:
-            own = generation and name in Generation.model_fields
+            own = generation and name in ServingGeneration.model_fields
             value = getattr(profile if hasattr(profile, name) else profile.serving, name)
             constants[f"generations.{generation}.{name}" if own else name] = value
     return constants

@@ -5,7 +5,7 @@ critical path, scaled for each run to match its latest replay.
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 
@@ -21,33 +21,12 @@ from sim.spec.errors import ScenarioError
 from sim.spec.software import Generation, Software
 from sim.studies.calibrate.fitter import Constant, FitProblem, fit, one_at_a_time
 from sim.studies.calibrate.predictor import Predictor
-from sim.studies.calibrate.profiles import replay_job, software_of, with_constants
+from sim.studies.calibrate.profiles import CONSTANTS, replay_job, software_of, with_constants
 from sim.studies.step_walker import FirstGroups, StepWalker
 from sim.workloads.training.memory import churned, needed
 from sim.workloads.training.step import Step, settle
 
 _OVERHEAD = "memory_overhead"
-CONSTANTS = {
-    "matmul_efficiency": Constant(0.8, 0.02, 1.0, 0.3),
-    "attention_efficiency": Constant(0.45, 0.02, 1.0, 0.7),
-    "narrow_efficiency": Constant(0.85, 0.3, 1.0, 0.2),
-    "host_time_per_layer": Constant(3e-3, 1e-5, 0.1, 1.0),
-    "host_time_per_peer": Constant(1e-3, 1e-6, 0.02, 1.0),
-    "elementwise_passes": Constant(1.0, 0.1, 8.0, 0.6),
-    "tp_overlap": Constant(0.1, 0.002, 1.0, 1.5),
-    "interference": Constant(0.15, 0.005, 0.9, 0.8),
-    "step_overhead": Constant(0.02, 1e-4, 30.0, 1.5),
-    "kernel_launch": Constant(1e-5, 1e-7, 2e-3, 1.5),
-    "half_rate_side": Constant(64.0, 4.0, 4096.0, 1.0),
-    "attention_backward": Constant(2.5, 2.0, 6.0, 0.3),
-    "jitter": Constant(0.005, 1e-4, 0.1, 1.0),
-    "memory_efficiency": Constant(0.8, 0.1, 1.0, 0.2),
-    "thrashing": Constant(1.0, 0.01, 10.0, 1.0),
-    _OVERHEAD: Constant(0.25, 0.0, 3.0, 1.0),
-}
-"""The constants that can be fitted, with values typical of all software as their priors. With few
-runs, the earlier ones are fitted first."""
-
 _NOISE = 0.03
 _INDEPENDENT_RUNS = 25
 """Runs of one source share their errors, so a source never weighs more than this many."""
@@ -76,11 +55,26 @@ def fitted_paths(software: Software) -> list[str]:
 
 
 class StepPredictor(Predictor[str]):
-    """The runs of one profile, held out by model. `tick` is called after each replay."""
+    """The runs of one profile. `tick` is called after each replay.
 
-    def __init__(self, runs: Sequence[StepRun], tick: Callable[[], None]) -> None:
+    By default they are held out by model, and the constants are those of `fitted_paths`. The runs
+    of the `unfitted` sources are only predicted.
+    """
+
+    def __init__(
+        self,
+        runs: Sequence[StepRun],
+        tick: Callable[[], None],
+        groups: Sequence[str | None] | None = None,
+        paths: Sequence[str] | None = None,
+        unfitted: Collection[str] = (),
+    ) -> None:
         self.runs, self.software, self._tick = runs, software_of(runs[0]), tick
-        self.groups = [run.model for run in runs]
+        self.groups = groups or [run.model for run in runs]
+        self.paths = fitted_paths(self.software) if paths is None else paths
+        self.timed = np.array([run.sound and run.step_time_s > 0 for run in runs])
+        """The runs whose times count."""
+        self._fitted = self.timed & [run.source not in unfitted for run in runs]
         timers: dict[str, SoloTimer] = {}
         self._steps, self._first_groups = [], []
         for run in runs:
@@ -89,22 +83,22 @@ class StepPredictor(Predictor[str]):
             try:
                 timers[key] = timers.get(key) or SoloTimer(Planner(Fabric(cluster)))
                 step = settle(run.job, cluster, cluster.chips)
-                groups = FirstGroups(step.layout, timers[key], np.arange(step.layout.ranks))
-                _walked_s(step, groups)
+                first = FirstGroups(step.layout, timers[key], np.arange(step.layout.ranks))
+                _walked_s(step, first)
             except ScenarioError as error:
                 raise ScenarioError(f"{run.where}: {error}") from None
             self._steps.append(step)
-            self._first_groups.append(groups)
+            self._first_groups.append(first)
         self._scales = np.ones(len(runs))
         self._walked: dict[Hashable, float] = {}
 
     def typical(self, used: Bools) -> dict[str, float]:
-        return {path: constant_at(path).prior for path in fitted_paths(self.software)}
+        return {path: constant_at(path).prior for path in self.paths}
 
     def fit(self, start: Mapping[str, float], used: Bools) -> dict[str, float]:
         self._walked.clear()
         found = self._fit_memory(used) if _OVERHEAD in start else {}
-        start = {**start, **found}
+        start, used = {**start, **found}, used & self._fitted
         runs = list(compress(self.runs, used))
         counts = Counter(run.source for run in runs)
         problem = FitProblem(
@@ -123,6 +117,16 @@ class StepPredictor(Predictor[str]):
         self.compare({**start, **self.fit(start, self.all_runs)}, self.all_runs)
         return self.fit(start, self.all_runs)
 
+    def held_out_ratios(self, start: Mapping[str, float], folds: Sequence[Hashable]) -> Floats:
+        """Each run's time over what a fit to the other folds predicts, once all are replayed."""
+        predicted = np.zeros(len(self.runs))
+        for fold in dict.fromkeys(compress(folds, self.timed)):
+            held = np.array([other == fold for other in folds])
+            predicted[held] = self._bounds({**start, **self.fit(start, ~held)}, held)
+        measured = np.array([run.step_time_s for run in self.runs])
+        ratios: Floats = measured[self.timed] / (predicted * self._scales)[self.timed]
+        return ratios
+
     def compare(self, constants: Mapping[str, float], wanted: Bools) -> pd.DataFrame:
         software, rows = with_constants(self.software, constants), []
         for run in compress(self.runs, wanted):
@@ -138,7 +142,7 @@ class StepPredictor(Predictor[str]):
         """The allocator's overhead: the median of what the runs' measured peaks imply."""
         shares = []
         for run, step in compress(zip(self.runs, self._steps, strict=True), used):
-            if peak := run.memory_bytes:
+            if run.sound and (peak := run.memory_bytes):
                 stages = (needed(step, stage) for stage in range(step.layout.pp))
                 shares.append(min((peak - sum(p.values())) / (churned(p) or 1) for p in stages))
         return {_OVERHEAD: float(f"{max(np.median(shares), 0.0):.3g}")} if shares else {}
@@ -169,6 +173,8 @@ def _row(run: StepRun, predicted_s: float, memory_bytes: float) -> dict[str, obj
         "source": run.source,
         "system": cluster.system,
         "model": run.model,
+        "software": software_of(run).name,
+        "sound": run.sound,
         "chips": cluster.chips,
         "seq_len": run.job.seq_len,
         "global_batch": run.job.global_batch,

@@ -1,37 +1,34 @@
-"""Measured training steps: their errors, and software profiles fitted to them."""
+"""Measured training steps: their errors, and a software profile fitted to them."""
 
-from collections.abc import Iterable, Sequence
-from functools import partial
-from pathlib import Path
+import math
+from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
-from sim.inputs.measurements.step_runs import StepRun, read_step_runs
-from sim.inputs.scenarios import catalog
+from sim.fabric.arrays import Floats
+from sim.inputs.measurements.step_runs import StepRun
 from sim.spec.base import Progress
-from sim.studies.calibrate.catalog_files import CatalogFile
+from sim.spec.errors import ScenarioError
+from sim.spec.software import FEWEST_RUNS
 from sim.studies.calibrate.error_tables import summarise_errors
-from sim.studies.calibrate.kind import ErrorReport, FittedEntry, MeasurementKind
-from sim.studies.calibrate.kinds.step_predictor import StepPredictor, fitted_paths, get_constant
+from sim.studies.calibrate.kind import ErrorReport, FittedEntry
+from sim.studies.calibrate.kinds.step_predictor import StepPredictor, constant_at, get_constant
 from sim.studies.calibrate.predictor import compare_all, ticker
-from sim.studies.calibrate.profiles import by_profile, calibrated_keys, only_profile, software_of
+from sim.studies.calibrate.profiles import (
+    by_profile,
+    calibrated_keys,
+    only_profile,
+    with_software,
+    written,
+)
 
-_TITLES = {
-    "training": "Step times",
-    "training_moe": "Mixtures of experts, to which nothing is fitted",
-    "layouts": "Many layouts of the same jobs",
-}
-_FITTED_TABLES = ("training", "layouts")
-"""The shipped tables to which the profiles are fitted."""
 _FEWEST_LAYOUTS = 8
 """A ranking is judged where one model, size and batch was run in this many ways."""
 _POOR_FIT = 0.15
-_TIMES = ("host_time_per_layer", "host_time_per_peer", "step_overhead", "kernel_launch")
-
-
-def shipped_runs(tables: Iterable[str]) -> list[StepRun]:
-    paths = (catalog.shipped(f"analysis/measurements/{table}.csv") for table in tables)
-    return [run for path in paths for run in read_step_runs(path)[0]]
+_FOLDS = 6
+_FEW_RUNS_MARGIN = 1.1
+"""Beyond the extremes of too few runs: about what four in five of a validated profile keep to."""
 
 
 def predict(
@@ -43,10 +40,21 @@ def predict(
 
 
 def error_table(frame: pd.DataFrame) -> pd.DataFrame:
-    """The mean and the worst absolute error of each source."""
+    """The mean and the worst absolute error of each source. Its runs of grade C stand apart."""
+    frame = frame.assign(
+        source=frame["source"].where(frame["sound"], frame["source"] + ", grade C")
+    )
+    frame = frame[frame["step_time_s"].notna()]
     table = summarise_errors(frame, "source", "mean", "worst")
     table.insert(2, "models", table["source"].map(frame.groupby("source")["model"].nunique()))
     return table
+
+
+def memory_table(frame: pd.DataFrame) -> pd.DataFrame:
+    """The runs of which only the peak memory was measured."""
+    runs = frame[frame["step_time_s"].isna()]
+    error = runs["predicted_memory_bytes"] / runs["memory_bytes"] - 1
+    return runs[["run", "memory_bytes", "predicted_memory_bytes"]].assign(error=error)
 
 
 def ranking_table(frame: pd.DataFrame) -> pd.DataFrame:
@@ -72,97 +80,90 @@ def ranking_table(frame: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def validate(runs: Sequence[StepRun], held_out: bool, progress: Progress | None) -> ErrorReport:
-    frame = predict(runs, held_out, progress)
-    errors = error_table(frame)
+def report(frame: pd.DataFrame) -> ErrorReport:
+    errors, sound = error_table(frame), error_table(frame[frame["sound"]])
     remarks = []
-    if len(errors) > 1:
-        remarks.append(f"The mean over sources is {errors['mean_error'].mean():.1%}.")
-        if held_out:
-            remarks[0] += f" Held out, it is {errors['mean_held_out_error'].mean():.1%}."
+    if len(sound) > 1:
+        remarks.append(f"The mean over sources is {sound['mean_error'].mean():.1%}.")
+        if "mean_held_out_error" in sound:
+            remarks[0] += f" Held out, it is {sound['mean_held_out_error'].mean():.1%}."
+    if not frame["sound"].all():
+        remarks.append("A run of grade C is a proxy or a known mismatch, and is never fitted.")
     if overflowing := list(frame["run"][~frame["fits"]]):
         listed = ", ".join(overflowing[:8]) + (", ..." if len(overflowing) > 8 else "")
         remarks.append(f"These ran, but would be refused as out of memory: {listed}.")
-    return ErrorReport("steps", "Step times", frame, [errors, ranking_table(frame)], remarks)
-
-
-def _validate_shipped(table: str, held_out: bool, progress: Progress | None) -> ErrorReport:
-    report = validate(shipped_runs([table]), held_out and table in _FITTED_TABLES, progress)
-    return report._replace(name=table, title=_TITLES[table])
+    tables = [errors, ranking_table(frame), memory_table(frame)]
+    return ErrorReport("steps", "Step times", frame, tables, remarks)
 
 
 def calibrate(runs: Sequence[StepRun], progress: Progress | None = None) -> FittedEntry:
     """Fit the runs' profile to them, starting from its present constants."""
-    software = only_profile(runs)
+    software, generations = only_profile(runs), {x.scenario.cluster.chip.generation for x in runs}
+    if len(generations) == 1:
+        software = software.on(*generations)
+        runs = [with_software(run, software) for run in runs]
     predictor = StepPredictor(runs, ticker(progress, "Fitting step times", 3 * len(runs)))
-    present = {path: get_constant(software, path) for path in fitted_paths(software)}
+    if not (timed := [run for run, used in zip(runs, predictor.timed, strict=True) if used]):
+        raise ScenarioError(
+            "there is nothing to fit: every run is of grade C, or has no step time."
+        )
+    present = {path: get_constant(software, path) for path in predictor.paths}
+    start = {path: value or constant_at(path).prior for path, value in present.items()}
     before = predictor.compare({}, predictor.all_runs)
-    fitted = predictor.fit_twice(present)
+    fitted = predictor.fit_twice(start)
     after = predictor.compare(fitted, predictor.all_runs)
 
     keys = calibrated_keys(software, fitted, runs, "runs")
     keys["description"] = f"The {software.name} profile, fitted to measured step times"
-    keys["measured_on"] = _largest_runs(runs)
+    keys["measured_on"] = largest_runs(timed)
+    ratios = 1 / (1 + after["error"].to_numpy()[predictor.timed])
+    if len(timed) >= FEWEST_RUNS:
+        ratios = predictor.held_out_ratios(start, _folds(runs))
+    keys["errors"] = step_errors(timed, ratios)
     for path, value in fitted.items():
         *parents, name = path.split(".")
         holder = keys
         for parent in parents:
             holder = holder.setdefault(parent, {})
-        holder[name] = _written(path, value)
+        holder[name] = written(path, value)
     notes = [
-        f"{path} is left at {_written(path, value)}: the runs say too little about it."
+        f"{path} is left at {written(path, value)}: the runs say too little about it."
         for path, value in present.items()
         if path not in fitted
     ]
-    if after["error"].abs().mean() > _POOR_FIT:
+    if after["error"][predictor.timed].abs().mean() > _POOR_FIT:
         notes.append(
             f"The runs are still more than {_POOR_FIT:.0%} off. Check the system, the precision, "
             "and that degrees count ranks: on Neuron, give ranks_per_chip."
         )
     changes = {
-        path: (str(_written(path, present[path])), str(_written(path, value)))
+        path: (str(written(path, present[path])), str(written(path, value)))
         for path, value in fitted.items()
     }
     return FittedEntry(keys, before, after, changes, notes)
 
 
-def refit_profiles(runs: Sequence[StepRun], progress: Progress | None = None) -> dict[Path, str]:
-    """The text of the runs' shipped profiles, fitted again from typical values."""
-    tick = ticker(progress, "Fitting software profiles", len(runs))
-    texts = {}
-    for group in by_profile(runs):
-        predictor = StepPredictor(group, tick)
-        start = predictor.typical(predictor.all_runs)
-        path = catalog.entries("software")[predictor.software.name]
-        file = CatalogFile(path)
-        for name, value in (start | predictor.fit_twice(start)).items():
-            file.set(name.split("."), _written(name, value))
-        file.set(["measured_on"], _largest_runs(group))
-        texts[path] = file.text()
-    return texts
+def _folds(runs: Sequence[StepRun]) -> list[int]:
+    """By model, if there are several, and else by run."""
+    models, _ = pd.factorize(np.array([run.model for run in runs]))
+    return [int(x) % _FOLDS for x in (models if models.any() else range(len(runs)))]
 
 
-def _largest_runs(runs: Sequence[StepRun]) -> dict[str, int]:
+def step_errors(runs: Sequence[StepRun], ratios: Floats) -> dict[str, dict[str, float]]:
+    """A profile's `errors`, from each run's measured time over its predicted one."""
+    chips, found = np.array([run.scenario.cluster.chip.name for run in runs]), {}
+    for chip in sorted(set(chips.tolist())):
+        own = ratios[chips == chip]
+        if len(own) >= FEWEST_RUNS:
+            # A further run is equally likely to take any of the n + 1 places among n errors.
+            high = np.exp(np.sort(np.abs(np.log(own)))[math.ceil(0.8 * (len(own) + 1)) - 1])
+            low = 1 / high
+        else:
+            low, high = min(*own, 1) / _FEW_RUNS_MARGIN, max(*own, 1) * _FEW_RUNS_MARGIN
+        found[chip] = {"low": float(f"{low:.3g}"), "high": float(f"{high:.4g}"), "runs": len(own)}
+    return found
+
+
+def largest_runs(runs: Sequence[StepRun]) -> dict[str, int]:
     clusters = sorted((run.scenario.cluster for run in runs), key=lambda cluster: cluster.chips)
     return dict(sorted({cluster.chip.name: cluster.chips for cluster in clusters}.items()))
-
-
-def _written(path: str, value: float) -> str | float:
-    if path not in _TIMES:
-        return value
-    return f"{value * 1e3:.4g} ms" if value >= 1e-3 else f"{value * 1e6:.4g} us"
-
-
-KIND = MeasurementKind(
-    name="steps",
-    title="Step times",
-    fits="software",
-    recognises=None,
-    read=lambda path, flags: read_step_runs(path, system=flags.system, software=flags.software),
-    error_table=error_table,
-    validate=validate,
-    calibrate=lambda runs, _, progress: calibrate(runs, progress),
-    entry_name=lambda runs, _: software_of(runs[0]).name,
-    shipped={table: partial(_validate_shipped, table) for table in _TITLES},
-    refit_catalog=lambda progress: refit_profiles(shipped_runs(_FITTED_TABLES), progress),
-)

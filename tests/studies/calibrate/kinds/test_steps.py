@@ -1,5 +1,6 @@
 """Calibration recovers constants that it was not told, and the shipped ones stay accurate."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -8,9 +9,8 @@ from sim.inputs.measurements.step_runs import read_step_runs
 from sim.inputs.scenarios import catalog
 from sim.inputs.scenarios.loading import load_entry
 from sim.spec.software import Software
-from sim.studies.calibrate.kinds import steps
+from sim.studies.calibrate.kinds import published_steps, steps
 from sim.studies.calibrate.kinds.step_predictor import constant_at, fitted_paths, get_constant
-from sim.studies.calibrate.profiles import software_of
 
 SYSTEM = """\
 chip: {name: toy, flops: {bf16: 1 TFLOPS}, memory: 1 TB, memory_bandwidth: 1 EB/s}
@@ -121,7 +121,7 @@ def test_a_shipped_profile_has_few_fitted_constants_and_none_at_a_bound(name):
 
 @pytest.fixture(scope="module")
 def published():
-    return steps.shipped_runs(["training"])
+    return published_steps.shipped_runs(["training"])
 
 
 def test_the_shipped_profiles_match_published_runs(published):
@@ -135,10 +135,43 @@ def test_the_shipped_profiles_match_published_runs(published):
     assert set(frame["run"][~frame["fits"]]) == {"maxtext-001", "maxtext-003"}
 
 
-def test_a_refit_gives_the_shipped_text(published):
-    runs = [run for run in published if software_of(run).name == "maxtext"]
-    ((path, text),) = steps.refit_profiles(runs).items()
-    assert text == path.read_text("utf-8")
+def test_a_refit_gives_the_shipped_text():
+    for path, text in published_steps.refit_profiles(["maxtext", "axlearn"]).items():
+        assert text == path.read_text("utf-8")
+
+
+def test_trainium2_s_public_runs_are_matched_and_lie_in_the_range():
+    errors = {}
+    for run in published_steps.shipped_runs(["training_trainium"]):
+        own = sim.run(run.scenario).jobs.iloc[0]
+        assert own["step_time_s"] == pytest.approx(run.step_time_s, rel=0.15)
+        stock = sim.run(run.scenario, {"jobs.0.software": "neuron"}).jobs.iloc[0]
+        assert stock["step_time_low_s"] < run.step_time_s < stock["step_time_high_s"]
+        errors[run.name] = abs(stock["step_time_s"] / run.step_time_s - 1)
+    assert (errors["axlearn-001"] + errors["axlearn-002"]) / 2 < 0.3
+
+
+def test_a_range_from_nine_runs_holds_eight_of_them(published):
+    ratios = np.array([1, 1.01, 0.98, 1.03, 0.96, 1.05, 1.06, 0.8, 2])
+    assert steps.step_errors(published[:1] * 9, ratios) == {
+        "a100-80gb": {"low": 0.8, "high": 1.25, "runs": 9}
+    }
+
+
+def test_calibrate_writes_the_errors_of_runs_that_it_held_out(folder, cli):
+    rows = [row(2, 128), row(2, 4096), row(3, 128, 0.4, 0.2), row(3, 4096, 0.4, 0.2)]
+    (folder / "runs.csv").write_text(HEADER + "".join(rows))
+    assert cli("calibrate", "runs.csv", "--system", "toy.yaml").status == 0
+    error = load_entry("software", "ideal-calibrated.yaml")["errors"]["toy"]
+    assert (error["runs"], error["high"] > 1.2) == (4, True)  # the models are 1.25 times apart
+
+
+def test_a_run_of_grade_c_is_reported_and_never_fitted(folder, cli):
+    rows = ["A," + row(2, 128), *["C," + row(3, 128, 0.1)] * 5]
+    (folder / "runs.csv").write_text("grade," + HEADER + "".join(rows))
+    assert "runs, grade C" in cli("calibrate", "runs.csv", "--system", "toy.yaml").out
+    found = load_entry("software", "ideal-calibrated.yaml")["matmul_efficiency"]
+    assert found == pytest.approx(0.5, rel=0.08)
 
 
 def test_the_order_of_layouts_is_judged_by_rank_and_by_the_pick():
