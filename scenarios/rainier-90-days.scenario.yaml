@@ -1,6 +1,6 @@
 # A chip's MTBF is Llama 3's: 16,384 GPUs for 54 days, over 419 interruptions. The repair, the save
 # and the restart times are assumptions.
-description: Ninety days on Rainier, losing a chip every six minutes; restart against elastic
+description: Ninety days on Rainier, losing a chip every six minutes, under three kinds of recovery
 cluster:
   system: rainier
 jobs:
@@ -23,6 +23,13 @@ cases:
   - name: elastic
     expect:
       jobs.pretrain.goodput: {min: 65%, max: 88%}
+  # Only the replica that is hit stops. It is slower to rejoin than the elastic job is to restart.
+  - name: replica
+    set:
+      jobs.pretrain.recovery: {policy: replica, restart: 2 min, reconfigure: 5 s}
+    expect:
+      # 200 of 7,808 UltraServers are broken, saves cost 1.1%, and the stalls 1.4%.
+      jobs.pretrain.goodput: {min: 93%, max: 97%}
   # About 200 UltraServers have a dead node at any time, so 256 are kept in reserve.
   - name: restart
     set:

@@ -22,13 +22,19 @@ SLOW_PARTS = [
 ]
 ELASTIC = {"policy": "elastic", "detect": "10 s", "restart": "30 s"}
 
+REPLICA = {"policy": "replica", "detect": "30 s", "restart": "2 min", "reconfigure": "5 s"}
+TWO_LEVELS = [
+    {"interval": "1 min", "save": "2 s", "survives": "domain", "restart": "30 s"},
+    {"interval": "1 h", "save": "60 s"},
+]
+
 
 def cluster(chips, tiers=TIERS):
     return {"system": "trn2-ultraserver", "chips": chips, "tiers": tiers}
 
 
-def rainier(failures=CHIP_FAILURES):
-    """90 elastic days of a 1.7-trillion-parameter model on 524,288 chips."""
+def rainier(failures=CHIP_FAILURES, **keys):
+    """90 days, by default elastic, of a 1.7-trillion-parameter model on 524,288 chips."""
     model = {"layers": 128, "hidden": 32768, "heads": 256, "kv_heads": 64, "ffn": 110592}
     job = {
         "name": "pretrain",
@@ -38,7 +44,7 @@ def rainier(failures=CHIP_FAILURES):
         "parallel": {"tp": 64, "pp": 16, "zero": 1},
         "checkpoint": {"interval": "30 min", "save": "60 s"},
         "recovery": ELASTIC,
-    }
+    } | keys
     campaign = {"duration": "90 d", "failures": failures}
     return {"cluster": cluster(524_288), "jobs": [job], "campaign": campaign}
 
@@ -99,6 +105,8 @@ def job_log(path):
 CASES = {
     "rainier": rainier,
     "rainier-flaps": partial(rainier, CHIP_FAILURES + SLOW_PARTS),
+    "rainier-replica": partial(rainier, recovery=REPLICA, checkpoint=TWO_LEVELS),
+    "rainier-16-groups": partial(rainier, recovery=REPLICA | {"groups": 16}, checkpoint=TWO_LEVELS),
     "failures-8k": partial(failures, 8_192),
     "failures-524k": partial(failures, 524_288),
     "fixed-10k": partial(fixed_jobs, 10_000, 0.9),

@@ -18,18 +18,21 @@ def check_size(
     jobs: Sequence[CampaignJob], hazards: Sequence[Hazard], duration: float | None
 ) -> None:
     """Raise if one job's checkpoints, or one kind of failure, would pass `MAX_EVENTS`."""
-    outage_s = max((x.failure.repair for x in hazards if x.crash_rate(1)), default=0.0)
-    outage_s += max((job.recovery.detect + job.plan.restart_s for job in jobs), default=0.0)
+    outage_s = max((x.failure.repair for x in hazards if x.crash_rates(1)), default=0.0)
+    outage_s += max((job.recovery.detect + job.plan.restart.seconds for job in jobs), default=0.0)
     span_s = duration or ideal_end_s(jobs) + outage_s
     longest_s = 0.0
     for job in jobs:
         length_s = min(job.remaining_s(), max(span_s - job.submission.submit_s, 0.0))
         longest_s = max(longest_s, length_s)
         step_s = job.best_pace if job.submission.template else 0.0
-        cycle_s = max(job.plan.interval_s, job.plan.save_s, step_s, 1e-12) + job.plan.stall_s
-        if length_s / cycle_s > MAX_EVENTS:
+        saves = sum(
+            length_s / (max(x.interval_s, x.save.seconds, step_s, 1e-12) + x.stall_s)
+            for x in job.plan.levels
+        )
+        if saves > MAX_EVENTS:
             raise ScenarioError(
-                f"job {quote(job.name)} would make about {length_s / cycle_s:,.0f} checkpoints; "
+                f"job {quote(job.name)} would make about {saves:,.0f} checkpoints; "
                 f"the limit is {MAX_EVENTS:,}. Lengthen the interval, or shorten the campaign.",
                 (*job.submission.at, "checkpoint"),
             )
@@ -38,7 +41,7 @@ def check_size(
         if (count := hazard.rate * exposed_s * (hazard.failure.flaps or 1)) > MAX_EVENTS:
             raise ScenarioError(
                 f"there would be about {count:,.0f} of these failures; the limit is "
-                f"{MAX_EVENTS:,}. `mtbf` is that of one component: raise it, or give a "
-                "shorter `duration`.",
+                f"{MAX_EVENTS:,}. `mtbf` is that of one component: raise it, lower any "
+                "`failure_scale`, or give a shorter `duration`.",
                 ("campaign", "failures", index, "mtbf"),
             )

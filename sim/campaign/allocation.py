@@ -1,72 +1,14 @@
 """The chips that one job holds: those at work, the gaps that failures left, and its spares."""
 
-from collections.abc import Callable, Iterable
-from itertools import chain, groupby
-
 import numpy as np
 
+from sim.campaign.ledger import JobLedger
 from sim.campaign.pool import NOBODY, ChipPool, Slowdown
+from sim.campaign.spares import SpareChips
+from sim.campaign.state_holders import StateHolders
 from sim.campaign.submissions import Submission
-from sim.fabric.arrays import NO_INTS, Ints
+from sim.fabric.arrays import NO_INTS, Bools, Ints
 from sim.fabric.topology import Fabric
-
-
-class SpareChips:
-    """Chips in service that a job holds but does not use, by domain.
-
-    They are its own spares, and the survivors of bundles and replica sets that failures broke.
-    """
-
-    def __init__(self, bundle: int, domain_chips: int) -> None:
-        self._bundle, self._domain_chips = bundle, domain_chips
-        self._chips: dict[int, list[int]] = {}
-        self._ready: dict[int, None] = {}
-        """The domains that have a whole bundle."""
-        self.count = self.bundles = 0
-
-    def add(self, chips: Ints) -> None:
-        for domain, some in self._by_domain(chips):
-            self._set(domain, sorted(chain(self._chips.get(domain, ()), some)))
-
-    def remove(self, chips: Ints) -> None:
-        for domain, some in self._by_domain(chips):
-            self._set(domain, sorted(set(self._chips[domain]).difference(some)))
-
-    def take(self, bundles: int) -> Ints:
-        """Remove whole bundles, each from one domain."""
-        taken: list[int] = []
-        while missing := bundles * self._bundle - len(taken):
-            domain, _ = self._ready.popitem()
-            chips = self._chips[domain]
-            count = min(missing, len(chips) // self._bundle * self._bundle)
-            taken += chips[:count]
-            self._set(domain, chips[count:])
-        return np.array(taken, np.int64)
-
-    def leftovers(self) -> Ints:
-        """The chips that make no whole bundle."""
-        ends = (chips[len(chips) - len(chips) % self._bundle :] for chips in self._chips.values())
-        return np.fromiter(chain.from_iterable(ends), np.int64)
-
-    def all(self) -> Ints:
-        return np.fromiter(chain.from_iterable(self._chips.values()), np.int64)
-
-    def _by_domain(self, chips: Ints) -> Iterable[tuple[int, Iterable[int]]]:
-        listed, size = chips.tolist(), self._domain_chips
-        if listed and min(listed) // size == max(listed) // size:  # the usual case, and quicker
-            return [(listed[0] // size, listed)]
-        return groupby(listed, size.__rfloordiv__)
-
-    def _set(self, domain: int, chips: list[int]) -> None:
-        before = len(self._chips.pop(domain, ()))
-        self.count += len(chips) - before
-        self.bundles += len(chips) // self._bundle - before // self._bundle
-        if chips:
-            self._chips[domain] = chips
-        if len(chips) >= self._bundle:
-            self._ready[domain] = None
-        else:
-            self._ready.pop(domain, None)
 
 
 def bundle_on(fabric: Fabric, chips: Ints, wanted: int) -> int:
@@ -76,49 +18,59 @@ def bundle_on(fabric: Fabric, chips: Ints, wanted: int) -> int:
 
 
 class Allocation:
-    """A job's chips. Their number never changes: it gets a free chip by giving up a useless one.
+    """A job's chips. It gets a free chip by giving up a useless one, unless it is given `room`.
 
     The job's rank order is a row of slots. A slot holds one bundle or is a gap, and belongs to one
-    replica set. An elastic job drops the sets that it cannot fill; any other job counts as a single
-    set. Handling a failure costs the same however large the job is.
+    replica set. An elastic job drops the sets that it cannot fill; a `restart` job counts as a
+    single set. Handling a failure costs the same however large the job is.
     """
 
     def __init__(
-        self,
-        pool: ChipPool,
-        submission: Submission,
-        chips: Ints,
-        spares: Ints,
-        on_move: Callable[[Ints, int], None],
+        self, pool: ChipPool, submission: Submission, chips: Ints, spares: Ints, ledger: JobLedger
     ) -> None:
-        """`on_move` is called with chips that go to work (1) or leave it (-1)."""
-        self._pool, self._owner, self._on_move = pool, submission.index, on_move
+        """`chips` are in rank order. If they are too few, they make its first replica sets."""
+        self._pool, self._submission, self._ledger = pool, submission, ledger
+        self._owner = submission.index
         self.bundle = bundle = bundle_on(pool.fabric, chips, submission.bundle)
         self.full_sets, consecutive_chips = submission.replica_sets
         self._consecutive_slots = consecutive_chips // bundle
-        self._slots = chips.reshape(-1, bundle).copy()
-        self._filled = np.ones(len(self._slots), np.bool_)
-        self._slots_per_set = len(self._slots) // self.full_sets
+        self._slots_per_set = submission.chips // bundle // self.full_sets
         self._gaps: dict[int, list[int]] = {}
         """The empty slots of each replica set that has not been dropped."""
-        self._dropped: list[int] = []
+        self._dropped: dict[int, None] = {}
         self._dead: set[int] = set()
         self.spares = SpareChips(bundle, pool.fabric.domain.chips)
         self.slowdowns: dict[Slowdown, None] = {}
-        """The slowdowns that touch its chips at work."""
+        """The slowdowns that touch its running chips."""
         self.at_work = len(chips)
-        """How many of its chips run ranks."""
-        self.moves = 0
-        """How often chips have gone to work or left it. While this stays, so do its chips."""
+        """How many of its chips are in slots."""
+        self.moves = 1
+        """Counts the changes to its slots. While this stays, `take_moves` has nothing new."""
         self.slowed_moves = 0
         """The same for chips that a slowdown touches."""
         self._unreported: set[int] = set()
+        if submission.flexible:
+            self.holders = StateHolders(self.full_sets, submission.replicas)
         pool.claim(chips, self._owner)
         if len(spares):
             pool.claim(spares, self._owner)
             self.spares.add(spares)
-        pool.position[chips] = np.arange(len(chips))
-        self._moved(chips, 1)
+        if len(chips) == submission.chips:
+            self._slots = chips.reshape(-1, bundle).copy()
+            self._filled = np.ones(len(self._slots), np.bool_)
+            pool.position[chips] = np.arange(len(chips))
+        else:
+            self._start_small(chips)
+        self._moved(chips, 1, None)
+
+    def _start_small(self, chips: Ints) -> None:
+        sets, bundle = len(chips) // self._submission.set_chips, self.bundle
+        self._slots = np.full((self._submission.chips // bundle, bundle), chips[-1])
+        self._filled = self._sets_of(np.arange(len(self._slots))) < sets
+        self._slots[self._filled] = chips.reshape(-1, bundle)
+        self._pool.position[chips] = np.flatnonzero(self._filled.repeat(bundle))
+        self._dropped = dict.fromkeys(reversed(range(sets, self.full_sets)))
+        self.holders.leave(self._dropped)
 
     @property
     def replica_sets(self) -> int:
@@ -129,6 +81,24 @@ class Allocation:
     def held(self) -> int:
         """How many of its chips are in service."""
         return self.at_work + self.spares.count
+
+    @property
+    def owned(self) -> int:
+        """Its dead chips included."""
+        return self.held + len(self._dead)
+
+    @property
+    def running(self) -> int:
+        """How many of its chips do whatever the job does: all at work, but for stopped groups."""
+        return self.at_work
+
+    @property
+    def missing_spares(self) -> int:
+        """How many bundles its spares are short of."""
+        return max(self._submission.job.spares // self.bundle - self.spares.bundles, 0)
+
+    def chips_running(self) -> Ints:
+        return self.chips_at_work()
 
     def chips_at_work(self) -> Ints:
         """In rank order."""
@@ -144,7 +114,7 @@ class Allocation:
         slots = np.arange(len(self._slots)) if everything else np.fromiter(moved, np.int64)
         chips = self._slots.take(slots, axis=0)
         if self.at_work < self._slots.size:
-            chips[~self._filled[slots]] = NOBODY
+            chips[self._reported_gaps(slots)] = NOBODY
         return slots, chips
 
     def chips_held(self) -> Ints:
@@ -157,9 +127,33 @@ class Allocation:
             (self._pool.owner[chips] == self._owner) & (self._pool.position[chips] != NOBODY), chips
         )
 
+    def running_among(self, chips: Ints) -> Ints:
+        return self.at_work_among(chips)
+
     def positions(self, chips: Ints) -> Ints:
         """Where these chips at work stand in the rank order of the job at full size."""
         return self._pool.position[chips].astype(np.int64)
+
+    def wipe(self, chips: Ints, *, lasting: bool) -> bool:
+        """A failure hits these chips at work of a flexible job. Returns whether its state is lost.
+
+        Unless it is `lasting`, no hardware is lost, and it does not add up with later failures.
+        """
+        positions, template = self.positions(chips), self._submission.template
+        replicas = set((template.replicas_on(positions) if template else positions).tolist())
+        if not lasting:
+            return self.holders.lost_with(replicas)
+        self.holders.wipe(replicas)
+        return self.holders.lost
+
+    def share_state(self) -> None:
+        """All of a flexible job's running replicas have its state."""
+        self.holders.restore_all()
+
+    def find_slowdowns(self) -> None:
+        self.slowed_moves += 1
+        in_force = self._pool.slowdowns
+        self.slowdowns = {x: None for x in in_force if self.running_among(x.chips).size}
 
     def lose(self, chips: Ints) -> None:
         """These of its chips have gone out of service. The bundles that they were in break up."""
@@ -184,14 +178,14 @@ class Allocation:
         needed = len(np.unique(self._pool.position[chips] // self.bundle))
         return needed <= self.spares.bundles + self._pool.free.usable(self.bundle) // self.bundle
 
-    def fill(self, fewest_sets: int) -> bool:
+    def fill(self, fewest_sets: int, room: int) -> bool:
         """Fill gaps from spares, then from free chips, to form as many replica sets as it can.
 
-        Returns whether that makes at least `fewest_sets`.
+        It may end up with `room` more chips. Returns whether it has at least `fewest_sets`.
         """
         missing = len(self._slots) - self.at_work // self.bundle
         if missing > self.spares.bundles and self._pool.free.count:
-            self._swap_in(missing - self.spares.bundles)
+            self._swap_in(missing - self.spares.bundles, room, self._slots_per_set)
         formable = (self.at_work // self.bundle + self.spares.bundles) // self._slots_per_set
         sets = min(formable, self.full_sets)
         if sets >= fewest_sets:
@@ -206,6 +200,10 @@ class Allocation:
         if slots:
             self._occupy(sorted(slots))
         return sets >= fewest_sets
+
+    def refill_spares(self, room: int) -> None:
+        if self._pool.free.count:
+            self._swap_in(self.missing_spares, room, 1)
 
     def split_bundles(self, bundle: int) -> None:
         """From now on its slots hold so many chips, which divides what they held."""
@@ -222,7 +220,7 @@ class Allocation:
     def release(self) -> None:
         """Give every chip back to the pool."""
         chips = self.chips_at_work()
-        self._on_move(chips, -1)
+        self._book(chips, -1, None)
         self._pool.release(chips)
         if self._dead or self.spares.count:
             self._pool.release(np.append(self.spares.all(), np.fromiter(self._dead, np.int64)))
@@ -233,12 +231,17 @@ class Allocation:
             worst = sorted(self._gaps, key=lambda x: (len(self._gaps[x]), x))[-surplus:]
             for replica_set in worst:
                 del self._gaps[replica_set]
-            self._dropped += worst
+            self._dropped.update(dict.fromkeys(worst))
+            self.holders.leave(worst)
             slots = self._slots_of(worst)
             self._vacate(slots[self._filled[slots]].tolist())
         elif sets > self.replica_sets:
-            back = [self._dropped.pop() for _ in range(sets - self.replica_sets)]
+            back = [self._dropped.popitem()[0] for _ in range(sets - self.replica_sets)]
+            self.holders.come_back(back)
             self._gaps.update(zip(back, self._slots_of(back).tolist(), strict=True))
+
+    def _sets_of(self, slots: Ints) -> Ints:
+        return slots // self._consecutive_slots % self.full_sets
 
     def _slots_of(self, sets: list[int]) -> Ints:
         """A row of slots for each of these replica sets."""
@@ -251,39 +254,62 @@ class Allocation:
         chips = self._slots.take(slots, axis=0).ravel()
         for slot in slots:
             self._filled[slot] = False
-        self._unreported.update(slots)
+        self._report_gaps(slots, chips)
         self._pool.position[chips] = NOBODY
         self.at_work -= len(chips)
         self.spares.add(self._pool.in_service(chips))
-        self._moved(chips, -1)
+        self._moved(chips, -1, slots)
 
     def _occupy(self, slots: list[int]) -> None:
         chips, bundle = self.spares.take(len(slots)), self.bundle
+        self._report_filled(slots, chips)
         for slot, some in zip(slots, chips.reshape(-1, bundle), strict=True):
             self._slots[slot], self._filled[slot] = some, True
             self._pool.position[some] = np.arange(slot * bundle, (slot + 1) * bundle)
-        self._unreported.update(slots)
         self.at_work += len(chips)
-        self._moved(chips, 1)
+        self._moved(chips, 1, slots)
 
-    def _moved(self, chips: Ints, change: int) -> None:
+    def _report_gaps(self, slots: list[int], chips: Ints) -> None:
+        """These chips have left these slots. `take_moves` will say so."""
         self.moves += 1
-        self._on_move(chips, change)
+        self._unreported.update(slots)
+
+    def _report_filled(self, slots: list[int], chips: Ints) -> None:
+        """These chips are about to fill these slots."""
+        self._report_gaps(slots, chips)
+
+    def _reported_gaps(self, slots: Ints) -> Bools:
+        return ~self._filled[slots]
+
+    def _moved(self, chips: Ints, change: int, slots: list[int] | None) -> None:
+        self._book(chips, change, slots)
         if change > 0:
             self._pool.last_job[chips] = self._owner
         if self._pool.any_slowed(chips):
-            in_force, self.slowed_moves = self._pool.slowdowns, self.slowed_moves + 1
-            self.slowdowns = {x: None for x in in_force if self.at_work_among(x.chips).size}
+            self.find_slowdowns()
 
-    def _swap_in(self, bundles: int) -> None:
-        """Get up to so many bundles from the free chips, for as many dead chips and leftovers."""
-        pool = self._pool
+    def _book(self, chips: Ints, change: int, slots: list[int] | None) -> None:
+        """Chips have entered (1) or left (-1) these slots, or all that are filled."""
+        self._ledger.add_move(chips, change)
+
+    def _swap_in(self, bundles: int, room: int, multiple: int) -> None:
+        """Get up to so many bundles from the free chips, for as many dead chips and leftovers.
+
+        It may take `room` more chips than it gives up, to reach a `multiple` of bundles in all.
+        """
+        pool, bundle = self._pool, self.bundle
+        useless = len(self._dead) + self.spares.count - self.spares.bundles * bundle
+        if useless + room < bundle:
+            return
         # Leftovers count as free while it chooses, since free chips may complete their bundles.
-        leftovers = self.spares.leftovers() if self.bundle > 1 else NO_INTS
+        leftovers = self.spares.leftovers() if bundle > 1 else NO_INTS
         pool.release(leftovers)
-        count = min(bundles * self.bundle, pool.free.usable(self.bundle))
-        gaps = [slots[0] for slots in self._gaps.values()]
-        chosen = pool.free.packed(count, self.bundle, near=self._slots[gaps, 0])
+        bundles = min(bundles, (useless + room) // bundle, pool.free.usable(bundle) // bundle)
+        if bundles > useless // bundle:
+            have = self.at_work // bundle + self.spares.bundles
+            bundles = max(bundles - (have + bundles) % multiple, useless // bundle)
+        count, gaps = bundles * bundle, [slots[0] for slots in self._gaps.values() if slots]
+        chosen = pool.free.packed(count, bundle, near=self._slots[gaps, 0])
         pool.claim(leftovers, self._owner)
         if not count:
             return

@@ -1,19 +1,23 @@
 """The saves and loads of one job."""
 
 import math
+from functools import partial
 
 from simpy import Environment, Event
 from simpy.events import ProcessGenerator
 
 from sim.campaign.history import EventLog
-from sim.campaign.interrupts import Replan
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.limits import EventBudget
-from sim.campaign.storage import CheckpointStorage
+from sim.campaign.saved import SavedState
+from sim.campaign.storage import CheckpointStorage, StateTransfer
+
+_LOAD = -1
+"""Stands for a level among the transfers under way."""
 
 
 class Checkpointer:
-    """Says when a job's next checkpoint is due, and times its one save or load under way."""
+    """Says when a job's next checkpoint is due, and times its saves and loads."""
 
     def __init__(
         self,
@@ -25,69 +29,83 @@ class Checkpointer:
     ) -> None:
         self._env, self._job, self._storage = env, job, storage
         self._log, self._budget = log, budget
-        self._spec = job.submission.job.checkpoint
-        self._transfer: Event | None = None
+        self._levels = job.plan.levels
+        self._transfers: dict[int, Event] = {}
+        self.due: list[int] = []
+        """The levels that save at the stop that `next_due` last gave."""
 
     def next_due(self) -> float:
         """The progress at which the job next stops to save, or its length if it need not."""
-        job, length = self._job, self._job.submission.length
-        if self._transfer is not None:  # a background save: the next waits for it
-            return length
-        due = job.progress + max(job.plan.interval_s - job.unsaved_s, 0.0) / job.pace
-        if due >= length * (1 - 1e-12):
-            return length
-        if job.submission.template is None:
-            return due
-        # Training saves at the end of the step then under way, and never twice at one step.
-        earliest = 0 if job.unsaved_s else math.floor(job.progress) + 1
-        return float(max(math.ceil(due - 1e-9), earliest))
+        job, self.due = self._job, []
+        first = length = job.submission.length
+        progress, begun_s = job.progress, job.checkpoints.begun_s
+        for index, level in enumerate(self._levels):
+            unsaved_s = job.running_s - begun_s[index]
+            due = progress + max(level.interval_s - unsaved_s, 0.0) / job.pace
+            if due >= length * (1 - 1e-12) or index in self._transfers:  # a background save
+                continue
+            if job.submission.template:
+                # It saves at the end of the step then under way, and never twice at one step.
+                earliest = 0 if unsaved_s else math.floor(progress) + 1
+                due = float(max(math.ceil(due - 1e-9), earliest))
+            if due < first * (1 - 1e-12):
+                first, self.due = due, [index]
+            elif due <= first * (1 + 1e-12):
+                self.due.append(index)
+        return first
 
     def checkpoint(self) -> ProcessGenerator:
-        """Take the checkpoint that is due. It returns when the job may run on."""
-        assert self._spec is not None
-        self._job.unsaved_s = 0.0
-        if not self._spec.background:
-            yield from self.save()
-            return
-        if self._spec.stall:
-            yield self._env.timeout(self._spec.stall)
-        progress = self._job.progress
-        self._begin_save().callbacks.append(lambda done: self._end_background_save(done, progress))
+        """Take the checkpoints that are due, one after another. Returns when the job may run on."""
+        job = self._job
+        for index in self.due:
+            job.checkpoints.begun_s[index] = job.running_s
+            level = self._levels[index]
+            if not level.spec.background:
+                yield self._begin(index, level.save)
+                self.complete(index, job.state)
+                continue
+            if level.stall_s:
+                yield self._env.timeout(level.stall_s)
+            ended = partial(self._end_background_save, index, job.state)
+            self._begin(index, level.save).callbacks.append(ended)
 
-    def save(self) -> ProcessGenerator:
-        """Save while the job stands still. A job with no `checkpoint` cannot, and goes on."""
-        if self._spec:
-            yield self._begin_save()
-            self._complete(self._job.progress)
+    def save(self, level: int) -> ProcessGenerator:
+        """Save while the job stands still."""
+        yield self._begin(level, self._levels[level].save)
+        self.complete(level, self._job.state)
 
     def load(self) -> ProcessGenerator:
-        """Spend the job's `restart`, which includes loading its state."""
-        if restart := self._job.recovery.restart:
-            self._transfer = self._storage.transfer("read", restart, self._job.plan.state_bytes)
-            yield self._transfer
-            self._transfer = None
+        """Spend the `restart` of the level that the job went back to, or else its own."""
+        job = self._job
+        source = job.checkpoints.source if job.reloads else None
+        restart = job.plan.restart if source is None else self._levels[source].restart
+        if restart.seconds:
+            yield self._begin(_LOAD, restart)
+            del self._transfers[_LOAD]
+        if source is not None:
+            job.checkpoints.resumes[source] += 1
+        job.reloads = False
 
     def abort(self) -> None:
-        """Abandon the save or load under way, if there is one."""
-        if self._transfer is not None:
-            self._storage.cancel(self._transfer)
-            self._transfer = None
+        """Abandon the saves or the load under way."""
+        while self._transfers:
+            self._storage.cancel(self._transfers.popitem()[1])
 
-    def _begin_save(self) -> Event:
-        assert self._spec is not None
-        size_bytes = self._job.plan.state_bytes
-        self._transfer = self._storage.transfer("write", self._spec.save, size_bytes)
-        return self._transfer
-
-    def _end_background_save(self, done: Event, progress: float) -> None:
-        if done is self._transfer:  # otherwise it was aborted
-            self._complete(progress)
-            if self._job.granted.processed:  # otherwise it has yet to plan its next stop
-                self._job.update_ledger()
-                self._job.interrupt(Replan())
-
-    def _complete(self, progress: float) -> None:
-        self._transfer = None
-        self._job.saved, self._job.setbacks = progress, 0
-        self._log.add("checkpoint", self._job)
+    def complete(self, level: int, state: SavedState) -> None:
+        job = self._job
+        self._transfers.pop(level, None)
+        job.checkpoints.add(level, state)
+        job.setbacks = 0
+        self._log.add("checkpoint", job, self._levels[level].spec.survives)
         self._budget.spend()
+
+    def _begin(self, level: int, transfer: StateTransfer) -> Event:
+        job = self._job
+        nic_bandwidth = job.plan.chip_bandwidth * max(job.allocation.running, 1)
+        self._transfers[level] = done = self._storage.begin(transfer, nic_bandwidth)
+        return done
+
+    def _end_background_save(self, level: int, state: SavedState, done: Event) -> None:
+        if done is self._transfers.get(level):  # otherwise it was aborted
+            self.complete(level, state)
+            self._job.replan()

@@ -1,13 +1,19 @@
-"""How often a job saves and what that costs, with each `auto` worked out."""
+"""How often a job saves at each level and what that costs, with each `auto` worked out."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from sim.campaign.storage import read_bandwidth
+from sim.campaign.parts import PartOf, part_finder
+from sim.campaign.storage import StateTransfer, TransferDirection, storage_bandwidth
 from sim.campaign.submissions import Submission
-from sim.spec.cluster import Storage
-from sim.spec.errors import ScenarioError
+from sim.fabric.arrays import Ints
+from sim.fabric.topology import Fabric
+from sim.spec.campaign import Checkpoint
+from sim.spec.errors import Location, ScenarioError
+
+RAREST_S = 1000 * 365 * 86400.0
+"""`auto` does not fear that failures overlap in every replica, if that happens less often."""
 
 
 def daly_interval(cost_s: float, mtbf_s: float) -> float:
@@ -18,51 +24,177 @@ def daly_interval(cost_s: float, mtbf_s: float) -> float:
     return math.sqrt(2 * cost_s * mtbf_s) * (1 + math.sqrt(ratio) / 3 + ratio / 9) - cost_s
 
 
-class CheckpointPlan(NamedTuple):
-    """A job's checkpoint settings, as numbers. Times are for a job with the storage to itself."""
+class CrashRate(NamedTuple):
+    """How often failures of one kind and extent crash a job."""
 
+    rate: float
+    chips: Ints
+    """What the first such part of the cluster takes out."""
+    repair_s: float = 0.0
+    silent: bool = False
+    hardware: bool = True
+
+
+class CheckpointLevel(NamedTuple):
+    """One level of a job's checkpoints, as numbers."""
+
+    spec: Checkpoint
     interval_s: float
     """Infinite if it makes no checkpoints."""
-    save_s: float
+    save: StateTransfer
     stall_s: float
     """How long each save stops the job."""
-    restart_s: float
-    state_bytes: float
+    restart: StateTransfer
+    part_of: PartOf | None
+    """For a level in peers' memory, the kind of part of which it survives the loss of one."""
+
+    def survives(self, chips: Ints) -> bool:
+        """Whether it outlasts a failure that takes out these chips, which are in order."""
+        return self.part_of is None or self.part_of(chips.item(0)) == self.part_of(chips.item(-1))
 
 
-def plan_checkpoints(
-    submission: Submission, storage: Storage | None, crash_rate: Callable[[int], float]
-) -> CheckpointPlan:
-    """`crash_rate` says how often failures crash a job of so many chips."""
-    checkpoint, restart = submission.job.checkpoint, submission.job.recovery.restart
-    save = checkpoint.save if checkpoint else 0.0
-    size = 0.0
-    if "auto" in (save, restart):
-        at = ("checkpoint", "save") if save == "auto" else ("recovery", "restart")
-        size = _state_bytes(submission, at)
-        if storage is None:
-            message = f"`{at[1]}: auto` needs the cluster's `storage`. Add that, or give a time."
-            raise ScenarioError(message, (*submission.at, *at))
-        if save == "auto":
-            save = size / storage.write_bandwidth
-        if restart == "auto":
-            restart = size / read_bandwidth(storage)
-    if checkpoint is None:
-        return CheckpointPlan(math.inf, 0.0, 0.0, float(restart), size)
-    stall = checkpoint.stall if checkpoint.background else float(save)
-    interval = checkpoint.interval
-    if interval == "auto":
-        rate = crash_rate(submission.chips)
-        interval = daly_interval(stall, 1 / rate if rate else math.inf)
-        interval = max(interval, float(save) if checkpoint.background else 0.0)
-    return CheckpointPlan(interval, float(save), stall, float(restart), size)
+class CheckpointPlan(NamedTuple):
+    """A job's checkpoints and restarts."""
+
+    levels: tuple[CheckpointLevel, ...]
+    restart: StateTransfer
+    """When it does not go back to a checkpoint."""
+    rejoin_s: float
+    """The restart of one replica group."""
+    chip_bandwidth: float
+    """One chip's share of its node's NICs. Infinite if there are none."""
+
+    @property
+    def saves(self) -> bool:
+        return any(level.interval_s < math.inf for level in self.levels)
+
+    def level_before(self, chips: Ints) -> int:
+        """The level to save at before these chips are taken away: the quickest that survives."""
+        levels = self.levels
+        return min(
+            range(len(levels)), key=lambda x: (not levels[x].survives(chips), levels[x].save[0])
+        )
 
 
-def _state_bytes(submission: Submission, at: tuple[str, str]) -> float:
-    job = submission.job
-    if job.checkpoint and job.checkpoint.size is not None:
-        return job.checkpoint.size
-    if job.kind == "fixed":
-        message = f"a fixed job has no model, so `{at[1]}: auto` needs `checkpoint.size`."
-        raise ScenarioError(f"{message} Add that, or give a time.", (*submission.at, *at))
-    return submission.template.state_bytes if submission.template else 0.0
+class CheckpointPlanner:
+    """Makes each job's plan, and refuses an `auto` or a `survives` that cannot be worked out."""
+
+    def __init__(self, fabric: Fabric, crash_rates: Callable[[int], list[CrashRate]]) -> None:
+        """`crash_rates` says how often each kind of failure crashes a job of so many chips."""
+        self._fabric, self._crash_rates = fabric, crash_rates
+        self._storage, nic = fabric.cluster.storage, fabric.cluster.nic
+        self._chip_bandwidth = nic.count * nic.bandwidth / fabric.node_chips if nic else math.inf
+        self._plans: dict[tuple[Location, int], CheckpointPlan] = {}
+
+    def plan(self, job: Submission) -> CheckpointPlan:
+        if (key := (job.at, job.chips)) not in self._plans:
+            try:
+                self._plans[key] = self._new_plan(job)
+            except ScenarioError as error:
+                raise error.under(*job.at) from None
+        return self._plans[key]
+
+    def _new_plan(self, job: Submission) -> CheckpointPlan:
+        specs, listed = job.job.checkpoint_levels, isinstance(job.job.checkpoint, tuple)
+        levels = [
+            self._level(job, spec, ("checkpoint", index) if listed else ("checkpoint",))
+            for index, spec in enumerate(specs)
+        ]
+        if any(spec.interval == "auto" for spec in specs):
+            levels = list(map(_with_interval, levels, self._rates(job, levels)))
+        has_peers = job.in_groups or any(spec.survives for spec in specs)
+        restart = self._transfer(
+            job,
+            job.job.recovery.restart,
+            None,
+            None if has_peers and not self._storage else "read",
+            ("recovery", "restart"),
+        )
+        rejoin_s = restart.seconds
+        if job.in_groups and restart.size_bytes:
+            rejoin_s = restart.size_bytes / (self._chip_bandwidth * max(job.set_chips, 1))
+        return CheckpointPlan(tuple(levels), restart, rejoin_s, self._chip_bandwidth)
+
+    def _level(self, job: Submission, spec: Checkpoint, at: Location) -> CheckpointLevel:
+        try:
+            part_of = part_finder(self._fabric, spec.survives) if spec.survives else None
+        except ValueError as error:
+            raise ScenarioError(str(error), (*at, "survives")) from None
+        save = self._transfer(job, spec.save, spec, None if part_of else "write", (*at, "save"))
+        seconds, where = spec.restart, (*at, "restart")
+        if seconds is None:
+            seconds, where = job.job.recovery.restart, ("recovery", "restart")
+        restart = self._transfer(job, seconds, spec, None if part_of else "read", where)
+        interval_s = math.inf if spec.interval == "auto" else spec.interval
+        stall_s = spec.stall if spec.background else save.seconds
+        return CheckpointLevel(spec, interval_s, save, stall_s, restart, part_of)
+
+    def _transfer(
+        self,
+        job: Submission,
+        seconds: float | str,
+        level: Checkpoint | None,
+        stored: TransferDirection | None,
+        at: Location,
+    ) -> StateTransfer:
+        if isinstance(seconds, float):
+            return StateTransfer(seconds)
+        size, rate = state_bytes(job, level), self._chip_bandwidth * job.chips
+        if size is None:
+            message = f"a fixed job has no model, so `{at[-1]}: auto` needs `checkpoint.size`."
+        elif stored and self._storage:
+            rate = min(rate, storage_bandwidth(self._storage, stored))
+            return StateTransfer(size / rate, size, stored)
+        elif stored or rate == math.inf:
+            message = f"`{at[-1]}: auto` needs the cluster's `{'storage' if stored else 'nic'}`."
+        else:
+            return StateTransfer(size / rate, size)
+        raise ScenarioError(f"{message} Add that, or give a time.", at)
+
+    def _rates(self, job: Submission, levels: Sequence[CheckpointLevel]) -> list[float]:
+        """How often failures need each level. One needs the cheapest that survives it."""
+        rates = [0.0] * len(levels)
+        by_cost = sorted(range(len(levels)), key=lambda x: (levels[x].stall_s, levels[x].save[0]))
+        crashes = self._crash_rates(job.chips)
+        for crash in _rollbacks(job, crashes) if job.in_groups else crashes:
+            for index in by_cost:
+                overwritten = crash.silent and levels[index].part_of
+                if not overwritten and levels[index].survives(crash.chips):
+                    rates[index] += crash.rate
+                    break
+        return rates
+
+
+def state_bytes(job: Submission, level: Checkpoint | None) -> float | None:
+    """The level's own `size`, or else another level's, or else the model's. None if unknown."""
+    for spec in (level, *job.job.checkpoint_levels):
+        if spec and spec.size is not None:
+            return spec.size
+    if job.job.kind == "fixed":
+        return None
+    return job.template.state_bytes if job.template else 0.0
+
+
+def _with_interval(level: CheckpointLevel, rate: float) -> CheckpointLevel:
+    if level.spec.interval != "auto":
+        return level
+    interval_s = daly_interval(level.stall_s, 1 / rate if rate else math.inf)
+    return level._replace(interval_s=max(interval_s, level.save.seconds * level.spec.background))
+
+
+def _rollbacks(job: Submission, crashes: Sequence[CrashRate]) -> Iterator[CrashRate]:
+    """Those that send a `replica` job back: silent ones, and any that leave no replica whole."""
+    recovery, template = job.job.recovery, job.template
+    away_s = recovery.detect + (0.0 if recovery.restart == "auto" else recovery.restart)
+    hardware = [x for x in crashes if x.hardware and not x.silent]
+    # How many replicas are without their state on average, if that were a small number.
+    lasting = [x for x in hardware if x.repair_s]
+    away = sum(x.rate * (away_s + x.repair_s * (not job.job.spares)) for x in lasting)
+    yield from (x for x in crashes if x.silent)
+    for crash in hardware:
+        positions = crash.chips[crash.chips < job.chips]
+        hit = len(set(template.replicas_on(positions).tolist())) if template else len(positions)
+        parts = -(-job.replicas // max(hit, 1))
+        rate = crash.rate * (away / (parts + away)) ** (parts - 1)
+        if parts == 1 or rate * RAREST_S > 1:
+            yield crash._replace(rate=rate)

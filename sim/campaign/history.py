@@ -45,6 +45,11 @@ class EventLog:
         name = job.name if job else None
         self.rows.append(EventRow(self._env.now, kind, name, component, factor, cause, chips))
 
+    def interruption(self, job: CampaignJob, component: str, cause: str) -> None:
+        """A failure or an eviction has stopped a job, or some of its groups."""
+        job.interruptions += 1
+        self.add("interruption", job, component, cause=cause)
+
 
 class OccupancyLog:
     def __init__(self, env: Environment, pool: ChipPool) -> None:

@@ -22,6 +22,10 @@ class StragglerFound:
     slowdown: Slowdown
 
 
+class Halted:
+    """The last running group of a `replica` job has stopped, so no save under way can end."""
+
+
 class Preempted:
     """The scheduler has taken the job's chips and put it back in the queue."""
 
@@ -34,4 +38,4 @@ class Replan:
     """The job runs on, but its next stop has moved: its pace changed, or a save completed."""
 
 
-InterruptCause = Crashed | StragglerFound | Preempted | Cancelled | Replan
+InterruptCause = Crashed | StragglerFound | Halted | Preempted | Cancelled | Replan

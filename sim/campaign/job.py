@@ -3,14 +3,15 @@
 import math
 from dataclasses import dataclass
 
-from simpy import Environment, Event, Interrupt
+from simpy import Event, Interrupt
 from simpy.events import ProcessGenerator
 
 from sim.campaign.changes import PendingChanges
 from sim.campaign.checkpointer import Checkpointer
+from sim.campaign.clock import CampaignClock
 from sim.campaign.failures.stragglers import Stragglers
 from sim.campaign.history import EventLog
-from sim.campaign.interrupts import Cancelled, Crashed, Preempted, Replan, StragglerFound
+from sim.campaign.interrupts import Cancelled, Crashed, Halted, Preempted, Replan, StragglerFound
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.pool import Slowdown
 from sim.campaign.scheduler.allocator import Allocator
@@ -24,15 +25,13 @@ class JobAgent:
     failures, not its steps. The scheduler gives and takes chips itself, and then tells the job.
     """
 
-    env: Environment
+    env: CampaignClock
     job: CampaignJob
     checkpointer: Checkpointer
     allocator: Allocator
     stragglers: Stragglers
     changes: PendingChanges
     log: EventLog
-    _furthest: float = 0.0
-    """The most progress that an elastic job has had when it was stopped."""
 
     def run(self) -> ProcessGenerator:
         """Each turn of the loop deals with what last stopped the job, and then tries to finish."""
@@ -43,11 +42,14 @@ class JobAgent:
                     case None | Preempted():
                         yield job.granted  # it waits in the queue
                     case Crashed(cause, component, detect_s):
-                        self._go_down(cause, component)
+                        self._go_down()
+                        self.log.interruption(job, component, cause)
                         yield self.env.timeout(detect_s)
                         yield from self._wait_for_replacements()
                     case StragglerFound(slowdown):
                         yield from self._evict(slowdown)
+                    case Halted():
+                        yield self._resume()
                     case Cancelled():
                         return
                     case _:  # `Replan` is sent only to a job that sleeps in `_work`, which takes it
@@ -67,8 +69,13 @@ class JobAgent:
         """Run until the next checkpoint is due or the work is done. Returns the progress then."""
         job = self.job
         while True:
+            while job.stalled_until > self.env.now:
+                job.enter("reconfigure")
+                yield self.env.at(job.stalled_until)
+                self._run_on()
             goal = self._next_stop()
             try:
+                job.on_its_way = True
                 if goal == math.inf:
                     yield self.env.event()  # only an interrupt can wake it
                 elif goal > job.progress:
@@ -77,6 +84,7 @@ class JobAgent:
                 if not isinstance(interrupt.cause, Replan):
                     raise
             else:
+                job.on_its_way = False
                 job.reach(goal)
                 return goal
 
@@ -92,26 +100,29 @@ class JobAgent:
         job = self.job
         job.enter("checkpoint")
         yield from self.checkpointer.checkpoint()
-        job.enter("running")
-        if self.allocator.grow(job):
+        if job.submission.elastic and self.allocator.grow_at_checkpoint(job):
             yield self._resume()
         else:
-            self.stragglers.watch(job)
+            self._run_on()
 
-    def _go_down(self, cause: str, component: str) -> None:
-        """Stop, and lose the work that the recovery policy cannot keep."""
+    def _run_on(self) -> None:
+        """After a pause, on the same chips."""
+        self.job.enter("running")
+        self.stragglers.watch(self.job)
+
+    def _go_down(self) -> None:
+        """Stop as a whole, and lose the work that the recovery policy cannot keep."""
         job = self.job
         job.enter("detection")
+        job.stalled_until = 0.0
         self.changes.update_pace(job)
-        if job.submission.elastic:
-            job.drop_partial_step()
-            if job.progress > self._furthest:
-                self._furthest, job.setbacks = job.progress, 0
-        else:
+        if job.groups:
+            job.groups.reunite()
+        if job.reloads or not job.submission.flexible:
             job.roll_back()
-        job.interruptions += 1
-        job.setbacks += 1
-        self.log.add("interruption", job, component, cause=cause)
+        else:
+            job.drop_partial_step()
+        job.count_setback()
 
     def _wait_for_replacements(self) -> ProcessGenerator:
         """Wait until spares, free chips or repairs give it enough chips to restart on."""
@@ -119,8 +130,12 @@ class JobAgent:
         yield self.allocator.request_replacements(self.job)
 
     def _restart(self) -> ProcessGenerator:
+        job = self.job
         yield from self.checkpointer.load()
-        self.log.add("resume", self.job, chips=self.job.allocation.at_work)
+        if job.submission.flexible:
+            job.allocation.share_state()
+        self.log.add("resume", job, chips=job.allocation.running)
+        self.allocator.look_again(job)
         yield self._resume()
 
     def _evict(self, slowdown: Slowdown) -> ProcessGenerator:
@@ -129,13 +144,12 @@ class JobAgent:
         job.enter("checkpoint")
         self.changes.update_pace(job)
         job.drop_partial_step()
-        if not job.submission.elastic:
-            yield from self.checkpointer.save()
-        if slowdown not in job.allocation.slowdowns:  # it ended during the save
+        if job.plan.levels and not job.submission.elastic:
+            yield from self.checkpointer.save(job.plan.level_before(slowdown.chips))
+        if not self.stragglers.can_evict(job, slowdown):  # that has changed during the save
             yield self._resume()
             return
-        self.log.add("evict", job, slowdown.part.label, slowdown.factor, slowdown.cause)
-        self._go_down(slowdown.cause, slowdown.part.label)
+        self._go_down()
         self.stragglers.send_for_repair(job, slowdown)
         yield from self._wait_for_replacements()
 

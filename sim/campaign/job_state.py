@@ -7,18 +7,23 @@ from simpy import Environment, Event, Process
 
 from sim.campaign.allocation import Allocation
 from sim.campaign.checkpoints import CheckpointPlan
+from sim.campaign.group_allocation import GroupAllocation
 from sim.campaign.interrupts import InterruptCause, Replan
 from sim.campaign.ledger import JobLedger, WorkStretch
+from sim.campaign.saved import SavedCheckpoints, SavedState
 from sim.campaign.submissions import Submission
 from sim.fabric.arrays import Floats
 
 if TYPE_CHECKING:
     from sim.engine.step_cost import StepCost
 
-JobActivity = Literal["queued", "running", "checkpoint", "detection", "waiting", "restart", "ended"]
+JobActivity = Literal[
+    "queued", "running", "reconfigure", "checkpoint", "detection", "waiting", "restart", "ended"
+]
 """What a job is doing. Those from `checkpoint` to `restart` are also categories of the ledger.
 
 A `queued` job holds no chips. A `waiting` one has crashed, keeps its chips and needs replacements.
+Under `replica` this is what the running groups do, and `reconfigure` is booked as `restart`.
 """
 
 
@@ -51,10 +56,19 @@ class CampaignJob:
         self._allocation: Allocation | None = None
         self.ledger = JobLedger()
         self.progress = 0.0
-        self.saved = 0.0
-        """The progress in its last complete checkpoint."""
-        self.unsaved_s = 0.0
-        """Its running time since it last began a checkpoint or went back to one."""
+        self.running_s = 0.0
+        """The running time that its progress took. Checkpoints' intervals count in this."""
+        self.checkpoints = SavedCheckpoints(plan.levels)
+        self.reloads = False
+        """Whether its state is gone, so that it starts again from a checkpoint or its start."""
+        self.kept_by_peers = False
+        """Whether it has gone on from its other replicas' state after losing a chip."""
+        self.corruptions = 0
+        """Silent ones that have not been found yet."""
+        self.stalled_until = 0.0
+        """When the stall ends that follows the leaving of a replica group."""
+        self.on_its_way = False
+        """Whether its process sleeps until its next stop, and so can take a `Replan`."""
         self.pace = math.nan
         """Seconds for a unit of progress. Infinite while it is stalled."""
         self.best_pace = 1.0
@@ -65,7 +79,7 @@ class CampaignJob:
         self.setbacks = 0
         """Since it last kept any work: its interruptions, and all faults while it could not run."""
         self.repair_wait_s = 0.0
-        self._updated_s = 0.0
+        self._updated_s = self._furthest = 0.0
 
     @property
     def holds_chips(self) -> bool:
@@ -79,6 +93,15 @@ class CampaignJob:
         return self._allocation
 
     @property
+    def groups(self) -> GroupAllocation | None:
+        """Its allocation, if it holds chips under `replica`."""
+        return self._allocation if isinstance(self._allocation, GroupAllocation) else None
+
+    @property
+    def state(self) -> SavedState:
+        return SavedState(self.progress, self.running_s)
+
+    @property
     def healthy_pace(self) -> float:
         return self.healthy.step_s if self.healthy else self.best_pace
 
@@ -89,24 +112,42 @@ class CampaignJob:
 
     @property
     def at_work(self) -> bool:
-        """Whether its ranks are up: stepping, or pausing for a checkpoint."""
-        return self.activity in ("running", "checkpoint")
+        """Whether its ranks are up: stepping, or pausing for a checkpoint or to reconfigure."""
+        return self.activity in ("running", "checkpoint", "reconfigure")
 
     @property
     def is_down(self) -> bool:
         """Whether a failure has stopped it and it has not yet begun to restart."""
         return self.activity in ("detection", "waiting")
 
+    @property
+    def starved(self) -> bool:
+        """Whether all of it waits for chips."""
+        groups = self.groups
+        return self.activity == "waiting" or bool(
+            groups and len(groups.waiting) == groups.full_sets
+        )
+
     def remaining_s(self) -> float:
-        """How long it still needs if nothing goes wrong, with its saves and any restart."""
-        pace, plan = self.healthy_pace, self.plan
-        work_s = (self.submission.length - self.progress) * pace
-        if plan.stall_s and 0 < plan.interval_s < work_s < math.inf:
-            cycle_s = plan.interval_s
-            if self.submission.template:
-                cycle_s = math.ceil(cycle_s / pace - 1e-9) * pace
-            work_s += (math.ceil(min(work_s / cycle_s, 1e18) - 1e-9) - 1) * plan.stall_s
-        return work_s + (plan.restart_s if self.preemptions or self.interruptions else 0.0)
+        """How long it still needs if nothing goes wrong, with its saves and any restart.
+
+        A job that has not been given all of its chips is not expected to get more.
+        """
+        submission, pace = self.submission, self.healthy_pace
+        if submission.flexible:
+            given = self._allocation.owned if self._allocation else submission.least_chips
+            pace *= max(submission.chips / given, 1.0)
+        total_s = work_s = (submission.length - self.progress) * pace
+        for level in self.plan.levels:
+            if level.stall_s and 0 < level.interval_s < work_s < math.inf:
+                cycle_s = level.interval_s
+                if submission.template:
+                    cycle_s = math.ceil(cycle_s / pace - 1e-9) * pace
+                total_s += (math.ceil(min(work_s / cycle_s, 1e18) - 1e-9) - 1) * level.stall_s
+        if not (self.preemptions or self.interruptions or self.reloads):
+            return total_s
+        source = self.checkpoints.source if self.reloads else None
+        return total_s + (self.plan if source is None else self.plan.levels[source]).restart.seconds
 
     def hold(self, allocation: Allocation) -> None:
         self._allocation = allocation
@@ -117,7 +158,14 @@ class CampaignJob:
 
     def interrupt(self, cause: InterruptCause) -> None:
         """SimPy delivers it as soon as the caller yields, before any other event."""
+        self.on_its_way = False
         self.process.interrupt(cause)
+
+    def replan(self) -> None:
+        """Its next stop may have moved. A job that is not on its way there has yet to plan it."""
+        if self.on_its_way:
+            self.update_ledger()
+            self.interrupt(Replan())
 
     def update_ledger(self) -> None:
         """Account for the time up to now. Call it before the activity, pace or chips change."""
@@ -125,18 +173,22 @@ class CampaignJob:
         self._updated_s, allocation = now, self._allocation
         if now == start or allocation is None:
             return
+        chip_s, lasted, chips = self.ledger.chip_s, now - start, allocation.running
         if allocation.spares.count:
-            self.ledger.chip_s["spare"] += (now - start) * allocation.spares.count
-        if self.activity == "running":
+            chip_s["spare"] += lasted * allocation.spares.count
+        if isinstance(allocation, GroupAllocation) and allocation.stopped:
+            for activity, stopped in allocation.stopped_chips.items():
+                chip_s[activity] += lasted * stopped
+            waiting = max(len(allocation.waiting) - len(allocation.absent), 0)
+            self.repair_wait_s += lasted * waiting / allocation.full_sets
+        if self.activity != "running":
+            chip_s["restart" if self.activity == "reconfigure" else self.activity] += lasted * chips
+            self.repair_wait_s += lasted * (self.activity == "waiting")
+        elif chips:
             first = self.progress
-            self.progress = min(first + (now - start) / self.pace, self.submission.length)
-            self.unsaved_s += now - start
-            self.ledger.add_stretch(
-                WorkStretch(start, now, allocation.at_work, first, self.progress, self.pace)
-            )
-        else:
-            self.ledger.chip_s[self.activity] += (now - start) * allocation.at_work
-            self.repair_wait_s += (now - start) * (self.activity == "waiting")
+            self.progress = min(first + lasted / self.pace, self.submission.length)
+            self.running_s += lasted
+            self.ledger.add_stretch(WorkStretch(start, now, chips, first, self.progress, self.pace))
 
     def enter(self, activity: JobActivity) -> None:
         self.update_ledger()
@@ -151,9 +203,8 @@ class CampaignJob:
             self.granted.succeed()
 
     def _change_pace(self, pace: float) -> None:
-        if self.activity == "running" and pace != self.pace:
-            self.update_ledger()
-            self.interrupt(Replan())
+        if pace != self.pace or self.stalled_until > self._env.now:
+            self.replan()
         self.pace = pace
 
     def reach(self, goal: float) -> None:
@@ -167,10 +218,16 @@ class CampaignJob:
         if self.submission.template:
             self.progress = float(self.whole_steps)
 
-    def roll_back(self, progress: float = math.inf) -> None:
-        """Go back to the last checkpoint, or to `progress` if that is earlier."""
-        self.progress = self.saved = min(progress, self.saved)
-        self.unsaved_s = 0.0
+    def roll_back(self) -> None:
+        """Go back to the newest checkpoint that it still has, or else to its start."""
+        self.progress, self.running_s = self.checkpoints.go_back()
+        self.reloads = True
+
+    def count_setback(self) -> None:
+        """It has been stopped. If it is further than it ever was, that wipes the slate clean."""
+        if not self.reloads and self.progress > self._furthest:
+            self._furthest, self.setbacks = self.progress, 0
+        self.setbacks += 1
 
     def close_ledger(self, compute_s: Floats) -> None:
         """Split up its running time, and add each chip's compute to `compute_s`."""

@@ -1,7 +1,7 @@
 """A job's chip time by category, which becomes its rows of the `breakdown` table."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -36,22 +36,31 @@ class JobLedger:
     def __init__(self) -> None:
         self.chip_s: dict[str, float] = defaultdict(float)
         self.stretches: list[WorkStretch] = []
-        self._moves: list[tuple[int, Ints, int]] = []
-        """Chips that went to work (1) or left it (-1), after so many stretches."""
+        self._moves: list[tuple[int, Ints | None, int, Sequence[int]]] = []
+        """After so many stretches, chips of some replica groups went to work (1) or left it (-1).
+        With no chips, the group as a whole rejoined or stopped."""
+        self._changed_at = 0
+        """After how many stretches its running chips last changed."""
 
     def add_stretch(self, stretch: WorkStretch) -> None:
         """Record running time. It extends the last stretch if nothing has changed since."""
-        same_chips = self._moves[-1][0] < len(self.stretches)
-        last = self.stretches[-1] if same_chips else None
+        last = self.stretches[-1] if self._changed_at < len(self.stretches) else None
         continuation = stretch.start_s, stretch.first, stretch.pace
         if last and (last.end_s, last.last, last.pace) == continuation:
             last.end_s, last.last = stretch.end_s, stretch.last
         else:
             self.stretches.append(stretch)
 
-    def add_move(self, chips: Ints, change: int) -> None:
-        """Record that these chips went to work (1) or left it (-1)."""
-        self._moves.append((len(self.stretches), chips, change))
+    def add_move(self, chips: Ints, change: int, groups: Sequence[int] = ()) -> None:
+        """Record that these chips went to work (1) or left it (-1). `groups` has each bundle's."""
+        self._moves.append((len(self.stretches), chips, change, groups))
+        if not groups:  # a group's chips move only while it is stopped
+            self._changed_at = len(self.stretches)
+
+    def add_turn(self, group: int, change: int) -> None:
+        """Record that a replica group rejoined (1) or stopped (-1)."""
+        self._moves.append((len(self.stretches), None, change, (group,)))
+        self._changed_at = len(self.stretches)
 
     def close(
         self,
@@ -89,9 +98,24 @@ class JobLedger:
         rest = {name: share for name, share in shares.items() if name != "compute" and share}
         for name, share in (rest or {"compute": 1.0}).items():
             chip_s[name] += overheads * share / (sum(rest.values()) or 1.0)
-        # A chip earns the running total when it leaves work, less that when it went to work.
-        earned = list(accumulate(reversed(per_chip), initial=0.0))
-        for index, moved, change in self._moves:
-            if earned[index]:
-                np.add.at(compute_s, moved, -change * earned[index])
+        self._credit_chips(list(accumulate(reversed(per_chip), initial=0.0)), compute_s)
+
+    def _credit_chips(self, earned: list[float], compute_s: Floats) -> None:
+        """`earned` has the running total of one chip's compute, after so many stretches.
+
+        A chip earns the total when it leaves work, less that when it went to work. A replica
+        group has a total of its own, which stands still while the group does.
+        """
+        behind: dict[int, float] = defaultdict(float)
+        stopped: set[int] = set()
+        for index, moved, change, groups in self._moves:
+            total = earned[index]
+            if moved is None:
+                behind[groups[0]] += change * total
+                stopped ^= {groups[0]}
+            elif total and groups:
+                own = [total * (x not in stopped) - behind[x] for x in groups]
+                compute_s[moved] -= change * np.repeat(own, len(moved) // len(own))
+            elif total:
+                np.add.at(compute_s, moved, -change * total)
         self._moves = []

@@ -1,10 +1,12 @@
 """What the reader of a campaign's result should know, in sentences."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
+from sim.campaign.checkpoints import state_bytes
 from sim.campaign.failures.sources import FailureSources
 from sim.campaign.job_state import CampaignJob
+from sim.campaign.log_clock import clock_notes
 from sim.spec.campaign import Campaign
 from sim.spec.failures import FaultLog
 from sim.spec.names import quote
@@ -19,7 +21,9 @@ def notes(
     scenario: Scenario, campaign: Campaign, jobs: Sequence[CampaignJob], sources: FailureSources
 ) -> Iterator[str]:
     started = [job for job in jobs if not math.isnan(job.start_s)]
+    yield from _state_notes(started)
     yield from _advice(started, sources, scenario.cluster.chips)
+    yield from _unread_keys(campaign, jobs)
     for template in dict.fromkeys(job.submission.template for job in started):
         if template and not template.job.check_memory:
             yield from step_notes(template.step, memory(template.step))
@@ -30,6 +34,7 @@ def notes(
     if campaign.job_log and campaign.job_log.rows and (steps := campaign.job_log.rows.steps):
         yield f"Rows of the job log that are parts or steps of its jobs: {steps:,}."
     yield from sources.notes
+    yield from clock_notes(campaign)
     for path, cause, lines in skipped_rows(campaign):
         rows = "1 row" if len(lines) == 1 else f"{len(lines):,} rows"
         listed = ", ".join(map(str, lines[:_MOST_LINES])) + (", ..." if lines[_MOST_LINES:] else "")
@@ -53,18 +58,80 @@ def _advice(jobs: Sequence[CampaignJob], sources: FailureSources, chips: int) ->
     )
 
     def waits_for_repairs(job: CampaignJob) -> bool:
-        needs_every_chip = job.submission.chips == chips and not job.submission.elastic
+        needs_every_chip = job.submission.chips == chips and not job.submission.flexible
         return bool(job.repair_wait_s or (needs_repairs and needs_every_chip))
 
-    if bare := [job for job in jobs if not job.submission.job.spares and waits_for_repairs(job)]:
+    bare = [job for job in jobs if not job.submission.job.spares and waits_for_repairs(job)]
+    if rigid := [job for job in bare if not job.submission.flexible]:
         yield (
-            f"{_names(bare)} had neither spares nor free chips to take, so each failure waits "
+            f"{_names(rigid)} had neither spares nor free chips to take, so each failure waits "
             "for a repair. Add `spares`, or use `recovery: {policy: elastic}`."
         )
+    if flexible := [job for job in bare if job.submission.flexible]:
+        yield f"{_names(flexible)} had no free chips to take, and waited for repairs. Add `spares`."
     if short := [job for job in jobs if job.submission.job.spares and job.repair_wait_s]:
         yield f"{_names(short)} ran out of usable spares, and waited for repairs."
-    if never := [x for x in jobs if x.submission.job.checkpoint and x.plan.interval_s == math.inf]:
+    idle = [job for job in jobs if any(x.interval_s == math.inf for x in job.plan.levels)]
+    if never := [job for job in idle if not job.plan.saves]:
         yield f"{_names(never)} made no checkpoints: `auto` found no random failures to fear."
+    if partly := [job for job in idle if job.plan.saves]:
+        yield (
+            f"{_names(partly)} made no checkpoints at one level: `auto` found no random failures "
+            "that need it. Give that level an `interval`."
+        )
+
+
+def _state_notes(jobs: Sequence[CampaignJob]) -> Iterator[str]:
+    """Where a result rests on state that may not be sound, or may not be there."""
+    sentences: dict[str, Callable[[CampaignJob], object]] = {
+        "ended with silent corruption that was not found yet. Its work counts as done, and is "
+        "marked `corrupted`.": lambda job: job.corruptions,
+        "went on from its other replicas after losing chips, but its state is sharded over all "
+        "replicas. The result assumes that a copy of each shard survives elsewhere, at no cost in "
+        "memory or time.": lambda job: job.kept_by_peers and _has_one_copy(job),
+        "fits in one of the parts that a level of its checkpoints `survives`. The result assumes "
+        "that peers outside the job hold that level.": _needs_outside_peers,
+        "is given less time for a save than its state takes through its NICs. `save: auto` works "
+        "the time out.": _saves_too_fast,
+    }
+    for sentence, applies in sentences.items():
+        if found := [job for job in jobs if applies(job)]:
+            yield f"{_names(found)} {sentence}"
+
+
+def _has_one_copy(job: CampaignJob) -> bool:
+    """Whether ZeRO or the experts leave some of a job's state on only one replica."""
+    if (template := job.submission.template) is None:
+        return False
+    layout = template.step.layout
+    sharded = template.job.parallel.zero > 0 and not layout.shard
+    return sharded or layout.replicas_per_set == layout.dp
+
+
+def _needs_outside_peers(job: CampaignJob) -> bool:
+    last = job.submission.chips - 1
+    return any(x.part_of and x.part_of(0) == x.part_of(last) for x in job.plan.levels)
+
+
+def _saves_too_fast(job: CampaignJob) -> bool:
+    bandwidth = job.plan.chip_bandwidth * job.submission.chips
+    return any(
+        0 < x.save.seconds < (state_bytes(job.submission, x.spec) or 0.0) / bandwidth
+        for x in job.plan.levels
+    )
+
+
+def _unread_keys(campaign: Campaign, jobs: Sequence[CampaignJob]) -> Iterator[str]:
+    """These are not refused, so that one scenario can be swept over the policies."""
+    others = [job for job in jobs if not job.submission.in_groups]
+    if found := [job for job in others if job.recovery.groups or job.recovery.reconfigure]:
+        yield f"{_names(found)} sets `groups` or `reconfigure`, which only `policy: replica` reads."
+    if found := [x for x in others if x.submission.job.min_chips and not x.submission.flexible]:
+        yield f"{_names(found)} sets `min_chips`, but under `policy: restart` needs all its chips."
+    if campaign.failure_scale != 1 and not (
+        isinstance(campaign.failures, tuple) and campaign.failures
+    ):
+        yield "`failure_scale` does nothing here: it scales random failures, not logs or `faults`."
 
 
 def _names(jobs: Sequence[CampaignJob]) -> str:

@@ -45,11 +45,20 @@ def no_progress(job: CampaignJob) -> str:
     # A setback is an interruption, or a fault anywhere while the job cannot run. If the second
     # kind are the majority, it is short of chips, and better checkpoints would not help.
     if not job.interruptions or job.setbacks > 2 * job.interruptions:
-        return "there were never enough working chips for it. Leave room for `spares`"
-    advice = "Checkpoint more often" if job.submission.job.checkpoint else "Add a `checkpoint`"
+        advice_on_spares = "Give it more" if job.submission.job.spares else "Leave room for"
+        return f"there were never enough working chips for it. {advice_on_spares} `spares`"
+    levels = job.plan.levels
+    advice = ["Checkpoint more often" if levels else "Add a `checkpoint`"]
+    if levels and all(level.part_of for level in levels):
+        advice.append("add a level in storage")
+    if job.plan.restart.seconds or any(level.restart.seconds for level in levels):
+        advice.append("restart faster")
+    if not job.submission.flexible:
+        advice.append("use `elastic`")
+    advice[1:] = [*advice[1:-1], f"or {advice[-1]}"] if advice[1:] else []
     return (
         "it makes next to no progress, since failures stop it before it can keep its work. "
-        f"{advice}, restart faster, or use `elastic`"
+        + ", ".join(advice)
     )
 
 
@@ -57,7 +66,7 @@ def unfinished(job: CampaignJob, now: float) -> str:
     """What is worth saying of a job that the campaign's end has cut off."""
     if job.submission.submit_s >= now:
         return "it is submitted after the campaign's end"
-    if job.activity == "waiting":
+    if job.starved:
         return "it waits for chips to be repaired"
     behind = not job.progress * job.healthy_pace > _POOR_GOODPUT * (now - job.start_s)
-    return no_progress(job) if job.setbacks and not job.saved and behind else ""
+    return no_progress(job) if job.setbacks and not job.checkpoints.progress and behind else ""

@@ -13,7 +13,7 @@ from sim.campaign.history import EventRow, OccupancyRow
 from sim.campaign.job_state import CampaignJob
 from sim.fabric.arrays import Floats
 from sim.tables.approximations import Approximation
-from sim.tables.columns import frame
+from sim.tables.columns import COLUMNS, frame
 
 BRIEF_S = 10.0
 """For `bounded_slowdown`, no job counts as shorter than this."""
@@ -52,6 +52,7 @@ def tables(record: CampaignRecord, start_date: datetime.date | None) -> dict[str
         "steps": _steps(record.jobs),
         "chips": frame("chips", chips),
         "breakdown": _breakdown(record.jobs, occupancy),
+        "checkpoints": _checkpoints(record.jobs),
         "memory": frame("memory", memory),
         "events": frame("events", _columns(EventRow._fields, _events(record))),
         "occupancy": occupancy,
@@ -118,10 +119,12 @@ def _job(job: CampaignJob, now: float) -> dict[str, Any]:
         "end_s": job.end_s,
         "interruptions": job.interruptions,
         "preemptions": job.preemptions,
+        "corrupted": job.corruptions > 0,
         "goodput": 0.0 if job.status == "failed" else None,
     }
-    if plan.interval_s < math.inf:
-        row |= {"checkpoint_interval_s": plan.interval_s, "checkpoint_save_s": plan.save_s}
+    if plan.saves:
+        level = min(plan.levels, key=lambda level: level.interval_s)
+        row |= {"checkpoint_interval_s": level.interval_s, "checkpoint_save_s": level.save.seconds}
     if math.isnan(job.start_s):
         return row
     span_s = (now if math.isnan(job.end_s) else job.end_s) - job.start_s
@@ -171,6 +174,24 @@ def _steps(jobs: Sequence[CampaignJob]) -> pd.DataFrame:
     return frame(
         "steps", _columns(("job", "step", "start_s", "end_s", "steps", "chips", "useful_s"), rows)
     )
+
+
+def _checkpoints(jobs: Sequence[CampaignJob]) -> pd.DataFrame:
+    rows = [
+        (
+            job.name,
+            index,
+            level.spec.survives,
+            level.interval_s if level.interval_s < math.inf else None,
+            level.save.seconds,
+            level.restart.seconds,
+            job.checkpoints.saves[index],
+            job.checkpoints.resumes[index],
+        )
+        for job in jobs
+        for index, level in enumerate(job.plan.levels)
+    ]
+    return frame("checkpoints", _columns(list(COLUMNS["checkpoints"]), rows))
 
 
 def _breakdown(jobs: Sequence[CampaignJob], occupancy: pd.DataFrame) -> pd.DataFrame:

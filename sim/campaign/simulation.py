@@ -10,9 +10,10 @@ from sim.campaign import reasons
 from sim.campaign.admission import check_size, ideal_end_s
 from sim.campaign.changes import PendingChanges
 from sim.campaign.checkpointer import Checkpointer
-from sim.campaign.checkpoints import plan_checkpoints
+from sim.campaign.checkpoints import CheckpointPlanner
 from sim.campaign.clock import CAMPAIGN_END, CampaignClock
-from sim.campaign.failures.crashes import SoftwareFailures
+from sim.campaign.dispatcher import Dispatcher
+from sim.campaign.failures.crashes import Crashes, SoftwareFailures
 from sim.campaign.failures.injector import FaultInjector
 from sim.campaign.failures.outages import Outages
 from sim.campaign.failures.sources import FailureSources
@@ -22,9 +23,9 @@ from sim.campaign.job import JobAgent
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.limits import EventBudget
 from sim.campaign.pool import ChipPool
+from sim.campaign.replica_groups import ReplicaGroups
 from sim.campaign.results import CampaignRecord
 from sim.campaign.scheduler.allocator import Allocator
-from sim.campaign.scheduler.dispatcher import Dispatcher
 from sim.campaign.scheduler.policies import SchedulingPolicy
 from sim.campaign.scheduler.queue import JobQueue
 from sim.campaign.scheduler.watchdog import Watchdog
@@ -56,10 +57,8 @@ class CampaignSimulation:
         self.clock = clock = CampaignClock()
         self.pool = pool = ChipPool(fabric)
         submitted, storage = submissions(scenario, campaign), scenario.cluster.storage
-        self.jobs = jobs = [
-            CampaignJob(clock, x, plan_checkpoints(x, storage, sources.crash_rate))
-            for x in submitted
-        ]
+        planner = CheckpointPlanner(fabric, sources.crash_rates)
+        self.jobs = jobs = [CampaignJob(clock, x, planner.plan(x)) for x in submitted]
         self._log = log = EventLog(clock)
         self._occupancy = OccupancyLog(clock, pool)
         self._budget = budget = EventBudget(clock)
@@ -67,8 +66,10 @@ class CampaignSimulation:
         self._storage = CheckpointStorage(clock, storage)
         self._cost_model = StepCostModel(scenario, campaign, fabric, submitted)
 
-        software = SoftwareFailures(clock, sources.software, log, budget)
-        self.queue = queue = JobQueue(clock, jobs, policy.subqueue)
+        self.queue = queue = JobQueue(clock, jobs, policy.subqueue, ranked=policy.ranked)
+        groups = ReplicaGroups(clock, queue, changes, log)
+        crashes = Crashes(clock, groups, log)
+        software = SoftwareFailures(clock, sources.software, crashes, log, budget)
         self._allocator = allocator = Allocator(
             clock,
             pool,
@@ -82,13 +83,14 @@ class CampaignSimulation:
         self._watchdog = watchdog = Watchdog(
             pool, queue, allocator, changes, open_ended=not campaign.duration
         )
-        start_jobs = policy.set_up(queue, pool, allocator, campaign.scheduler)
-        self._dispatcher = Dispatcher(queue, allocator, watchdog, changes, start_jobs)
-
-        outages = Outages(clock, pool, jobs, changes, log)
-        self._stragglers = Stragglers(clock, pool, outages)
+        outages = Outages(clock, pool, jobs, queue, changes, log)
+        self._stragglers = stragglers = Stragglers(clock, pool, outages, groups, log)
         self._injector = FaultInjector(
-            clock, pool, jobs, outages, changes, log, budget, on_fault=watchdog.count_fault
+            clock, pool, jobs, crashes, outages, changes, log, budget, on_fault=watchdog.count_fault
+        )
+        start_jobs = policy.set_up(queue, pool, allocator, campaign.scheduler)
+        self._dispatcher = Dispatcher(
+            queue, allocator, groups, stragglers, watchdog, changes, start_jobs
         )
 
     def run(self, progress: Progress | None) -> CampaignRecord:
@@ -170,7 +172,12 @@ class CampaignSimulation:
             self._update_paces(changed)
 
     def _update_paces(self, changed: Iterable[CampaignJob]) -> None:
-        at_work = {job.submission.index: job.at_work for job in changed}
+        at_work = {}
+        for job in changed:
+            halted = job.at_work and not job.allocation.running
+            at_work[job.submission.index] = job.at_work and not halted
+            if halted:
+                job.set_pace(math.inf)
         for index, pace in list(self._cost_model.paces(at_work)):
             job = self.jobs[index]
             job.set_pace(pace)

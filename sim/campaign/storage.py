@@ -1,61 +1,89 @@
 """The cluster's storage, whose bandwidth is shared by all the saves, or loads, under way."""
 
-from typing import Literal
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from simpy import Environment, Event
 
 from sim.spec.cluster import Storage
 
+TransferDirection = Literal["read", "write"]
 
-def read_bandwidth(storage: Storage) -> float:
-    return storage.read_bandwidth or storage.write_bandwidth
+
+def storage_bandwidth(storage: Storage, direction: TransferDirection) -> float:
+    return (direction == "read" and storage.read_bandwidth) or storage.write_bandwidth
+
+
+class StateTransfer(NamedTuple):
+    """A save or a load."""
+
+    seconds: float
+    """For a job at full size that has the storage to itself."""
+    size_bytes: float = 0.0
+    """If not 0, it is `auto`, and takes as long as these bytes do."""
+    stored: TransferDirection | None = None
+    """Missing if the bytes go from peer to peer."""
+
+
+@dataclass(slots=True)
+class _Share:
+    bytes_left: float
+    most: float
+    """The rate of the job's NICs."""
+    rate: float = 0.0
 
 
 class SharedBandwidth:
-    """Transfers that each get an equal share of one bandwidth."""
+    """Transfers that get equal shares of one bandwidth. What one cannot use goes to the others."""
 
     def __init__(self, env: Environment, bandwidth: float) -> None:
         self._env, self._bandwidth = env, bandwidth
-        self._bytes_left: dict[Event, float] = {}
+        self._shares: dict[Event, _Share] = {}
         self._updated_s = 0.0
         self._timer: Event | None = None
 
-    def transfer(self, size_bytes: float) -> Event:
-        """Begin a transfer. The event succeeds when its last byte has moved."""
+    def transfer(self, size_bytes: float, most: float) -> Event:
+        """Begin a transfer at up to this rate. The event succeeds when its last byte has moved."""
         self._advance()
         done = self._env.event()
-        self._bytes_left[done] = size_bytes
-        self._set_timer()
+        self._shares[done] = _Share(size_bytes, most)
+        self._share_out()
         return done
 
     def cancel(self, done: Event) -> None:
         """Abandon a transfer, if it is still under way."""
-        if done in self._bytes_left:
+        if done in self._shares:
             self._advance()
-            del self._bytes_left[done]
-            self._set_timer()
+            del self._shares[done]
+            self._share_out()
 
     def _advance(self) -> None:
-        moved = (self._env.now - self._updated_s) * self._bandwidth / max(len(self._bytes_left), 1)
-        self._bytes_left = {done: left - moved for done, left in self._bytes_left.items()}
+        for share in self._shares.values():
+            share.bytes_left -= (self._env.now - self._updated_s) * share.rate
         self._updated_s = self._env.now
 
-    def _set_timer(self) -> None:
-        """Wake when the first transfer ends. A timer that this replaces is ignored."""
-        self._timer = None
-        if self._bytes_left:
-            least = max(min(self._bytes_left.values()), 0.0)
-            self._timer = self._env.timeout(least * len(self._bytes_left) / self._bandwidth)
+    def _share_out(self) -> None:
+        """Set the rates, and wake when the first transfer ends. An earlier timer is ignored."""
+        left, self._timer = self._bandwidth, None
+        for served, share in enumerate(sorted(self._shares.values(), key=lambda x: x.most)):
+            share.rate = min(share.most, left / (len(self._shares) - served))
+            left -= share.rate
+        if self._shares:
+            self._timer = self._env.timeout(self._soonest_s())
             self._timer.callbacks.append(self._finish_first)
+
+    def _soonest_s(self) -> float:
+        return max(min(x.bytes_left / x.rate for x in self._shares.values()), 0.0)
 
     def _finish_first(self, timer: Event) -> None:
         if timer is self._timer:
             self._advance()
-            least = max(min(self._bytes_left.values()), 0.0)
-            for done in [done for done, left in self._bytes_left.items() if left <= least]:
-                del self._bytes_left[done]
-                done.succeed()
-            self._set_timer()
+            soonest_s = self._soonest_s()
+            for done, share in list(self._shares.items()):
+                if share.bytes_left / share.rate <= soonest_s:
+                    del self._shares[done]
+                    done.succeed()
+            self._share_out()
 
 
 class CheckpointStorage:
@@ -65,15 +93,15 @@ class CheckpointStorage:
         self._env = env
         self._bandwidths: dict[str, SharedBandwidth] = {}
         if storage:
-            self._bandwidths["write"] = SharedBandwidth(env, storage.write_bandwidth)
-            self._bandwidths["read"] = SharedBandwidth(env, read_bandwidth(storage))
+            self._bandwidths["write"] = SharedBandwidth(env, storage_bandwidth(storage, "write"))
+            self._bandwidths["read"] = SharedBandwidth(env, storage_bandwidth(storage, "read"))
 
-    def transfer(
-        self, direction: Literal["read", "write"], seconds: float | str, size_bytes: float
-    ) -> Event:
-        if isinstance(seconds, float):
-            return self._env.timeout(seconds)
-        return self._bandwidths[direction].transfer(size_bytes)
+    def begin(self, transfer: StateTransfer, nic_bandwidth: float) -> Event:
+        if not transfer.size_bytes:
+            return self._env.timeout(transfer.seconds)
+        if transfer.stored is None:
+            return self._env.timeout(transfer.size_bytes / nic_bandwidth)
+        return self._bandwidths[transfer.stored].transfer(transfer.size_bytes, nic_bandwidth)
 
     def cancel(self, transfer: Event) -> None:
         for bandwidth in self._bandwidths.values():

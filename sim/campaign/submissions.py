@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sim.campaign.flexibility import check_flexibility
+from sim.campaign.log_clock import log_shifts
 from sim.campaign.template import JobTemplate
 from sim.fabric.arrays import Ints
 from sim.fabric.placement import FreeChips
@@ -50,23 +52,56 @@ class Submission:
         return self.job.recovery.policy == "elastic"
 
     @property
+    def in_groups(self) -> bool:
+        """Whether its replicas form groups that stop and rejoin one by one."""
+        return self.job.recovery.policy == "replica"
+
+    @property
+    def flexible(self) -> bool:
+        """Whether it can run on a part of its chips, and keeps its work when it loses some."""
+        return self.job.recovery.policy != "restart"
+
+    @property
+    def replicas(self) -> int:
+        """How many copies of its state it has. In a fixed job, each chip counts as one."""
+        return self.template.step.layout.dp if self.template else self.chips
+
+    @property
     def replica_sets(self) -> tuple[int, int]:
         """How many replica sets it has, and how many chips in a row belong to one set.
 
-        In a campaign a "replica set" is whatever part a job can drop and still run. Only in an
-        elastic training job is that a set of data-parallel replicas. A job that is not elastic can
-        drop nothing, so the whole job is one set. In an elastic fixed job, each chip is one.
+        In a campaign a "replica set" is whatever part a job can do without and still run. Only in
+        an elastic training job is that a set of data-parallel replicas. In an elastic fixed job
+        each chip is one, under `replica` each group, and under `restart` the whole job.
         """
-        if not self.elastic:
+        if not self.flexible:
             return 1, self.chips
-        if self.template is None:
-            return self.chips, 1
-        return self.template.replica_sets, self.template.consecutive_chips
+        template = self.template
+        sets, chips = (
+            (template.replica_sets, template.consecutive_chips) if template else (self.chips, 1)
+        )
+        groups = self.job.recovery.groups if self.in_groups else None
+        return (groups, chips * sets // groups) if groups else (sets, chips)
+
+    @property
+    def set_chips(self) -> int:
+        """The chips of one replica set."""
+        return self.chips // self.replica_sets[0]
 
     @property
     def fewest_sets(self) -> int:
-        """The fewest replica sets that it can run on."""
-        return self.template.fewest_sets if self.template and self.elastic else 1
+        """The fewest replica sets that it starts or restarts on."""
+        fewest = self.template.fewest_sets if self.template and self.elastic else 1
+        return max(fewest, -(-(self.job.min_chips or 0) // self.set_chips))
+
+    @property
+    def starts_small(self) -> bool:
+        return self.job.min_chips is not None and self.flexible
+
+    @property
+    def least_chips(self) -> int:
+        """The fewest chips that it leaves the queue with."""
+        return self.fewest_sets * self.set_chips if self.starts_small else self.chips
 
     @property
     def bundle(self) -> int:
@@ -77,23 +112,26 @@ class Submission:
         wanted = self.template.expert_bundle if whole else self.template.bundle
         return math.gcd(wanted, self.replica_sets[1])
 
-    def fits(self, free: FreeChips, spares: int = 0) -> bool:
-        """Whether it can be placed on these chips, with so many spares."""
+    def room_on(self, free: FreeChips) -> int:
+        """How many of these chips it could run on, if it were large enough."""
         placement = self.job.placement
-        if self.chips + spares > free.count:
-            return False
         if isinstance(placement, tuple):
-            return bool(free.mask[list(placement)].all())
-        return placement != "packed" or self.chips <= free.usable(self.bundle)
+            return self.chips if free.mask[list(placement)].all() else 0
+        return free.usable(self.bundle) if placement == "packed" else free.count
 
-    def choose(self, free: FreeChips, seed: int) -> Ints:
-        """The chips that it would get of these, on which it `fits`. A replay draws the same."""
+    def fits(self, free: FreeChips, spares: int = 0) -> bool:
+        """Whether it can start on these chips, with so many spares."""
+        chips = self.least_chips
+        return chips + spares <= free.count and chips <= self.room_on(free)
+
+    def choose(self, free: FreeChips, seed: int, count: int) -> Ints:
+        """The `count` chips that it would get of these. A replay draws the same."""
         placement = self.job.placement
         if isinstance(placement, tuple):
             return np.array(placement)
         if placement == "packed":
-            return free.packed(self.chips, self.bundle)
-        return free.pick(placement, self.chips, stream(seed, f"placement {self.name}"))
+            return free.packed(count, self.bundle)
+        return free.pick(placement, count, stream(seed, f"placement {self.name}"))
 
 
 def submissions(scenario: Scenario, campaign: Campaign) -> list[Submission]:
@@ -114,7 +152,7 @@ def submissions(scenario: Scenario, campaign: Campaign) -> list[Submission]:
     arrivals = campaign.arrivals
     found = [x for x in listed if not arrivals or x.name not in arrivals.mix]
     if campaign.job_log:
-        found += _logged(campaign.job_log, scenario.cluster)
+        found += _logged(campaign.job_log, scenario.cluster, log_shifts(campaign).jobs_s)
     if arrivals:
         found += _arriving(arrivals, listed, campaign.duration, scenario.seed)
     _rename_repeats(found)
@@ -143,12 +181,14 @@ def _listed(
             templates[key] = JobTemplate(job, cluster, chips)
         template = templates[key]
         length = -(-job.tokens // template.step.tokens) if job.tokens else job.steps or math.inf
+    if template or isinstance(job, FixedJob):
+        check_flexibility(job, chips, template)
     return Submission(
         job.name, job.user, job.priority, job.start, chips, length, job.limit, job, template, at
     )
 
 
-def _logged(log: JobLog, cluster: Cluster) -> Iterator[Submission]:
+def _logged(log: JobLog, cluster: Cluster, shift_s: float) -> Iterator[Submission]:
     at, rows = ("campaign", "job_log"), log.rows
     if rows is None:
         raise ScenarioError("the job log has not been read. Pass the scenario to sim.load.", at)
@@ -159,6 +199,12 @@ def _logged(log: JobLog, cluster: Cluster) -> Iterator[Submission]:
         *columns, rows.limit_s, strict=True
     ):
         chips = max(math.ceil(min(size * scale, 2**62) - 1e-9), 1)
+        if job.recovery.policy == "replica":
+            try:
+                check_flexibility(job, chips, None, f"job {quote(name)}")
+            except ScenarioError as error:
+                raise error.under(*at) from None
+        submit_s += shift_s
         yield Submission(name, user, priority, submit_s, chips, runtime_s, limit_s, job, None, at)
 
 

@@ -4,6 +4,8 @@ import math
 from bisect import bisect_left
 from functools import cached_property
 
+import numpy as np
+
 from sim.fabric.arrays import Ints
 from sim.spec.cluster import Cluster
 from sim.spec.errors import ScenarioError
@@ -53,6 +55,14 @@ class JobTemplate:
         """The replica set of the chips at these positions in rank order."""
         return positions // self.consecutive_chips % self.replica_sets
 
+    def replicas_on(self, positions: Ints) -> Ints:
+        """The data-parallel replicas that have ranks on the chips at these positions."""
+        stride, per_chip = self._strides["dp"], self.cluster.ranks_per_chip
+        if stride % per_chip:
+            ranks = positions[:, None] * per_chip + np.arange(per_chip)
+            return ranks.ravel() // stride % self.step.layout.dp
+        return positions // (stride // per_chip) % self.step.layout.dp
+
     def stage_of(self, positions: Ints) -> Ints:
         """The pipeline stage of the chips at these positions in rank order."""
         ranks = positions * self.cluster.ranks_per_chip
@@ -70,6 +80,11 @@ class JobTemplate:
             "micro_batches": -(-self.step.micro_batches * self.replica_sets // sets),
         }
         return self.job.model_copy(update=changes)
+
+    def part(self, sets: int) -> TrainingJob:
+        """One step of this many replica sets, each of which keeps its own share of the batch."""
+        changes = {"micro_batches": self.step.micro_batches, "check_memory": False}
+        return self.resized(sets).model_copy(update=changes | {"global_batch": None})
 
     @cached_property
     def fewest_sets(self) -> int:

@@ -6,8 +6,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
+    Discriminator,
     Field,
     PlainSerializer,
+    Tag,
     ValidatorFunctionWrapHandler,
     WrapValidator,
     model_validator,
@@ -16,7 +18,7 @@ from pydantic import (
 from sim.spec.base import Spec
 from sim.spec.errors import ScenarioError
 from sim.spec.failures import Failures, TakesOut
-from sim.spec.units import Bytes, Count, Factor, Index, Number, Seconds, parse, parse_count
+from sim.spec.units import Bytes, Count, Factor, Index, Name, Number, Seconds, parse, parse_count
 
 MAX_JOBS = 2_000_000
 """The most jobs that a log or a generator may bring."""
@@ -60,7 +62,7 @@ JobLogColumn = Literal[
 
 
 class Checkpoint(Spec):
-    """How a job saves its state."""
+    """How a job saves its state: its checkpoints, or one level of them."""
 
     interval: SecondsOrAuto = "auto"
     """The running time between checkpoints; `auto` is Daly's optimum for the failure rates."""
@@ -72,6 +74,11 @@ class Checkpoint(Spec):
     """How long a background save stops the job first, to copy its state out of the chips."""
     size: Bytes | None = None
     """The bytes of state that `auto` saves and loads; by default, from the model."""
+    survives: Name | None = None
+    """`node`, `domain`, a tier's name or `site`: the level is in peers' memory, and is lost to a
+    failure of more than one of those. By default it is in `storage`, and survives anything."""
+    restart: SecondsOrAuto | None = None
+    """How long starting again from this level takes; by default, as `recovery` says."""
 
     @model_validator(mode="after")
     def _check_times(self) -> Self:
@@ -91,11 +98,27 @@ class Checkpoint(Spec):
         return self
 
 
+def _levels_or_one(value: Any) -> str:
+    return "levels" if isinstance(value, list | tuple) else "one"
+
+
+Checkpoints = Annotated[
+    Annotated[Checkpoint, Tag("one")]
+    | Annotated[tuple[Checkpoint, ...], Field(max_length=16), Tag("levels")],
+    Discriminator(_levels_or_one),
+]
+
+
 class Recovery(Spec):
     """What a job does when a failure stops it."""
 
-    policy: Literal["restart", "elastic"] = "restart"
-    """Go back to the last checkpoint at full size, or go on with the replicas that are left."""
+    policy: Literal["restart", "elastic", "replica"] = "restart"
+    """Go back to the last checkpoint at full size, start again on the replicas that are left, or
+    stop only the group of replicas that was hit."""
+    groups: Count | None = None
+    """Under `replica`, how many equal groups the replicas form; by default, one each."""
+    reconfigure: Seconds = 0.0
+    """Under `replica`, how long the other groups stall when one leaves."""
     detect: Seconds = 0.0
     """How long a failure or a straggler goes unnoticed."""
     restart: SecondsOrAuto = 0.0
@@ -115,9 +138,28 @@ class CampaignKeys(Spec):
     """The walltime that backfill plans with; by default, the true length. Not enforced."""
     spares: Index = 0
     """Chips kept in reserve for this job alone, on top of its `chips`."""
-    checkpoint: Checkpoint | None = None
-    """By default there are no checkpoints."""
+    min_chips: Count | None = None
+    """An `elastic` or `replica` job starts once it can have so many, and grows as chips come."""
+    checkpoint: Checkpoints | None = None
+    """One level of checkpoints, or a list of levels. By default there are none."""
     recovery: Recovery = Recovery()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lift_min_chips(cls, data: Any) -> Any:
+        """`min_chips` goes with a recovery policy, so it is also read beside that."""
+        recovery = data.get("recovery") if isinstance(data, dict) else None
+        if not (isinstance(recovery, dict) and "min_chips" in recovery):
+            return data
+        if data.get("min_chips") is not None:
+            raise ScenarioError("`min_chips` is given twice. Keep one.", ("recovery", "min_chips"))
+        rest = {key: value for key, value in recovery.items() if key != "min_chips"}
+        return data | {"min_chips": recovery["min_chips"], "recovery": rest}
+
+    @property
+    def checkpoint_levels(self) -> tuple[Checkpoint, ...]:
+        levels = self.checkpoint
+        return (levels,) if isinstance(levels, Checkpoint) else levels or ()
 
     @property
     def campaign_keys(self) -> list[str]:
@@ -169,6 +211,8 @@ class LoggedJobs(Spec):
     """The lines that were left out, by cause."""
     steps: int = 0
     """How many rows are only part of a job: steps, components or partial runs."""
+    epoch_s: float | None = None
+    """If the log has dates: its first submission, in seconds since 1970."""
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
@@ -188,7 +232,7 @@ class JobLog(Spec):
     """The column that gives a job's size."""
     chips_per_unit: Weight | None = None
     """By default, a node's chips if that column counts nodes, and otherwise 1."""
-    checkpoint: Checkpoint | None = None
+    checkpoint: Checkpoints | None = None
     """For every job of the log."""
     recovery: Recovery = Recovery()
     """For every job of the log."""
@@ -203,11 +247,13 @@ class Campaign(Spec):
     """How long to simulate; by default, until the last job ends."""
     scheduler: Scheduler = Scheduler()
     start_date: datetime.date | None = None
-    """The date of time 0. With it, jobs get an `end_date`."""
+    """The date of time 0. With it, any `start` may be a date, and jobs get an `end_date`."""
     job_log: JobLog | None = None
     arrivals: Arrivals | None = None
     failures: Failures = ()
     """Kinds of random failure, a preset's name, or `{log: PATH}`."""
+    failure_scale: Number = 1.0
+    """Multiplies every rate of random failure."""
     takes_out: TakesOut = "node"
     """What a dead part takes out of service, in `faults` and in failures that do not say."""
     reprice: Literal["cached", "always"] = "cached"

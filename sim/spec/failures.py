@@ -93,6 +93,8 @@ class LoggedFaults(Spec):
     faults: tuple[LoggedFault, ...]
     skipped: dict[str, tuple[int, ...]] = Field(default_factory=dict)
     """The lines that were left out, by cause."""
+    epoch_s: float | None = None
+    """If the log has dates: its first fault, in seconds since 1970."""
 
 
 class FaultLog(Spec):

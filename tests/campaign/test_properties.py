@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from campaign.toys import checkpoint, cluster, fault, fixed, play, recovery, training
 
-from sim.campaign.failures.incidents import touched
+from sim.campaign.parts import touched
 from sim.campaign.simulation import CampaignSimulation
 
 
@@ -20,10 +20,17 @@ def audit(simulation):
         assert (pool.owner[held] == asked.index).all()
         assert (pool.owner == asked.index).sum() <= asked.chips + asked.job.spares
         assert len(at_work) == allocation.at_work
-        if job.at_work or job.activity == "restart":
+        assert (pool.owner == asked.index).sum() == allocation.owned
+        running = allocation.chips_running()
+        assert len(running) == allocation.running
+        if (groups := job.groups) and not job.is_down:
+            assert len(running) == asked.set_chips * (groups.full_sets - len(groups.stopped))
+            assert len(at_work) == len(running) + sum(groups.stopped_chips.values())
+            assert bool(groups.waiting) <= (job in simulation.queue.replacing)
+        elif job.at_work or job.activity == "restart":
             assert len(at_work) == asked.chips * allocation.replica_sets // allocation.full_sets > 0
         assert not np.ptp(fabric.domain_of(at_work).reshape(-1, allocation.bundle), axis=1).any()
-        felt = {x for x in pool.slowdowns if np.isin(touched(fabric, x.part), at_work).any()}
+        felt = {x for x in pool.slowdowns if np.isin(touched(fabric, x.part), running).any()}
         assert set(allocation.slowdowns) == felt
     # Each chip is exactly one of: held by one job, free, or down.
     assert (holders + pool.free.mask[: len(holders)] + (pool.outages > 0) == 1).all()
@@ -59,13 +66,23 @@ def random_campaign(seed, *, trains):
         named = rng.permutation(chips)[:size].tolist() if size <= chips else "packed"
         saves = checkpoint(1 + seconds(50), seconds(20), background=one(False, True))
         shared = {"checkpoint": {"interval": one("auto", "20 s"), "save": "auto", "size": "3 GB"}}
-        policy, evict = one("restart", "elastic"), one(0, 0, 0.7)
+        memory = checkpoint(1 + seconds(10), seconds(2), survives=one("node", "domain"))
+        levels = [memory["checkpoint"] | {"restart": "1 s"}, one(saves, shared)["checkpoint"]]
+        policy, evict = one("restart", "elastic", "replica"), one(0, 0, 0.7)
+        flexible = {"policy": policy, "evict_below": evict}
+        if policy == "replica":
+            groups = one(*(x for x in range(1, size + 1) if size % x == 0))
+            flexible |= {"groups": groups if "runtime" in job else one(None, None, 1)}
+            flexible |= {"reconfigure": f"{seconds(10)} s"}
+        placement = one("packed", "packed", "packed", "spread", "random", named)
+        if policy != "restart" and placement is not named:
+            job |= one({}, {"min_chips": int(rng.integers(1, size + 1))})
         jobs.append(
             job
-            | one({}, saves, saves, shared)
-            | recovery(seconds(20), seconds(20), policy=policy, evict_below=evict)
+            | one({}, saves, saves, shared, memory, {"checkpoint": levels})
+            | recovery(seconds(20), seconds(20), **flexible)
             | {"spares": one(0, 0, 1, 4), "priority": one(0, 1, 2), "user": one("x", "y")}
-            | {"placement": one("packed", "packed", "packed", "spread", "random", named)}
+            | {"placement": placement}
         )
     parts = [{"chip": 5}, {"chip": 1}, {"node": 0}, {"node": 2}, {"nic": 3}]
     parts += [{"link": [0, 1]}] * (domain > 1)

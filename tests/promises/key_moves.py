@@ -400,6 +400,12 @@ STORED = {"jobs.0.checkpoint.save": "auto", "jobs.0.recovery.restart": "auto"}
 moves(WEEKS, "jobs.0.checkpoint", STORED, size="1 GB")
 moves(WEEKS, "cluster.storage", STORED, write_bandwidth="2 GB/s", read_bandwidth="2 GB/s")
 moves(WEEKS, "jobs.0.recovery", detect="1 min", restart="1 min")
+moves(WEEKS, "campaign", failure_scale=2)
+moves(WEEKS, "jobs.0.checkpoint", survives="node", restart="1 min")
+GROUPS = {"jobs.0.recovery": {"policy": "replica", "groups": 2, "restart": "1 min"}}
+moves(WEEKS, "jobs.0.recovery", GROUPS, groups=4, reconfigure="1 min")
+SHORT = {"faults": [{"chip": 0, "duration": "1 h"}], "jobs.0.chips": 16}
+moves(WEEKS, "jobs.0", GROUPS | SHORT, min_chips=1)
 SLOW = {"campaign.failures.0.factor": 0.5}
 moves(WEEKS, "jobs.0.recovery", SLOW, evict_below=0.9)
 moves(

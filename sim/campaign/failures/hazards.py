@@ -3,11 +3,15 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
-from sim.campaign.failures.incidents import Incident, outage_chips
+from sim.campaign.checkpoints import CrashRate
+from sim.campaign.failures.incidents import Incident
+from sim.campaign.parts import outage_chips, taken_out
+from sim.fabric.arrays import Ints
 from sim.fabric.topology import Fabric
 from sim.spec.campaign import Campaign
 from sim.spec.errors import ScenarioError
@@ -21,33 +25,54 @@ class Hazard:
     """All failures of one kind, as one stream of arrivals that each hit a random component."""
 
     def __init__(
-        self, failure: Failure, fabric: Fabric, takes_out: TakesOut, rng: np.random.Generator
+        self, failure: Failure, fabric: Fabric, campaign: Campaign, rng: np.random.Generator
     ) -> None:
         self.failure, self._fabric, self._rng = failure, fabric, rng
-        self.takes_out = "nothing" if failure.flaps else failure.takes_out or takes_out
+        self.takes_out: TakesOut = (
+            "nothing" if failure.flaps else failure.takes_out or campaign.takes_out
+        )
         kinds = _components(fabric)
         try:
             self.component = choose(failure.component, kinds, "component")
         except ValueError as error:
             raise ScenarioError(str(error), ("component",)) from None
         count, self._draw_component = kinds[self.component]
-        self.rate = count / failure.mtbf
+        self.rate = count * campaign.failure_scale / failure.mtbf
         """Failures a second in the whole cluster; for software, in one job."""
-        self._component_chips = 1 if self.component in _PARTS else -(-fabric.chips // count)
+        self._component_chips = 1 if self.component in _PARTS else int(-(-fabric.chips // count))
 
-    def crash_rate(self, chips: int) -> float:
+    def crash_rates(self, chips: int) -> list[CrashRate]:
         """About how often it crashes a packed job of this size."""
+        failure, fabric, silent = self.failure, self._fabric, bool(self.failure.found_after)
         if self.component == "software":
-            return self.rate
-        if self.failure.factor or (self.takes_out == "nothing" and not self.failure.found_after):
-            return 0.0
-        block = max(outage_chips(self._fabric, self.takes_out), self._component_chips)
-        return self.rate * min(-(-chips // block) * block / self._fabric.chips, 1.0)
+            return [CrashRate(self.rate, np.arange(1), silent=silent, hardware=False)]
+        if failure.factor or (self.takes_out == "nothing" and not silent):
+            return []
+        block = max(outage_chips(fabric, self.takes_out), self._component_chips)
+        rate = self.rate * min(-(-chips // block) * block / fabric.chips, 1.0)
+        return [
+            CrashRate(rate * share, taken_out(fabric, some, self.takes_out), failure.repair, silent)
+            for share, some in self._examples
+        ]
+
+    @cached_property
+    def _examples(self) -> list[tuple[float, Ints]]:
+        """The chips of the first such component, and the share of all that are like it."""
+        fabric, domain = self._fabric, self._fabric.domain
+        if self.component != "link":
+            count = fabric.node_chips if self.component == "node" else self._component_chips
+            return [(1.0, np.arange(min(count, fabric.chips)))]
+        ends = np.concatenate([domain.neighbours(0, d) for d in range(len(domain.sizes))])
+        ends = ends[ends < fabric.chips]
+        return [(1 / len(ends), np.array([0, end])) for end in ends]
 
     def draw_gap(self) -> float:
         """The time to the next failure."""
         shape = self.failure.weibull_shape
         return self._rng.weibull(shape) / (self.rate * math.gamma(1 + 1 / shape))
+
+    def draw_one_of(self, count: int) -> int:
+        return int(self._rng.random() * count)
 
     def draw_repair(self) -> float:
         """How long a failure lasts."""
@@ -88,10 +113,10 @@ def hazards(campaign: Campaign, fabric: Fabric, seed: int) -> list[Hazard]:
         seen[name] += 1
         try:
             rng = stream(seed, f"{name} {seen[name]}")
-            found.append(Hazard(failure, fabric, campaign.takes_out, rng))
+            found.append(Hazard(failure, fabric, campaign, rng))
         except ScenarioError as error:
             raise error.under("campaign", "failures", index) from None
-    return found
+    return [hazard for hazard in found if hazard.rate]
 
 
 _PARTS = ("chip", "node", "nic", "link", "software")

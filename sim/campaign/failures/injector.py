@@ -8,12 +8,13 @@ from simpy.events import ProcessGenerator
 
 from sim.campaign.changes import PendingChanges
 from sim.campaign.clock import FAILURES, CampaignClock
-from sim.campaign.failures.crashes import corrupt, crash
-from sim.campaign.failures.incidents import Incident, taken_out, touched
+from sim.campaign.failures.crashes import Crashes
+from sim.campaign.failures.incidents import Incident
 from sim.campaign.failures.outages import Outages
 from sim.campaign.history import EventLog
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.limits import EventBudget
+from sim.campaign.parts import taken_out, touched
 from sim.campaign.pool import ChipPool, Slowdown
 from sim.fabric.arrays import Ints
 
@@ -25,6 +26,7 @@ class FaultInjector:
     clock: CampaignClock
     pool: ChipPool
     jobs: Sequence[CampaignJob]
+    crashes: Crashes
     outages: Outages
     changes: PendingChanges
     log: EventLog
@@ -56,7 +58,7 @@ class FaultInjector:
         jobs = self._jobs_on(chips)
         self._record(incident, jobs)
         for job in jobs:
-            crash(job, incident.cause, incident.part.label)
+            self.crashes.hit(job, chips, incident)
         if incident.end > self.clock.now:
             self.outages.take_out(chips, incident.end, incident.part.label, incident.cause)
 
@@ -67,7 +69,7 @@ class FaultInjector:
         jobs are on the part by then, and does not crash again one that is already down.
         """
         jobs, label = self._jobs_on(chips), incident.part.label
-        yield from corrupt(self.clock, self.log, jobs, incident.found_after, incident.cause, label)
+        yield from self.crashes.corrupt(jobs, incident.found_after, incident.cause, label)
         self._apply(replace(incident, start=incident.start + incident.found_after), chips)
 
     def _slow_down(self, incident: Incident, chips: Ints) -> None:
@@ -77,8 +79,9 @@ class FaultInjector:
             slowdown = Slowdown(incident.part, incident.factor, incident.end, incident.cause, chips)
             self.pool.add_slowdown(slowdown)
             for job in jobs:
-                job.allocation.slowdowns[slowdown] = None
-                self.changes.update_pace(job)
+                if not job.groups or job.groups.running_among(chips).size:
+                    job.allocation.slowdowns[slowdown] = None
+                    self.changes.update_pace(job)
             if incident.end < math.inf:
                 self.clock.process(self._end_slowdown(incident, slowdown))
 
@@ -86,7 +89,7 @@ class FaultInjector:
         yield self.clock.at(incident.end)
         self.pool.remove_slowdown(slowdown)
         for job in self._jobs_on(slowdown.chips):
-            del job.allocation.slowdowns[slowdown]
+            job.allocation.slowdowns.pop(slowdown, None)
             self.changes.update_pace(job)
         self.log.add("repair", None, incident.part.label, 1.0, incident.cause)
         if incident.flaps > 1:  # it stays up for as long as it was down

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from simpy.events import ProcessGenerator
 
 from sim.campaign.changes import PendingChanges
 from sim.campaign.clock import CampaignClock
 from sim.campaign.history import EventLog
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.pool import NOBODY, ChipPool
+from sim.campaign.scheduler.queue import JobQueue
 from sim.fabric.arrays import Ints, members
 
 
@@ -22,6 +22,7 @@ class Outages:
     clock: CampaignClock
     pool: ChipPool
     jobs: Sequence[CampaignJob]
+    queue: JobQueue
     changes: PendingChanges
     log: EventLog
 
@@ -29,12 +30,12 @@ class Outages:
         for job, lost in self._by_owner(self.pool.take_out(chips, until)):
             job.update_ledger()
             job.allocation.lose(lost)
+            self.queue.growing[job] = None
         self.changes.reschedule(check_fit=until == math.inf)
         if until < math.inf:
-            self.clock.process(self._repair(chips, until, component, cause))
+            self.clock.at(until).callbacks.append(lambda _: self._repair(chips, component, cause))
 
-    def _repair(self, chips: Ints, time: float, component: str, cause: str) -> ProcessGenerator:
-        yield self.clock.at(time)
+    def _repair(self, chips: Ints, component: str, cause: str) -> None:
         for job, repaired in self._by_owner(self.pool.put_back(chips)):
             job.update_ledger()
             job.allocation.regain(repaired)

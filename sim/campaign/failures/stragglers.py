@@ -4,47 +4,87 @@ import numpy as np
 from simpy.events import ProcessGenerator
 
 from sim.campaign.clock import FAILURES, CampaignClock
-from sim.campaign.failures.incidents import taken_out
 from sim.campaign.failures.outages import Outages
+from sim.campaign.history import EventLog
 from sim.campaign.interrupts import StragglerFound
 from sim.campaign.job_state import CampaignJob
+from sim.campaign.parts import taken_out
 from sim.campaign.pool import ChipPool, Slowdown
+from sim.campaign.replica_groups import ReplicaGroups
 from sim.fabric.arrays import Ints
 
 
 class Stragglers:
-    """Interrupts a job `detect` after it meets a straggler, if it could run without that node."""
+    """A job notices a straggler after `detect`, and evicts it once it can run without that node."""
 
-    def __init__(self, clock: CampaignClock, pool: ChipPool, outages: Outages) -> None:
+    def __init__(
+        self,
+        clock: CampaignClock,
+        pool: ChipPool,
+        outages: Outages,
+        groups: ReplicaGroups,
+        log: EventLog,
+    ) -> None:
         self._clock, self._pool, self._outages = clock, pool, outages
+        self._groups, self._log = groups, log
         self._detecting: set[tuple[CampaignJob, Slowdown]] = set()
+        self._noticed: dict[tuple[CampaignJob, Slowdown], None] = {}
+        """Those that could not be evicted when they were found."""
 
     def watch(self, job: CampaignJob) -> None:
-        """Begin to detect a job's stragglers. Called at each new pace and each checkpoint."""
-        if not (job.recovery.evict_below and job.holds_chips):
-            return
-        for slowdown in job.allocation.slowdowns:
-            straggles = slowdown.factor < job.recovery.evict_below and not slowdown.part.uplink
-            if straggles and (job, slowdown) not in self._detecting:
-                self._detecting.add((job, slowdown))
-                self._clock.process(self._detect(job, slowdown))
+        """Look for a job's stragglers. Called at each new pace, and after each pause."""
+        if job.recovery.evict_below and job.holds_chips:
+            for slowdown in job.allocation.slowdowns:
+                if slowdown.factor < job.recovery.evict_below and not slowdown.part.uplink:
+                    self._look(job, slowdown)
+
+    def look_again(self) -> None:
+        """Chips may have come free."""
+        for job, slowdown in list(self._noticed):
+            if not (job.holds_chips and slowdown in job.allocation.slowdowns):
+                del self._noticed[job, slowdown]
+            elif job.activity == "running" and self.can_evict(job, slowdown):
+                self._look(job, slowdown)
+
+    def can_evict(self, job: CampaignJob, slowdown: Slowdown) -> bool:
+        """Whether the job has a replacement, or can go on with at least half of its chips."""
+        allocation = job.allocation
+        if slowdown not in allocation.slowdowns:
+            return False
+        chips = allocation.running_among(self._on_slow_nodes(job, slowdown))
+        lost, least = len(chips), job.submission.least_chips * job.submission.starts_small
+        if job.groups:
+            lost = len(job.groups.groups_on(chips)) * job.submission.set_chips
+        can_shrink = allocation.replica_sets > 1 and allocation.running - lost >= max(lost, least)
+        return can_shrink or allocation.can_replace(chips)
 
     def send_for_repair(self, job: CampaignJob, slowdown: Slowdown) -> None:
         """Take a job's chips on the slow nodes out of service until the slowdown ends."""
-        chips = self._on_slow_nodes(job, slowdown)
-        self._outages.take_out(chips, slowdown.end, slowdown.part.label, slowdown.cause)
+        chips, label = self._on_slow_nodes(job, slowdown), slowdown.part.label
+        self._log.add("evict", job, label, slowdown.factor, slowdown.cause)
+        self._log.interruption(job, label, slowdown.cause)
+        self._outages.take_out(chips, slowdown.end, label, slowdown.cause)
 
-    def _detect(self, job: CampaignJob, slowdown: Slowdown) -> ProcessGenerator:
-        yield self._clock.at(self._clock.now + job.recovery.detect, FAILURES)
+    def _look(self, job: CampaignJob, slowdown: Slowdown) -> None:
+        if (job, slowdown) not in self._detecting:
+            self._detecting.add((job, slowdown))
+            delay = 0.0 if (job, slowdown) in self._noticed else job.recovery.detect
+            self._clock.process(self._detect(job, slowdown, delay))
+
+    def _detect(self, job: CampaignJob, slowdown: Slowdown, delay: float) -> ProcessGenerator:
+        yield self._clock.at(self._clock.now + delay, FAILURES)
         self._detecting.remove((job, slowdown))
-        if job.activity == "running" and slowdown in job.allocation.slowdowns:
-            chips = job.allocation.at_work_among(self._on_slow_nodes(job, slowdown))
-            # Only an elastic job has several replica sets. It gives up at most half of its chips.
-            can_shrink = (
-                job.allocation.replica_sets > 1 and 2 * len(chips) <= job.allocation.at_work
-            )
-            if can_shrink or job.allocation.can_replace(chips):
-                job.interrupt(StragglerFound(slowdown))
+        if not (job.at_work and slowdown in job.allocation.slowdowns):
+            return
+        self._noticed[job, slowdown] = None
+        if job.activity != "running" or not self.can_evict(job, slowdown):
+            return
+        if groups := job.groups:
+            chips = groups.at_work_among(self._on_slow_nodes(job, slowdown))
+            self._groups.stop(job, groups.groups_on(chips), 0.0)
+            self.send_for_repair(job, slowdown)
+        else:
+            job.interrupt(StragglerFound(slowdown))
 
     def _on_slow_nodes(self, job: CampaignJob, slowdown: Slowdown) -> Ints:
         """The job's chips, spares included, on the nodes that a slowdown touches."""

@@ -7,6 +7,7 @@ from simpy import Environment, Event
 
 from sim.campaign.allocation import Allocation
 from sim.campaign.changes import PendingChanges
+from sim.campaign.group_allocation import GroupAllocation
 from sim.campaign.history import EventLog
 from sim.campaign.interrupts import Cancelled, Preempted
 from sim.campaign.job_state import CampaignJob
@@ -55,6 +56,8 @@ class Allocator:
 
     def spares(self, job: CampaignJob) -> int:
         """The spares that a job starts with: fewer than it asks if the rest are out of service."""
+        if not job.submission.job.spares or job.submission.starts_small:
+            return 0
         most = self._pool.fabric.chips - self._pool.down - job.submission.chips
         return max(min(job.submission.job.spares, most), 0)
 
@@ -63,14 +66,19 @@ class Allocator:
         pool, submission, count = self._pool, job.submission, self.spares(job)
         if not submission.fits(pool.free, count):
             return False
-        chips = submission.choose(pool.free, self._seed)
+        size = submission.chips
+        if submission.starts_small:
+            size = min(size, submission.room_on(pool.free))
+            size -= size % submission.set_chips
+        chips = submission.choose(pool.free, self._seed, size)
         spares = self._choose_spares(chips, count, submission.bundle) if count else NO_INTS
         if allowed and not allowed(np.concatenate([chips, spares]) if count else chips):
             return False
         self._queue.remove(job)
         job.enter("restart" if job.preemptions else "running")
         job.status = "running"
-        job.hold(Allocation(pool, submission, chips, spares, job.ledger.add_move))
+        kind = GroupAllocation if submission.in_groups else Allocation
+        job.hold(kind(pool, submission, chips, spares, job.ledger))
         healthy = self._cost_model.place(submission, job.allocation)
         if job.preemptions:
             job.granted.succeed()
@@ -80,6 +88,11 @@ class Allocator:
             self._changes.update_pace(job)  # which wakes it
         self._log.add("start", job, chips=len(chips))
         self._queue.add_running(job)
+        if size + count < submission.chips + submission.job.spares:
+            self._queue.growing[job] = None
+            if job.groups and job.groups.waiting:
+                self._queue.replacing[job] = None
+            self._changes.reschedule()
         self._on_start(job)
         return True
 
@@ -90,32 +103,76 @@ class Allocator:
         self._changes.reschedule()
         return job.granted
 
-    def replace(self, job: CampaignJob) -> bool:
-        """Fill a crashed job's gaps as far as possible. Returns whether it can now restart."""
+    def replace(self, job: CampaignJob) -> None:
+        """Fill a crashed job's gaps as far as possible. If that is enough, it restarts."""
         job.update_ledger()
-        if not job.allocation.fill(job.submission.fewest_sets):
-            return False
-        job.enter("restart")
-        self._queue.update_end(job)
-        job.granted.succeed()
-        return True
+        if job.allocation.fill(job.submission.fewest_sets, self.room(job)):
+            job.enter("restart")
+            self._queue.update_end(job)
+            job.granted.succeed()
 
-    def grow(self, job: CampaignJob) -> bool:
+    def room(self, job: CampaignJob) -> int:
+        """How many more chips a running job may have now. It waits its turn for them."""
+        short = job.submission.chips + job.submission.job.spares - job.allocation.owned
+        return short if short and self._queue.goes_first(job) else 0
+
+    def look_again(self, job: CampaignJob) -> None:
+        """A job runs again. Chips that it is short of may have come free meanwhile."""
+        if job in self._queue.replacing or (job in self._queue.growing and self._wants_chips(job)):
+            self._changes.reschedule()
+
+    def top_up(self, job: CampaignJob) -> None:
+        """Let a job grow, if it does not wait for a checkpoint to, and refill its spares."""
+        allocation = job.allocation
+        if not self._wants_chips(job):
+            if not job.is_down:  # it has yet to use its spares, or to shrink
+                del self._queue.growing[job]
+        elif job.at_work:
+            if self._grows_at_once(job) and self._grow(job):
+                self._changes.update_pace(job)
+            whole = allocation.at_work == job.submission.chips
+            if whole and allocation.missing_spares and self._queue.goes_first(job):
+                job.update_ledger()
+                allocation.refill_spares(self.room(job))
+
+    def grow_at_checkpoint(self, job: CampaignJob) -> bool:
         """Give an elastic job back any replica sets that it can form. Returns whether it grew."""
-        before = job.allocation.replica_sets
-        if before == job.allocation.full_sets:
+        if job.allocation.at_work < job.submission.chips:
+            self._changes.reschedule()
+        return self._grow(job)
+
+    def _wants_chips(self, job: CampaignJob) -> bool:
+        shrunken = job.allocation.at_work < job.submission.chips
+        return bool(job.submission.job.spares and (shrunken or job.allocation.missing_spares)) or (
+            shrunken and self._grows_at_once(job)
+        )
+
+    def _grows_at_once(self, job: CampaignJob) -> bool:
+        submission = job.submission
+        if not submission.elastic:
+            return False
+        return (
+            submission.starts_small or job.allocation.owned < submission.chips or not job.plan.saves
+        )
+
+    def _grow(self, job: CampaignJob) -> bool:
+        allocation = job.allocation
+        before = allocation.replica_sets
+        if before == allocation.full_sets:
             return False
         job.update_ledger()
-        job.allocation.fill(job.submission.fewest_sets)
-        self._changes.reschedule()
-        if grown := job.allocation.replica_sets > before:
-            self._log.add("grow", job, chips=job.allocation.at_work)
+        allocation.fill(1, self.room(job))
+        if grown := allocation.replica_sets > before:
+            allocation.share_state()
+            self._queue.update_end(job)
+            self._log.add("grow", job, chips=allocation.at_work)
         return grown
 
     def preempt(self, job: CampaignJob) -> None:
         """Send a running job back to its last checkpoint, and to its old place in the queue."""
         self._queue.remove(job)
         self._release(job)
+        job.checkpoints.lose()
         job.roll_back()
         job.status = "queued"
         job.preemptions += 1
@@ -133,7 +190,8 @@ class Allocator:
     def fail(self, job: CampaignJob, reason: str) -> None:
         """End a job that could never finish. Only what it has saved counts as done."""
         job.update_ledger()
-        job.progress, job.end_s = job.saved, self._env.now
+        job.checkpoints.lose()
+        job.progress, job.end_s = job.checkpoints.progress, self._env.now
         self._log.add("fail", job)
         self._end(job, "failed", reason)
         job.interrupt(Cancelled())
@@ -160,6 +218,7 @@ class Allocator:
     def _release(self, job: CampaignJob) -> None:
         job.enter("queued")
         job.release_chips()
+        job.stalled_until = 0.0
         self._cost_model.remove(job.submission)
         if job.submission.template:  # its neighbours may speed up
             self._changes.update_pace(job)

@@ -135,11 +135,13 @@ class SchedulingPolicy(NamedTuple):
     set_up: Callable[[JobQueue, ChipPool, Allocator, Scheduler], StartJobs]
     subqueue: Callable[[CampaignJob], Hashable] = lambda job: None
     """Jobs with the same key wait in order of submission. `JobQueue.heads` has each first one."""
+    ranked: bool = False
+    """Whether priorities count for more than the order of submission."""
 
 
 POLICIES = {
     "fifo": SchedulingPolicy(fifo),
     "backfill": SchedulingPolicy(backfill),
-    "priority": SchedulingPolicy(priority, lambda job: job.submission.priority),
+    "priority": SchedulingPolicy(priority, lambda job: job.submission.priority, ranked=True),
     "fair_share": SchedulingPolicy(fair_share, lambda job: job.submission.user),
 }

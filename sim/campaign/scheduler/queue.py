@@ -28,19 +28,24 @@ class JobQueue:
         env: Environment,
         jobs: Sequence[CampaignJob],
         subqueue: Callable[[CampaignJob], Hashable],
+        *,
+        ranked: bool,
     ) -> None:
-        self._env, self._subqueue = env, subqueue
+        """`ranked` means that priorities count for more than turns."""
+        self._env, self._subqueue, self.ranked = env, subqueue, ranked
         self.by_turn = sorted(jobs, key=lambda job: job.submission.submit_s)
         self.turn = {job: turn for turn, job in enumerate(self.by_turn)}
         self.queued: dict[CampaignJob, None] = {}
         """The jobs that hold no chips. One whose activity is `waiting` is in `running` instead."""
         self._subqueues: dict[Hashable, list[int]] = defaultdict(list)
-        self.backfill_index = BackfillIndex([job.submission.chips for job in self.by_turn])
+        self.backfill_index = BackfillIndex([job.submission.least_chips for job in self.by_turn])
         self.running: dict[CampaignJob, float] = {}
         """The jobs that hold chips, with the time at which each is expected to end."""
         self._ends: list[tuple[float, int]] = []
         self.replacing: dict[CampaignJob, None] = {}
         """The running jobs that have asked for chips to replace dead ones, oldest request first."""
+        self.growing: dict[CampaignJob, None] = {}
+        """The running jobs that may be short of replica sets or of spares."""
         self.on_change: Callable[[CampaignJob, int], None] = lambda job, change: None
         """A policy's hook, called when a job joins `running` (1) or leaves it (-1)."""
 
@@ -63,6 +68,7 @@ class JobQueue:
         if job in self.running:
             self._forget_end(job)
             del self.running[job]
+            self.growing.pop(job, None)
             self.on_change(job, -1)
         elif job in self.queued:
             del self.queued[job]
@@ -82,6 +88,14 @@ class JobQueue:
             if not turns:
                 del self._subqueues[key]
         return [self.by_turn[turns[0]] for turns in self._subqueues.values()]
+
+    def goes_first(self, job: CampaignJob) -> bool:
+        """Whether a running job comes before all that are queued, and so may take more chips."""
+
+        def rank(job: CampaignJob) -> tuple[int, int]:
+            return job.submission.priority * self.ranked, -self.turn[job]
+
+        return not self.queued or all(rank(job) > rank(head) for head in self.heads())
 
     def by_expected_end(self) -> Iterator[tuple[float, CampaignJob]]:
         """The running jobs, the soonest to end first. One that is overdue may end now."""

@@ -15,7 +15,7 @@ class Reservation:
 
     def __init__(self, pool: ChipPool, job: CampaignJob, spares: int) -> None:
         self._submission, self._spares = job.submission, spares
-        self.extra = pool.free.count - job.submission.chips - spares
+        self.extra = pool.free.count - job.submission.least_chips - spares
         """How many chips it has beyond what the job needs."""
         placement = job.submission.job.placement
         in_bundles = placement == "packed" and job.submission.bundle > 1

@@ -40,13 +40,14 @@ class Watchdog:
             for job in queued:
                 job.submission.splits_experts |= not job.submission.fits(pool.surviving)
                 if not job.submission.fits(pool.surviving):
-                    self._allocator.fail(job, reasons.too_few_chips(job.submission.chips, pool))
+                    needed = job.submission.least_chips
+                    self._allocator.fail(job, reasons.too_few_chips(needed, pool))
 
     def fail_if_irreplaceable(self, job: CampaignJob) -> None:
         """Fail a crashed job if too few chips survive for it ever to restart."""
         pool = self._pool
         if pool.surviving.count < pool.fabric.chips:
-            needed = job.submission.chips // job.allocation.full_sets * job.submission.fewest_sets
+            needed = job.submission.set_chips * (1 if job.at_work else job.submission.fewest_sets)
             if needed <= pool.surviving.usable(job.allocation.bundle):
                 return
             job.submission.splits_experts = True
@@ -77,7 +78,8 @@ class Watchdog:
 
         Such a job is never interrupted, so nothing else would ever show that it is hopeless.
         """
-        for job in (*self._queue.replacing, *self._stalled, *self._blocked_heads()):
+        starved = [job for job in self._queue.replacing if job.starved]
+        for job in (*starved, *self._stalled, *self._blocked_heads()):
             job.setbacks += 1
             if self._open_ended and hopeless(job):
                 self._changes.reschedule()
@@ -95,7 +97,7 @@ class Watchdog:
         if not queue.running:
             for job in () if self._allocator.unsubmitted else list(queue.queued):
                 self._allocator.fail(job, reasons.PASSED_OVER)
-        elif queue.replacing and all(job.activity == "waiting" for job in queue.running):
+        elif queue.replacing and all(job.starved for job in queue.running):
             newest = max(queue.running, key=queue.turn.__getitem__)
             if len(queue.running) == 1:
                 self._allocator.fail(newest, reasons.DEADLOCKED)

@@ -33,6 +33,10 @@ class CliqueCounts:
         self.behind: dict[int, int] = {}
         """The slots behind each trunk that has any."""
 
+    @property
+    def complete(self) -> bool:
+        return self._filled == len(self._places) - 2
+
     def put(self, member: int, place: SlotPlace | None) -> None:
         places = self._places
         before, old, after = places[member : member + 3]

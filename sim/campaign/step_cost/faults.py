@@ -17,7 +17,7 @@ from sim.spec.faults import Component
 
 
 def slow_chips(allocation: Allocation) -> tuple[Ints, Floats]:
-    """Each slowed chip that is at work, and the product of its factors."""
+    """Each slowed chip that is running, and the product of its factors."""
     some = [x for x in allocation.slowdowns if x.part.kind in ("chip", "node", "group")]
     if not some:
         return NO_INTS, np.empty(0)
@@ -26,7 +26,7 @@ def slow_chips(allocation: Allocation) -> tuple[Ints, Floats]:
     np.multiply.at(
         factors, which, np.repeat([x.factor for x in some], [len(x.chips) for x in some])
     )
-    mine = allocation.at_work_among(chips)
+    mine = allocation.running_among(chips)
     return mine, factors[chips.searchsorted(mine)]
 
 

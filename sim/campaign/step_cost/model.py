@@ -83,6 +83,19 @@ class _Training:
     def replica_sets(self) -> int:
         return (self.allocation if self.submission.elastic else self.template).replica_sets
 
+    @property
+    def steps_per_batch(self) -> float:
+        """More than 1 while some replica groups are stopped, since the others keep their share."""
+        job = self.submission
+        return job.chips / self.allocation.running if job.in_groups else 1.0
+
+    def as_it_stands(self) -> tuple[TrainingJob, Ints]:
+        """The job to replay, and its chips."""
+        template, chips = self.template, self.allocation.chips_running()
+        if self.submission.in_groups:
+            return template.part(template.replica_sets * len(chips) // template.chips), chips
+        return template.resized(self.replica_sets), chips
+
 
 class StepCostModel:
     """Knows a job by its `Submission`, and reads its chips and slowdowns from its `Allocation`.
@@ -121,7 +134,7 @@ class StepCostModel:
         placed = _Training(job, allocation, reference, allocation.moves if at_home else None)
         self._training[job.index] = placed
         self._took(reference.cost.approximations, job.index)
-        if at_home:
+        if at_home or len(chips) < job.chips:
             return reference.cost
         if self._always:
             return self._replay([job], [(job.template.job, chips)])[0]
@@ -147,7 +160,8 @@ class StepCostModel:
             elif at_work:
                 yield index, self._fixed_pace(self._jobs[index], self._fixed[index])
         if training:
-            yield from (self._replayed if self._always else self._estimated)(training)
+            for index, step_s in (self._replayed if self._always else self._estimated)(training):
+                yield index, step_s * self._training[index].steps_per_batch
 
     def approximations(self) -> list[Approximation]:
         """A row for each shortcut that was taken. It names the job if it concerns only one."""
@@ -161,12 +175,12 @@ class StepCostModel:
             self._shortcuts[shortcut].add(index)
 
     def _fixed_pace(self, job: Submission, allocation: Allocation) -> float:
-        """It goes at the speed of its slowest chip, and if elastic in proportion to its chips."""
+        """It goes at the speed of its slowest chip, and in proportion to the chips that run."""
         speeds = self._speeds
-        speed = 1.0 if speeds is None else float(speeds[allocation.chips_at_work()].min())
+        speed = 1.0 if speeds is None else float(speeds[allocation.chips_running()].min())
         if allocation.slowdowns:
             speed = float(self._slow_chips(allocation)[1].min(initial=speed))
-        return job.chips / allocation.at_work / speed if speed else math.inf
+        return job.chips / allocation.running / speed if speed else math.inf
 
     def _slow_chips(self, allocation: Allocation) -> tuple[Ints, Floats]:
         """The positions of a job's slowed chips, and their speeds."""
@@ -240,18 +254,18 @@ class StepCostModel:
     def _replayed(self, changed: Mapping[int, bool]) -> Iterator[tuple[int, float]]:
         affected: list[int] = []
         for index, at_work in changed.items():
-            chips = self._training[index].allocation.chips_at_work() if at_work else None
+            chips = self._training[index].allocation.chips_running() if at_work else None
             parts = [] if chips is None else self._shared.parts_of(chips)
             affected += [index, *self._shared.move(index, parts)]
         for indices in self._shared.neighbourhoods(x for x in affected if changed.get(x, True)):
             jobs = [self._training[index] for index in indices]
-            if len(jobs) == 1 and self._as_replayed(jobs[0]):
+            if len(jobs) == 1 and self._as_replayed(jobs[0]) and jobs[0].steps_per_batch == 1:
                 yield indices[0], jobs[0].reference.cost.step_s
             else:
                 yield from zip(indices, self._replay_as_they_stand(jobs), strict=True)
 
     def _replay_as_they_stand(self, jobs: list[_Training]) -> list[float]:
-        placed = [(x.template.resized(x.replica_sets), x.allocation.chips_at_work()) for x in jobs]
+        placed = [job.as_it_stands() for job in jobs]
         faults = [
             Fault(**{x.part.kind: getattr(x.part, x.part.kind)}, factor=x.factor)
             for x in dict.fromkeys(x for job in jobs for x in job.allocation.slowdowns)
@@ -270,7 +284,7 @@ class StepCostModel:
         key = job.template, job.bundle, placement, job.at if placement == "random" else None
         if key not in self._references:
             empty = FreeChips(self._fabric, np.ones(self._fabric.chips, np.bool_))
-            chips = job.choose(empty, self._scenario.seed)
+            chips = job.choose(empty, self._scenario.seed, job.chips)
             (cost,) = self._replay([job], [(job.template.job, chips)])
             self._references[key] = _Reference(job, chips, cost, self._routing)
         return self._references[key]

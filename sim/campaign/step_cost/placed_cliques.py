@@ -19,7 +19,7 @@ class PlacedCliques:
         self.slots_in: dict[int, set[int]] = {}
         """By enclosure."""
         self.outline = [-1] * len(cliques.owner)
-        """Each clique's, or -1 while it has no chips."""
+        """Each clique's, or -1 while it has no chips, or lies in a replica set and lacks some."""
         self.outlines = [{-1: kind.count} for kind in cliques.kinds]
         """For each owner, how many of its cliques have each outline."""
         self.loads: dict[int, dict[int, int]] = {}
@@ -63,7 +63,9 @@ class PlacedCliques:
         kind, one, other = self.cliques.kinds[owner], self.places[slots[0]], None
         if len(slots) > 1:
             other = self.places[slots[1]]
-            if one is None:
+            if not (one and other) and self.cliques.replica_set[clique] >= 0:
+                one = other = None
+            elif one is None:
                 one, other = other, None
         outline, loads = self.routing.small(kind, one, other) if one else (-1, ())
         if outline != self.outline[clique]:
@@ -78,11 +80,15 @@ class PlacedCliques:
     def _place_large(self, clique: int, trunks: set[int]) -> None:
         """`trunks` are those that have gained or lost some of its slots."""
         routing, counts = self.routing, self._counts[clique]
-        kind, outline = self.cliques.kinds[self.cliques.owner[clique]], counts.outline()
+        kind, outline = self.cliques.kinds[self.cliques.owner[clique]], -1
+        if self.cliques.replica_set[clique] < 0 or counts.complete:
+            outline = counts.outline()
         if outline != self.outline[clique]:
             self._set_outline(clique, outline)
             trunks.update(counts.behind)
         load, behind, tier_of = routing.trunk_load, counts.behind, routing.tier_of
+        if outline < 0:
+            behind = {}
         self._set_loads(
             clique, [(2 * x, load(kind, outline, tier_of[x], behind.get(x, 0))) for x in trunks]
         )

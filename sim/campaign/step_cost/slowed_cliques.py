@@ -48,7 +48,7 @@ class SlowedCliques:
         met = _encounters(placed, faults)
         if ways := {2 * trunk + way for trunk in faults.trunks for way in (0, 1)}:
             met = {x: [] for x, loads in placed.loads.items() if not ways.isdisjoint(loads)} | met
-        for clique in sorted(met):
+        for clique in sorted(x for x in met if placed.outline[x] >= 0):
             owner, slots = cliques.owner[clique], cliques.slots[clique]
             worst_s = [0.0] * len(self._routing.tiers)
             for way in placed.loads.get(clique, ()):

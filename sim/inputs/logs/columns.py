@@ -23,6 +23,8 @@ from sim.spec.units import UNITS
 
 MAX_SECONDS = 1e11
 """About 3,000 years. A larger time is in another unit, or is no time."""
+A_DATE_S = 20 * 365 * 86400
+"""If a log's first entry is later than this, its times count from 1970."""
 
 LogValues = NDArray[np.float64]
 """A number for each row; NaN where the cell is missing or was not read."""

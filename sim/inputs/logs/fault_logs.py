@@ -1,4 +1,4 @@
-"""_FaultKeys logs: the JSON of the InfiniteHBD trace, and plain CSV."""
+"""Fault logs: the JSON of the InfiniteHBD trace, and plain CSV."""
 
 import math
 from collections import defaultdict
@@ -13,7 +13,7 @@ from sim.inputs.files.documents import read_document
 from sim.inputs.files.table import TEXT, BadCell, Table, TableRow
 from sim.inputs.files.text import read_text
 from sim.inputs.files.tree import place_of
-from sim.inputs.logs.columns import MAX_SECONDS, LogColumns
+from sim.inputs.logs.columns import A_DATE_S, MAX_SECONDS, LogColumns
 from sim.inputs.logs.skipped import SkippedRows
 from sim.spec.errors import ScenarioError
 from sim.spec.names import plain, quote
@@ -35,8 +35,6 @@ _COLUMNS = {
 }
 _BEGINS = {"faultstart": True, "start": True, "down": True}
 _BEGINS |= {"faultend": False, "end": False, "up": False}
-_A_DATE_S = 20 * 365 * 86400
-"""If the first fault is later than this, times count from 1970, and are shifted to start at 0."""
 
 _FaultKeys = dict[str, Any]
 """The keys of a `LoggedFault`."""
@@ -64,10 +62,12 @@ def resolve_fault_log(value: dict[str, Any]) -> dict[str, Any]:
     if not faults:
         raise skipped.nothing_left("fault that can be read")
     faults.sort(key=lambda fault: fault["start_s"])
-    if (first := faults[0]["start_s"]) > _A_DATE_S:
+    rows = {"read_from": path, "faults": faults, "skipped": skipped.lines}
+    if (first := faults[0]["start_s"]) > A_DATE_S:
+        rows["epoch_s"] = first
         for fault in faults:
             fault.update({key: fault[key] - first for key in ("start_s", "end_s") if key in fault})
-    return value | {"rows": {"read_from": path, "faults": faults, "skipped": skipped.lines}}
+    return value | {"rows": rows}
 
 
 def _from_json(path: str, skipped: SkippedRows) -> list[_FaultKeys]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sim.inputs.files.text import read_text
-from sim.inputs.logs.columns import MAX_SECONDS
+from sim.inputs.logs.columns import A_DATE_S, MAX_SECONDS
 from sim.inputs.logs.job_tables import read_job_table
 from sim.inputs.logs.skipped import SkippedRows
 from sim.inputs.logs.swf import is_swf, read_swf
@@ -34,14 +34,16 @@ def resolve_job_log(value: dict[str, Any]) -> dict[str, Any]:
     jobs = _that_ran(jobs, skipped)
     if jobs.empty:
         raise skipped.nothing_left("job that ran")
+    first_s = float(jobs["submit_s"].min())
     rows = {
         "read_from": [path, size_from],
         "read_with": columns,
         "in_nodes": in_nodes,
         "steps": parts,
+        "epoch_s": first_s if first_s > A_DATE_S else None,
         "skipped": skipped.lines,
         "name": tuple(jobs["name"].tolist()),
-        "submit_s": tuple((jobs["submit_s"] - jobs["submit_s"].min()).tolist()),
+        "submit_s": tuple((jobs["submit_s"] - first_s).tolist()),
         "runtime_s": _shared(jobs["runtime_s"]),
         "size": _shared(jobs["size"].astype(int)),
         "limit_s": _shared(jobs["limit_s"].where(jobs["limit_s"] > 0)),

@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections import Counter
 from itertools import islice
 
@@ -29,6 +30,8 @@ _FIELDS = {
 """The index of each field that is read."""
 _REGULAR = r"[ \t]*(?:-?[0-9]{1,15}(?:\.[0-9]+)?[ \t]+){17}-?[0-9]+\s*"
 """A line as the format defines it, which numpy reads. Any other is read field by field."""
+_UNIX_START = re.compile(r"^;\s*UnixStartTime:\s*(\d{9,10})\b", re.MULTILINE)
+"""The header that dates a log."""
 _SIZES = ("allocated", "requested")
 _PARTIAL_RUN = (2, 3, 4)
 """The statuses of a line that is one stretch of a job that was preempted or swapped out."""
@@ -60,6 +63,8 @@ def read_swf(
     jobs["name"] = _labels(jobs["name"])
     jobs["user"] = _labels(jobs["user"]).where(jobs["user"] >= 0, "")
     jobs["priority"] = 0
+    if began := _UNIX_START.search(text, 0, 100_000):
+        jobs["submit_s"] += (jobs["submit_s"] >= 0) * float(began[1])
     return jobs, len(rows) - len(jobs)
 
 

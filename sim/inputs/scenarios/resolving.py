@@ -12,6 +12,7 @@ from sim.inputs.files.documents import read_document
 from sim.inputs.files.tree import STARTS_FROM, Map, Place, Seq, has, merge, place_of, spelt_out
 from sim.inputs.scenarios import catalog
 from sim.inputs.scenarios.overrides import Override, apply, read_overrides
+from sim.inputs.scenarios.starts import with_starts_as_times
 from sim.inputs.scenarios.validation import validate
 from sim.spec.errors import Location, ScenarioError
 from sim.spec.failures import FailurePreset
@@ -109,6 +110,7 @@ class Resolver:
             self._resolve(tree, "cluster", lambda value, at: self.entry("system", value, at))
         self._resolve(tree, "jobs", self._jobs)
         self._resolve(tree, "campaign", self._campaign)
+        _resolve_starts(tree)
         return tree
 
     def entry(self, kind: str, value: Any, place: Place | None = None) -> Any:
@@ -306,6 +308,15 @@ def _date(value: Any, place: Place | None) -> str:
     if moment is None or moment.time() != time():
         raise ScenarioError(f"{quote(value)} is not a day. Write it like 2027-03-01.")
     return moment.date().isoformat()
+
+
+def _resolve_starts(tree: Map) -> None:
+    campaign = tree.get("campaign")
+    start_date = campaign.get("start_date") if isinstance(campaign, dict) else None
+    for key in ("jobs", "faults"):
+        if key in tree:
+            with _blaming(None, key):
+                tree[key] = with_starts_as_times(tree[key], start_date)
 
 
 def _without(mapping: dict[Any, Any], *keys: str) -> Map:

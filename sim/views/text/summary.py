@@ -95,7 +95,7 @@ def _job(record: Record, job: JobRow) -> SummarySection:
         what += f" on {f.counted(job['chips'], 'chip')}"
     lines = [*_KINDS.get(job["kind"], _timed)(record, job, spec)]
     if record.scenario.campaign:
-        lines += _campaign_lines(job)
+        lines += _campaign_lines(record, job)
     elif abs(job["slowdown"] - 1) >= 0.0005:
         lines.append(("slowdown", f"{job['slowdown']:.3f} × its time alone on healthy chips"))
     per_token = _fill("{} per million tokens", job, "cost_per_million_tokens_usd")
@@ -162,14 +162,21 @@ _KINDS: dict[str, Callable[[Record, JobRow, Any], Iterator[LabelledText]]] = {
 }
 
 
-def _campaign_lines(job: JobRow) -> Iterator[LabelledText]:
+def _campaign_lines(record: Record, job: JobRow) -> Iterator[LabelledText]:
     yield "waited", f.duration(job["wait_s"]) if job["wait_s"] > 0 else ""
     yield "goodput", _fill("{}", job, "goodput")
     yield "interruptions", _fill("{}", job, "interruptions")
     if job["repair_wait_s"] > 0:
         yield "without chips", _fill("{} waiting for repairs", job, "repair_wait_s")
-    saves = ("checkpoint_interval_s", "checkpoint_save_s")
-    yield "checkpoints", _fill("every {}, {} each", job, *saves)
+    levels = f.records(record.checkpoints[record.checkpoints["job"] == job["name"]])
+    if len(levels) > 1:
+        for level in levels:
+            where = "storage" if f.is_missing(level["survives"]) else "memory"
+            every = _fill("every {}, {} each", level, "interval_s", "save_s")
+            yield f"saves to {where}", every and f"{every}; {f.counted(level['resumes'], 'resume')}"
+    else:
+        saves = ("checkpoint_interval_s", "checkpoint_save_s")
+        yield "checkpoints", _fill("every {}, {} each", job, *saves)
     if job["kind"] == "training":
         yield "steps done", _fill("{}", job, "steps_done")
     date = "" if f.is_missing(job["end_date"]) else f"on {job['end_date']:%Y-%m-%d}"

@@ -1,0 +1,198 @@
+"""The chips of a job under the `replica` policy, whose groups stop and rejoin one by one."""
+
+from typing import Literal
+
+import numpy as np
+from simpy import Event
+
+from sim.campaign.allocation import Allocation
+from sim.campaign.ledger import JobLedger
+from sim.campaign.pool import ChipPool
+from sim.campaign.submissions import Submission
+from sim.fabric.arrays import Bools, Ints
+
+GroupActivity = Literal["detection", "waiting", "restart"]
+"""What a stopped group is doing. Each is also a category of the ledger."""
+
+
+class GroupAllocation(Allocation):
+    """Each of its replica sets is a group. None is dropped: one that lacks chips is stopped.
+
+    The other groups are running, and do whatever the job does. A stopped group keeps its chips,
+    unless it waits and another that waits can be made whole with some of them.
+
+    Its step is priced as if all groups ran, so `take_moves` goes on showing a gap's last chips
+    until they, or the gap, are used again.
+    """
+
+    def __init__(
+        self, pool: ChipPool, submission: Submission, chips: Ints, spares: Ints, ledger: JobLedger
+    ) -> None:
+        self.stopped: dict[int, GroupActivity] = {}
+        self.waiting: dict[int, None] = {}
+        """The stopped groups that wait for chips, in the order in which they began to."""
+        self.absent: set[int] = set()
+        """The stopped groups that no fault stopped: the job has not had the chips for them."""
+        self.timers: dict[int, Event] = {}
+        """What ends the detection or the restart of each group. Any other timer is out of date."""
+        self.stopped_chips: dict[GroupActivity, int] = {"detection": 0, "waiting": 0, "restart": 0}
+        self._group_chips = [0] * submission.replica_sets[0]
+        self._runs = np.ones(len(self._group_chips), np.bool_)
+        self._running_chips = 0
+        self._shown_gaps: set[int] = set()
+        self._shown_in: dict[int, int] = {}
+        """The gap that still shows each chip."""
+        super().__init__(pool, submission, chips, spares, ledger)
+        self._resize(self.full_sets)
+        self.absent.update(self._gaps)
+        self._stop_incomplete()
+
+    @property
+    def running(self) -> int:
+        return self._running_chips
+
+    def chips_running(self) -> Ints:
+        runs = self._runs[self._sets_of(np.arange(len(self._slots)))]
+        return self._slots[runs & self._filled].ravel()
+
+    def running_among(self, chips: Ints) -> Ints:
+        chips = self.at_work_among(chips)
+        return np.compress(self._runs[self._groups_of(chips)], chips)
+
+    def groups_on(self, chips: Ints) -> list[int]:
+        """The groups of these chips at work, in order."""
+        return sorted(set(self._groups_of(chips).tolist()))
+
+    def share_state(self) -> None:
+        self.holders.restore([x for x in range(self.full_sets) if x not in self.stopped])
+
+    def enter(self, group: int, activity: GroupActivity) -> None:
+        """Stop a group, or move a stopped one on."""
+        if before := self.stopped.get(group):
+            self._end_activity(group, before)
+        self.stopped[group] = activity
+        self.stopped_chips[activity] += self._group_chips[group]
+        if activity == "waiting":
+            self.waiting[group] = None
+        if not before:
+            self._turn(group, -1)
+
+    def rejoin(self, group: int) -> None:
+        """A stopped group has its peers' state, and runs again."""
+        self.holders.restore([group])
+        self.absent.discard(group)
+        self._run(group)
+
+    def reunite(self) -> None:
+        """The whole job has stopped, so all groups do the same again."""
+        for group in list(self.stopped):
+            self._run(group)
+
+    def release(self) -> None:
+        self.reunite()
+        super().release()
+
+    def fill(self, fewest_sets: int, room: int) -> bool:
+        """For a job that has stopped as a whole. It restarts without the groups that have gaps."""
+        self._fill(list(self._gaps), room)
+        if enough := self.full_sets - len(self._gaps) >= fewest_sets:
+            self.absent.intersection_update(self._gaps)
+            self._stop_incomplete()
+        return enough
+
+    def fill_waiting(self, room: int) -> list[int]:
+        """Make as many of the waiting groups whole as it can, and return those."""
+        return self._fill(list(self.waiting), room)
+
+    def _fill(self, groups: list[int], room: int) -> list[int]:
+        """Those that lack least go first. They take spares, then free chips, and then the chips of
+        those that lack most."""
+        gaps, spares = self._gaps, self.spares
+        lacking = {group: len(gaps.get(group, ())) for group in groups}
+        missing = sum(lacking.values())
+        if missing > spares.bundles and self._pool.free.count:
+            self._swap_in(missing - spares.bundles, room, self._slots_per_set)
+        count = min(len(groups) + (spares.bundles - missing) // self._slots_per_set, len(groups))
+        if not count:
+            return []
+        groups.sort(key=lacking.__getitem__)
+        whole, donors = groups[:count], groups[count:]
+        slots = [slot for group in whole for slot in gaps.pop(group, ())]
+        while (short := len(slots) - spares.bundles) > 0:
+            self._empty(donors.pop(), short)
+        if slots:
+            self._occupy(sorted(slots))
+        return whole
+
+    def _empty(self, group: int, bundles: int) -> None:
+        """Turn up to so many bundles of a waiting group into spares."""
+        slots = self._slots_of([group])[0]
+        if given := slots[self._filled[slots]][-bundles:].tolist():
+            self._gaps.setdefault(group, []).extend(given)
+            self._vacate(given)
+
+    def _stop_incomplete(self) -> None:
+        self.holders.leave(self._gaps)
+        for group in sorted(self._gaps):
+            self.enter(group, "waiting")
+
+    def _run(self, group: int) -> None:
+        self._end_activity(group, self.stopped.pop(group))
+        self._turn(group, 1)
+
+    def _end_activity(self, group: int, activity: GroupActivity) -> None:
+        self.stopped_chips[activity] -= self._group_chips[group]
+        (self.waiting if activity == "waiting" else self.timers).pop(group, None)
+
+    def _turn(self, group: int, change: int) -> None:
+        self._runs[group] = change > 0
+        self._running_chips += change * self._group_chips[group]
+        self._ledger.add_turn(group, change)
+        if self._pool.slowdowns:
+            self.find_slowdowns()
+
+    def _groups_of(self, chips: Ints) -> Ints:
+        return self._sets_of(self.positions(chips) // self.bundle)
+
+    def split_bundles(self, bundle: int) -> None:
+        self.moves += 1
+        self._shown_gaps, self._shown_in = set(), {}
+        super().split_bundles(bundle)
+
+    def _report_gaps(self, slots: list[int], chips: Ints) -> None:
+        if self._submission.template:
+            self._shown_gaps.update(slots)
+            for slot, some in zip(slots, chips.reshape(len(slots), -1).tolist(), strict=True):
+                self._shown_in.update(dict.fromkeys(some, slot))
+
+    def _report_filled(self, slots: list[int], chips: Ints) -> None:
+        if not self._submission.template:
+            return
+        shown, shown_in = self._shown_gaps, self._shown_in
+        rows = zip(slots, chips.reshape(len(slots), -1).tolist(), strict=True)
+        changed = {x for x, some in rows if x not in shown or some != self._slots[x].tolist()}
+        hidden = shown.intersection([*slots, *map(shown_in.get, chips.tolist())])
+        for slot in hidden:
+            shown.remove(slot)
+            for chip in self._slots[slot].tolist():
+                del shown_in[chip]
+        if changed := changed | hidden.difference(slots):
+            self.moves += 1
+            self._unreported |= changed
+
+    def _reported_gaps(self, slots: Ints) -> Bools:
+        shown = np.fromiter(map(self._shown_gaps.__contains__, slots.tolist()), np.bool_)
+        return ~(self._filled[slots] | shown)
+
+    def _book(self, chips: Ints, change: int, slots: list[int] | None) -> None:
+        if slots is None:
+            slots = np.flatnonzero(self._filled).tolist()
+        width, count, change_chips = self._consecutive_slots, self.full_sets, change * self.bundle
+        groups = [slot // width % count for slot in slots]
+        self._ledger.add_move(chips, change, groups)
+        for group in groups:
+            self._group_chips[group] += change_chips
+            if activity := self.stopped.get(group):
+                self.stopped_chips[activity] += change_chips
+            else:
+                self._running_chips += change_chips

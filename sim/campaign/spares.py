@@ -1,0 +1,66 @@
+"""The chips that a job holds in reserve."""
+
+from collections.abc import Iterable
+from itertools import chain, groupby
+
+import numpy as np
+
+from sim.fabric.arrays import Ints
+
+
+class SpareChips:
+    """Chips in service that a job holds but does not use, by domain.
+
+    They are its own spares, and the survivors of bundles and replica sets that failures broke.
+    """
+
+    def __init__(self, bundle: int, domain_chips: int) -> None:
+        self._bundle, self._domain_chips = bundle, domain_chips
+        self._chips: dict[int, list[int]] = {}
+        self._ready: dict[int, None] = {}
+        """The domains that have a whole bundle."""
+        self.count = self.bundles = 0
+
+    def add(self, chips: Ints) -> None:
+        for domain, some in self._by_domain(chips):
+            self._set(domain, sorted(chain(self._chips.get(domain, ()), some)))
+
+    def remove(self, chips: Ints) -> None:
+        for domain, some in self._by_domain(chips):
+            self._set(domain, sorted(set(self._chips[domain]).difference(some)))
+
+    def take(self, bundles: int) -> Ints:
+        """Remove whole bundles, each from one domain."""
+        taken: list[int] = []
+        while missing := bundles * self._bundle - len(taken):
+            domain, _ = self._ready.popitem()
+            chips = self._chips[domain]
+            count = min(missing, len(chips) // self._bundle * self._bundle)
+            taken += chips[:count]
+            self._set(domain, chips[count:])
+        return np.array(taken, np.int64)
+
+    def leftovers(self) -> Ints:
+        """The chips that make no whole bundle."""
+        ends = (chips[len(chips) - len(chips) % self._bundle :] for chips in self._chips.values())
+        return np.fromiter(chain.from_iterable(ends), np.int64)
+
+    def all(self) -> Ints:
+        return np.fromiter(chain.from_iterable(self._chips.values()), np.int64)
+
+    def _by_domain(self, chips: Ints) -> Iterable[tuple[int, Iterable[int]]]:
+        listed, size = chips.tolist(), self._domain_chips
+        if listed and min(listed) // size == max(listed) // size:  # the usual case, and quicker
+            return [(listed[0] // size, listed)]
+        return groupby(listed, size.__rfloordiv__)
+
+    def _set(self, domain: int, chips: list[int]) -> None:
+        before = len(self._chips.pop(domain, ()))
+        self.count += len(chips) - before
+        self.bundles += len(chips) // self._bundle - before // self._bundle
+        if chips:
+            self._chips[domain] = chips
+        if len(chips) >= self._bundle:
+            self._ready[domain] = None
+        else:
+            self._ready.pop(domain, None)
