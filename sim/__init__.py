@@ -25,12 +25,17 @@ if TYPE_CHECKING:
     from sim.spec.errors import ScenarioError as ScenarioError
     from sim.spec.scenario import Scenario as Scenario
     from sim.studies.collective_sizes import collective as collective
+    from sim.studies.compare import compare as compare
+    from sim.studies.forecast import Forecast as Forecast
+    from sim.studies.forecast import forecast as forecast
+    from sim.studies.forecast import load_forecast as load_forecast
     from sim.studies.plan import plan as plan
+    from sim.studies.sweep.grid import sweep as sweep
     from sim.studies.sweep.intervals import intervals as intervals
-    from sim.studies.sweep.runner import sweep as sweep
     from sim.views.text.explain import explain as explain
 
 _HOMES = {
+    "Forecast": "sim.studies.forecast",
     "Phase": "sim.collectives.phase",
     "Queue": "sim.campaign.scheduler.user_policy",
     "Result": "sim.api",
@@ -41,15 +46,18 @@ _HOMES = {
     "Ticket": "sim.campaign.scheduler.user_policy",
     "add_algorithm": "sim.collectives.algorithms",
     "collective": "sim.studies.collective_sizes",
+    "compare": "sim.studies.compare",
     "domain_from_graph": "sim.inputs.scenarios.graphs",
     "domain_graph": "sim.inputs.scenarios.graphs",
     "explain": "sim.views.text.explain",
+    "forecast": "sim.studies.forecast",
     "intervals": "sim.studies.sweep.intervals",
     "load": "sim.inputs.scenarios.loading",
+    "load_forecast": "sim.studies.forecast",
     "load_result": "sim.api",
     "plan": "sim.studies.plan",
     "run": "sim.api",
-    "sweep": "sim.studies.sweep.runner",
+    "sweep": "sim.studies.sweep.grid",
 }
 
 __version__ = VERSION

@@ -19,9 +19,10 @@ from sim.tables.costs import cluster_costs, with_job_costs
 from sim.tables.lazy import Tables
 from sim.tables.outcome import Outcome
 from sim.tables.record import Record
+from sim.tables.step_errors import StepErrors, scaled_replay
 from sim.version import VERSION
 from sim.views import formats
-from sim.views.caveats import caveats
+from sim.views.caveats import caveats, largest_doubt
 from sim.views.text import summary
 
 if TYPE_CHECKING:
@@ -49,10 +50,10 @@ class Result(Record):
         return Plots(self)
 
     def save_report(self, path: str | os.PathLike[str]) -> Path:
-        """Write one HTML file that works offline: the answer, the plots and the assumptions."""
-        from sim.views.report import page
+        """Write one HTML file that works offline: the question, the answer and the doubts."""
+        from sim.views.report.run import run_page
 
-        return storage.write_text(path, page(self))
+        return storage.write_text(path, run_page(self))
 
     def save_trace(self, path: str | os.PathLike[str]) -> Path:
         """Write the timeline, the steps and the events as a JSON trace that Perfetto opens."""
@@ -81,10 +82,21 @@ def run(
     share of it that is done. `script` changes components' health during a replay, and `policy`
     schedules a campaign. Bad input raises `ScenarioError`; a missed `expect` shows in `checks`.
     """
+    return run_loaded(loading.load(source, overrides), {}, progress, script, policy)
+
+
+def run_loaded(
+    scenario: Scenario,
+    step_errors: StepErrors,
+    progress: Progress | None = None,
+    script: Any = None,
+    policy: Callable[..., Any] | None = None,
+) -> Result:
+    """`run`, with the errors that a forecast has drawn. Of a replay, they change only the tables
+    that a forecast reads: the summary, `jobs` and `checks`."""
     started = time.perf_counter()
-    scenario = loading.load(source, overrides)
     with loading.placing_errors(scenario):
-        outcome = _simulate(scenario, progress, script, policy)
+        outcome = _simulate(scenario, step_errors, progress, script, policy)
     full = Tables(outcome.tables)
     full["jobs"] = with_job_costs(scenario, full["jobs"], full["breakdown"])
     full["approximations"] = [x._asdict() for x in outcome.approximations]
@@ -95,10 +107,13 @@ def run(
         | cluster_costs(scenario.cluster, outcome.summary["simulated_s"], full["breakdown"])
         | {"wall_s": time.perf_counter() - started}
     )
+    if step_errors and not scenario.campaign:
+        totals, full["jobs"] = scaled_replay(totals, full["jobs"], step_errors)
     where = partial(loading.where, scenario, "expect")
     full["checks"] = check(scenario.expect, totals, full["jobs"], where, formats.cell)
     details = [x.detail for x in outcome.approximations]
-    notes = [*details, *outcome.notes, *_unused_keys(scenario), *caveats(scenario)]
+    notes = [*largest_doubt(scenario), *outcome.notes, *_unused_keys(scenario), *details]
+    notes += caveats(scenario)
     return Result(scenario, totals, full, list(dict.fromkeys(notes)))
 
 
@@ -121,7 +136,11 @@ def _completed_notes(saved: list[str], totals: dict[str, Any], scenario: Scenari
 
 
 def _simulate(
-    scenario: Scenario, progress: Progress | None, script: Any, policy: Callable[..., Any] | None
+    scenario: Scenario,
+    step_errors: StepErrors,
+    progress: Progress | None,
+    script: Any,
+    policy: Callable[..., Any] | None,
 ) -> Outcome:
     if scenario.campaign is None:
         from sim.engine.replay import replay
@@ -135,7 +154,7 @@ def _simulate(
         raise ScenarioError(
             "`script` drives a replay of steps. In a campaign, use `faults`.", ("campaign",)
         )
-    return run_campaign(scenario, progress=progress, policy=policy)
+    return run_campaign(scenario, progress=progress, policy=policy, step_errors=step_errors)
 
 
 def _unused_keys(scenario: Scenario) -> list[str]:

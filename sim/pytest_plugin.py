@@ -19,6 +19,16 @@ if TYPE_CHECKING:
 _SUFFIXES = (".scenario.yaml", ".scenario.yml")
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("ultrasim").addoption(
+        "--ultrasim-draws",
+        type=int,
+        default=200,
+        metavar="N",
+        help="how many draws a scenario gets if an `expect` has a `chance` (default: 200)",
+    )
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "scenario: an ultrasim scenario, from *.scenario.yaml")
 
@@ -58,7 +68,10 @@ class ScenarioFile(pytest.File):
 
 
 class ScenarioItem(pytest.Item):
-    """Passes if every expectation is met, and no job fails unless its `status` is expected."""
+    """Passes if every expectation is met, and no job fails unless its `status` is expected.
+
+    An expectation with a `chance` is held to that share of a forecast's draws, and not to the run.
+    """
 
     def __init__(self, *, loader: Callable[[], Scenario], **arguments: Any) -> None:
         super().__init__(**arguments)
@@ -66,19 +79,37 @@ class ScenarioItem(pytest.Item):
         self.add_marker("scenario")
 
     def runtest(self) -> None:
-        from sim.api import run
         from sim.spec.errors import ScenarioError
-        from sim.views.text.summary import failures
 
         try:
-            result = run(self.loader())
+            scenario = self.loader()
+            problems = self._of_run(scenario) + self._of_forecast(scenario)
         except ScenarioError as error:
             problems = [str(error)]
-        else:
-            self.add_report_section("call", "summary", str(result))
-            problems = failures(result, unless_expected=True)
         if problems:
             pytest.fail("\n".join(problems), pytrace=False)
+
+    def _of_run(self, scenario: Scenario) -> list[str]:
+        from sim.api import run
+        from sim.views.text.summary import failures
+
+        by_chance = [path for path, bound in scenario.expect.items() if bound.chance]
+        if by_chance and len(by_chance) == len(scenario.expect):
+            return []
+        result = run(scenario)
+        self.add_report_section("call", "summary", str(result))
+        result.checks.loc[result.checks["path"].isin(by_chance), "passed"] = True
+        return failures(result, unless_expected=True)
+
+    def _of_forecast(self, scenario: Scenario) -> list[str]:
+        if not any(bound.chance for bound in scenario.expect.values()):
+            return []
+        from sim.studies.forecast import forecast
+        from sim.views.outlook import misses
+
+        found = forecast(scenario, draws=self.config.getoption("ultrasim_draws"), workers=1)
+        self.add_report_section("call", "forecast", str(found))
+        return misses(found)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name

@@ -5,8 +5,6 @@ from hypothesis import settings
 
 from sim.cli.main import main
 
-pytest_plugins = ["pytester"]
-
 # Property tests draw the same examples on every run, and no test is timed.
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")

@@ -26,3 +26,9 @@ def training(**keys):
 def write(path, scenario):
     path.write_text(to_yaml(scenario), encoding="utf-8")
     return path
+
+
+def fixed(**keys):
+    """A campaign of ten hours' work on one node, at $10 an hour."""
+    job = {"name": "a", "kind": "fixed", "runtime": "10 h"}
+    return {"cluster": cluster(price_per_node_hour=10), "jobs": [job], "campaign": {}} | keys

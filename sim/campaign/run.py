@@ -12,6 +12,7 @@ from sim.fabric.topology import Fabric
 from sim.spec.base import Progress
 from sim.spec.scenario import Scenario
 from sim.tables.outcome import Outcome
+from sim.tables.step_errors import StepErrors
 
 
 def run_campaign(
@@ -19,13 +20,16 @@ def run_campaign(
     *,
     progress: Progress | None = None,
     policy: Callable[[Queue], object] | None = None,
+    step_errors: StepErrors | None = None,
 ) -> Outcome:
     """A user's `policy` takes the place of the scenario's `scheduler`."""
     campaign, fabric = scenario.campaign, Fabric(scenario.cluster)
     assert campaign is not None
     sources = FailureSources(scenario, campaign, fabric)
     chosen = user_policy(policy) if policy else POLICIES[campaign.scheduler.policy]
-    record = CampaignSimulation(scenario, campaign, fabric, sources, chosen).run(progress)
+    record = CampaignSimulation(scenario, campaign, fabric, sources, chosen, step_errors).run(
+        progress
+    )
     tables = results.tables(record, campaign.start_date)
     summary = results.summary(record, tables, scenario.method)
     summary["skipped_rows"] = sum(len(lines) for _, _, lines in skipped_rows(campaign))

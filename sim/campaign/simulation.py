@@ -29,13 +29,14 @@ from sim.campaign.scheduler.allocator import Allocator
 from sim.campaign.scheduler.policies import SchedulingPolicy
 from sim.campaign.scheduler.queue import JobQueue
 from sim.campaign.scheduler.watchdog import Watchdog
-from sim.campaign.step_cost.model import StepCostModel
+from sim.campaign.step_cost.scaled import ScaledCostModel
 from sim.campaign.storage import CheckpointStorage
 from sim.campaign.submissions import submissions
 from sim.fabric.topology import Fabric
 from sim.spec.base import Progress
 from sim.spec.campaign import Campaign
 from sim.spec.scenario import Scenario
+from sim.tables.step_errors import StepErrors
 
 
 class CampaignSimulation:
@@ -52,6 +53,7 @@ class CampaignSimulation:
         fabric: Fabric,
         sources: FailureSources,
         policy: SchedulingPolicy,
+        step_errors: StepErrors | None = None,
     ) -> None:
         self._sources, self._duration = sources, campaign.duration
         self.clock = clock = CampaignClock()
@@ -64,7 +66,7 @@ class CampaignSimulation:
         self._budget = budget = EventBudget(clock)
         self._changes = changes = PendingChanges(clock, self._end_instant)
         self._storage = CheckpointStorage(clock, storage)
-        self._cost_model = StepCostModel(scenario, campaign, fabric, submitted)
+        self._cost_model = ScaledCostModel(scenario, campaign, fabric, submitted, step_errors or {})
 
         self.queue = queue = JobQueue(clock, jobs, policy.subqueue, ranked=policy.ranked)
         groups = ReplicaGroups(clock, queue, changes, log)

@@ -21,6 +21,12 @@ SetOption = Annotated[
         help="Override a value, as in cluster.chips=4096. The value is YAML. May be repeated.",
     ),
 ]
+WorkersOption = Annotated[
+    int | None, typer.Option(metavar="N", help="Local processes; by default, one a core.")
+]
+SchedulerOption = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler instead.")
+]
 
 
 def overrides(settings: list[str] | None) -> dict[str, Any]:

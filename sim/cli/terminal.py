@@ -3,8 +3,11 @@
 import os
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
 
 from sim.views.formats import printable
 
@@ -28,6 +31,15 @@ def warn(text: str) -> None:
     print(printable(text, keep="\n"), file=sys.stderr, flush=True)
 
 
+def name_shortfalls(table: Any, noun: str) -> bool:
+    """Say what a sweep's table has refused, missed or failed. True for either of the last two."""
+    from sim.views.standings import shortfalls
+
+    for title, lines in (found := shortfalls(table, noun)).items():
+        warn("\n  ".join([f"{title}:", *lines]))
+    return bool(found.keys() & {"Missed", "Failed"})
+
+
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, float], None]]:
     """A `progress` function that shows a bar on a terminal, and a line now and then in a log."""
@@ -48,6 +60,20 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
 
     with ExitStack() as stack:
         yield progress
+
+
+@contextmanager
+def studying(out: Path | None) -> Iterator[Callable[[str, float], None]]:
+    """`progress_bar` for many runs that are kept in `out`. Warnings are plain lines."""
+    try:
+        with warnings.catch_warnings(record=True) as caught, progress_bar() as progress:
+            yield progress
+    except KeyboardInterrupt:
+        if out is not None:
+            warn(f"Stopped. Finished points are in {out}; the same command goes on from there.")
+        raise
+    for warning in caught:
+        warn(str(warning.message))
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from sim.spec.base import Spec
+from sim.spec.base import Sourced, Spec
 from sim.spec.errors import ScenarioError
 from sim.spec.failures import Failures, TakesOut
 from sim.spec.units import Bytes, Count, Factor, Index, Name, Number, Seconds, parse, parse_count
@@ -240,7 +240,7 @@ class JobLog(Spec):
     """Filled in when the scenario is loaded."""
 
 
-class Campaign(Spec):
+class Campaign(Sourced):
     """Simulate weeks of jobs, failures and scheduling, in place of replaying single steps."""
 
     duration: PositiveSeconds | None = None

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, JsonValue, PlainValidator, model_val
 from sim.spec.base import Spec
 from sim.spec.errors import ScenarioError
 from sim.spec.names import quote
-from sim.spec.units import Name, Percentage, parse, parse_factor, parse_number
+from sim.spec.units import Factor, Name, Percentage, parse, parse_factor, parse_number
 
 _PATH = re.compile(r"summary\.[^.]+|jobs\..+\.[^.]+", re.DOTALL)
 _KINDS = {
@@ -46,6 +46,8 @@ class Bound(Spec):
     """The value itself: a number, text such as `finished`, or true or false."""
     within: Percentage | None = None
     """How far from `value` a number may be; by default, no further than rounding."""
+    chance: Annotated[Factor, Field(gt=0)] | None = None
+    """The share of a forecast's draws that must meet it, such as `90%`."""
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:

@@ -12,6 +12,7 @@ from sim.spec.expect import Case, Expectations, Value
 from sim.spec.faults import Fault
 from sim.spec.jobs import Job
 from sim.spec.names import quote
+from sim.spec.uncertain import Uncertain
 from sim.spec.units import Count, Index, Name, Percentage
 
 Method = Literal["auto", "unfolded", "folded", "banded"]
@@ -59,6 +60,8 @@ class Scenario(Spec):
     """A grid for `ultrasim sweep` and pytest: dotted paths, and the values that each takes."""
     cases: tuple[Case, ...] = ()
     """Named sets of overrides, crossed with `sweep`."""
+    uncertain: Uncertain = Field(default_factory=dict)
+    """For `ultrasim forecast`: dotted paths, and the range or the list that each is drawn from."""
     resolved: Literal[True] = True
     """Marks a saved scenario: it holds all its system's figures, so `system` is only a label."""
 

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,23 +42,31 @@ def check(
                 "min": low if math.isfinite(low) else None,
                 "max": high if math.isfinite(high) else None,
                 "passed": passed,
-                "message": f"{path} {found}; expected {_wanted(bound)}",
+                "message": f"{path} {found}; expected {expected(bound)}",
             }
         )
     return frame("checks", rows)
 
 
-def _look_up(path: str, summary: Mapping[str, Any], jobs: pd.DataFrame) -> Any:
+def job_column(path: str, names: Sequence[str]) -> tuple[str | None, str]:
+    """The job that an expectation is about, or None for the summary, and its column or key."""
     table, _, key = path.partition(".")
     if table == "summary":
+        return None, key
+    name, _, key = key.rpartition(".")
+    by_index = name not in names and name.isdecimal() and len(name) < 10 and int(name) < len(names)
+    return names[int(name)] if by_index else name, key
+
+
+def _look_up(path: str, summary: Mapping[str, Any], jobs: pd.DataFrame) -> Any:
+    names = jobs["name"].tolist()
+    name, key = job_column(path, names)
+    if name is None:
         values = summary
     else:
-        name, _, key = key.rpartition(".")
-        names = jobs["name"].tolist()
-        by_index = name.isdecimal() and len(name) < 10 and int(name) < len(names)
-        if name not in names and not by_index:
+        if name not in names:
             raise LookupError(f"no job is called {quote(name)}. {suggest(name, names)}")
-        row = jobs.iloc[names.index(name) if name in names else int(name)]
+        row = jobs.iloc[names.index(name)]
         values = {str(column): value for column, value in row.items()}
     if key not in values:
         raise LookupError(f"there is no {quote(key)}. {suggest(key, values)}")
@@ -81,7 +89,8 @@ def _meets(value: Any, bound: Bound, path: str) -> bool:
     return isinstance(value, numbers.Real) and low <= float(value) <= high
 
 
-def _wanted(bound: Bound) -> str:
+def expected(bound: Bound) -> str:
+    """A bound in words."""
     parts = [
         f"{word}{_shown(limit)}"
         for word, limit in (("at least ", bound.min), ("at most ", bound.max), ("", bound.value))

@@ -1,5 +1,7 @@
 """What a reader should know about a scenario's inputs: which are assumed, and which unvalidated."""
 
+from typing import NamedTuple
+
 from sim.spec.base import Source, Sourced
 from sim.spec.scenario import Scenario
 from sim.spec.training import TrainingJob
@@ -12,17 +14,17 @@ _IDEAL = (
 )
 
 
+class CatalogEntry(NamedTuple):
+    path: str
+    """Leads to it in an override."""
+    prefix: str
+    """Of its figures' names in notes."""
+    figures: Sourced
+
+
 def caveats(scenario: Scenario) -> list[str]:
     """The notes of a result that follow from its scenario alone."""
-    cluster = scenario.cluster
-    notes = [
-        doubt.note
-        for job in scenario.jobs
-        if isinstance(job, TrainingJob)
-        for doubt in doubts(job, cluster, job.chips_held(cluster.chips))
-    ]
-    notes += [_IDEAL] * _ideal_unasked(scenario)
-    notes += [entry.caveat for _, entry in _catalog_entries(scenario) if entry.caveat]
+    notes = _doubts(scenario)
     assumed = [path for path, basis, _ in figure_sources(scenario) if basis == "assumed"]
     if assumed := list(dict.fromkeys(assumed)):
         listed = ", ".join(assumed[:4]) + (", ..." if len(assumed) > 4 else "")
@@ -33,11 +35,30 @@ def caveats(scenario: Scenario) -> list[str]:
     return notes
 
 
+def largest_doubt(scenario: Scenario) -> list[str]:
+    """The first of the caveats, if there is any but for assumed figures."""
+    return _doubts(scenario)[:1]
+
+
+def _doubts(scenario: Scenario) -> list[str]:
+    """The largest first: an ideal stack, an extrapolation to the chip, and then any other."""
+    cluster = scenario.cluster
+    found = [
+        doubt
+        for job in scenario.jobs
+        if isinstance(job, TrainingJob)
+        for doubt in doubts(job, cluster, job.chips_held(cluster.chips))
+    ]
+    found.sort(key=lambda doubt: (f"on {cluster.chip.name} " not in doubt.note, -doubt.factor))
+    notes = [_IDEAL] * _ideal_unasked(scenario) + [doubt.note for doubt in found]
+    return notes + [entry.caveat for _, _, entry in catalog_entries(scenario) if entry.caveat]
+
+
 def figure_sources(scenario: Scenario) -> list[tuple[str, str, str]]:
     """The path, the basis and the source of each catalog figure that a scenario uses."""
     sources = (
         (prefix + path, source.basis, source.source + _range(source))
-        for prefix, entry in _catalog_entries(scenario)
+        for _, prefix, entry in catalog_entries(scenario)
         for path, source in entry.sources.items()
     )
     return list(dict.fromkeys(sources))
@@ -47,16 +68,21 @@ def _range(source: Source) -> str:
     return f" (from {source.range.p10} to {source.range.p90})" if source.range else ""
 
 
-def _catalog_entries(scenario: Scenario) -> list[tuple[str, Sourced]]:
-    """The catalog entries that a scenario uses, with the paths that lead to them."""
+def catalog_entries(scenario: Scenario) -> list[CatalogEntry]:
+    """Those that a scenario uses."""
     cluster = scenario.cluster
-    entries: list[tuple[str, Sourced]] = [("", cluster)]
+    entries = [CatalogEntry("cluster", "", cluster)]
     if computing := [job for job in scenario.jobs if hasattr(job, "model")]:
-        entries.append(("chip.", cluster.chip))
+        entries.append(CatalogEntry("cluster.chip", "chip.", cluster.chip))
         for job in computing:
-            software = getattr(job, "software", None) or cluster.software
-            entries.append(("software.", software.on(cluster.chip.generation)))
-            entries.append(("model.", job.model))
+            own, at = getattr(job, "software", None), f"jobs.{job.name}"
+            software = (own or cluster.software).on(cluster.chip.generation)
+            entries.append(
+                CatalogEntry(f"{at if own else 'cluster'}.software", "software.", software)
+            )
+            entries.append(CatalogEntry(f"{at}.model", "model.", job.model))
+    if scenario.campaign:
+        entries.append(CatalogEntry("campaign", "campaign.", scenario.campaign))
     return entries
 
 

@@ -3,6 +3,7 @@
 import math
 import textwrap
 from collections.abc import Iterable, Sequence
+from datetime import date
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -116,10 +117,48 @@ def cell(column: str, value: Any) -> str:
     """A value in the unit that its column's name carries."""
     if is_missing(value):
         return MISSING
+    if isinstance(value, date):
+        return f"{value:%Y-%m-%d}"
     if isinstance(value, bool) or not isinstance(value, int | float):
         return printable(value)
     default = "{:,}".format if isinstance(value, int) else count
     return next((f for suffix, f in _BY_SUFFIX.items() if column.endswith(suffix)), default)(value)
+
+
+def rough(column: str, value: float) -> str:
+    """`cell` to three digits, for a figure that is far from certain."""
+    return cell(
+        column,
+        float(f"{value:.3g}")
+        if column.endswith(("_usd", "_per_s")) and not column.endswith("_bytes_per_s")
+        else value,
+    )
+
+
+def between(column: str, low: float, high: float) -> str:
+    return span(rough(column, low), rough(column, high))
+
+
+def is_time(column: str) -> bool:
+    return column.endswith("_s") and not column.endswith("_per_s")
+
+
+_BY_UNIT = {" s": duration, " B": size, " B/s": rate, " FLOPS": flops, " W": power, " %": percent}
+
+
+def quantity(value: float, unit: str) -> str:
+    """A scenario's number, from the unit with which it is saved."""
+    if unit == "/s":
+        return f"{figure(value * 3600)}/h"
+    return _BY_UNIT[unit](value) if unit in _BY_UNIT else f"{count(value)}{unit}"
+
+
+def span(low: str, high: str) -> str:
+    """`7.1 to 19 d`: two figures, with the unit said once if they share it."""
+    number, _, unit = low.partition(" ")
+    if low == high:
+        return low
+    return f"{number if unit and high.partition(' ')[2] == unit else low} to {high}"
 
 
 def printable(name: object, keep: str = "") -> str:

@@ -9,7 +9,9 @@ from nbclient import NotebookClient
 ANALYSIS = Path(__file__).parents[2] / "analysis"
 
 
-@pytest.mark.parametrize("name", ["first_step", "collectives", "failures", "scheduling"])
+@pytest.mark.parametrize(
+    "name", ["first_step", "collectives", "failures", "scheduling", "forecast"]
+)
 def test_a_notebook_runs_and_draws_its_plots(name, tmp_path, monkeypatch):
     notebook = nbformat.read(ANALYSIS / f"{name}.ipynb", as_version=4)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]

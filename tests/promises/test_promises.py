@@ -21,6 +21,9 @@ PARAMETERS = {
     "load": "source overrides",
     "load_result": "folder",
     "sweep": "source vary workers scheduler executor out progress",
+    "compare": "cases overrides workers scheduler executor out progress",
+    "forecast": "source overrides draws catalog workers scheduler executor out progress",
+    "load_forecast": "folder",
     "intervals": "table columns confidence",
     "plan": "source search deadline max_power budget",
     "explain": "",
@@ -29,8 +32,9 @@ PARAMETERS = {
     "domain_from_graph": "",
     "domain_graph": "",
 }
-CLASSES = "Phase Queue Result Scenario ScenarioError Script ScriptHandle Ticket"
+CLASSES = "Forecast Phase Queue Result Scenario ScenarioError Script ScriptHandle Ticket"
 COMMANDS = "run explain collective list show schema sweep plan report calibrate validate import"
+COMMANDS += " compare forecast"
 SYSTEMS = (
     "trn1 trn1n trn2 trn2-ultraserver trn3 trn3-ultraserver rainier inf1 inf2 p4d p4de p5 p5e p5en "
     "dgx-a100 dgx-a100-40gb dgx-h100 polaris tpu-v5p mi300x gaudi2 gaudi3"

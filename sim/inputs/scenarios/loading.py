@@ -99,6 +99,12 @@ def written(scenario: Scenario, key: str) -> Any:
     return scenario.model_dump(mode="json", include={key})[key]
 
 
+def overridden_paths(scenario: Scenario) -> list[str]:
+    """The paths of the overrides that it was loaded with."""
+    origin = _origin_of(scenario)
+    return [override.path for override in origin.overrides] if origin else []
+
+
 def where(scenario: Scenario, *at: str | int) -> str:
     """The file and line of a path into the scenario, or nothing if it came from no file."""
     origin = _origin_of(scenario)

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ from sim.inputs.files.tree import (
 from sim.spec.errors import Location, ScenarioError
 from sim.spec.expect import Bound
 from sim.spec.names import quote, suggest
+from sim.spec.uncertain import Uncertainty
 
 Inherited = Callable[[Map, Location], Any]
 """Looks up a path after catalog names are resolved, so that an override can reach into them."""
@@ -55,7 +56,7 @@ def apply(tree: Map, overrides: Iterable[Override], inherited: Inherited) -> Map
     A change of system comes first, since other paths may lead into its lists.
     """
     for override in sorted(overrides, key=lambda override: override.path != "cluster.system"):
-        parts = re.sub(r"\[(\d+)\]", r".\1", override.path.strip()).split(".")
+        parts = path_parts(override.path)
         try:
             if not all(parts) or len(parts) > MAX_DEPTH:
                 raise ScenarioError("write a path as keys joined by dots, like cluster.chips.")
@@ -63,6 +64,22 @@ def apply(tree: Map, overrides: Iterable[Override], inherited: Inherited) -> Map
         except ScenarioError as error:
             raise ScenarioError(f"{override.place}: {error}", placed=True) from None
     return tree
+
+
+def path_parts(path: str) -> list[str]:
+    return re.sub(r"\[(\d+)\]", r".\1", path.strip()).split(".")
+
+
+def item_index(names: Sequence[Any], parts: list[str]) -> tuple[int | None, list[str]]:
+    """Of a list's item with the longest name that the path starts with, or else the index that it
+    starts with; and the rest of the path. An item with no name has None."""
+    named = {str(name): at for at, name in reversed(list(enumerate(names))) if name is not None}
+    for length in range(len(parts), 0, -1):
+        if (name := ".".join(parts[:length])) in named:
+            return named[name], parts[length:]
+    if re.fullmatch(r"[0-9]{1,9}", parts[0]) and int(parts[0]) < len(names):
+        return int(parts[0]), parts[1:]
+    return None, parts
 
 
 class _Setter(NamedTuple):
@@ -110,27 +127,22 @@ class _Setter(NamedTuple):
         )
 
     def item(self, items: list[Any], parts: list[str], at: Location) -> tuple[int, list[str]]:
-        """The item with the longest name that the path starts with, or else the one at an index."""
-        names = {
-            str(item["name"]): index
-            for index, item in reversed(list(enumerate(items)))
-            if isinstance(item, dict) and "name" in item
-        }
-        for length in range(len(parts), 0, -1):
-            if (name := ".".join(parts[:length])) in names:
-                return names[name], parts[length:]
-        if re.fullmatch(r"[0-9]{1,9}", parts[0]) and int(parts[0]) < len(items):
-            return int(parts[0]), parts[1:]
+        names = [item.get("name") if isinstance(item, dict) else None for item in items]
+        index, rest = item_index(names, parts)
+        if index is not None:
+            return index, rest
         advice = f"Its indices run from 0 to {len(items) - 1}." if items else "It is empty."
+        named = [str(name) for name in names if name is not None]
         raise ScenarioError(
             f"{dotted(self.root, at)} has no item {quote(parts[0])}. "
-            f"{suggest(parts[0], reversed(names)) if names else advice}"
+            f"{suggest(parts[0], named) if named else advice}"
         )
 
 
 def _key(parts: list[str], at: Location) -> tuple[str, list[str]]:
-    """The next key. Those of `expect`, `sweep` and a case's `set` have dots of their own."""
+    """The next key. Those of `expect`, `sweep`, `uncertain` and `set` have dots of their own."""
     length = 1
-    if at and at[-1] in ("expect", "sweep", "set"):
-        length = len(parts) - (at[-1] == "expect" and parts[-1] in Bound.model_fields)
+    if at and at[-1] in ("expect", "sweep", "uncertain", "set"):
+        inner = {"expect": Bound.model_fields, "uncertain": Uncertainty.model_fields}
+        length = len(parts) - (parts[-1] in inner.get(str(at[-1]), ()))
     return ".".join(parts[:length]), parts[length:]

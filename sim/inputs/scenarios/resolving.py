@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import time
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from sim.inputs.scenarios import catalog
 from sim.inputs.scenarios.overrides import Override, apply, read_overrides
 from sim.inputs.scenarios.starts import with_starts_as_times
 from sim.inputs.scenarios.validation import validate
+from sim.spec.campaign import Campaign
 from sim.spec.errors import Location, ScenarioError
 from sim.spec.failures import FailurePreset
 from sim.spec.names import plain, quote, suggest
@@ -189,15 +191,22 @@ class Resolver:
         if isinstance(campaign.get("job_log"), str):
             campaign["job_log"] = spelt_out(campaign, "job_log")
         self._resolve(campaign, "job_log", lambda log, _: self._filled(log, _JOB_LOG))
-        self._resolve(campaign, "failures", self._failures)
+        self._resolve(campaign, "failures", partial(self._failures, campaign))
         self._resolve(campaign, "start_date", _date)
         return campaign
 
-    def _failures(self, failures: Any, place: Place | None) -> Any:
+    def _failures(self, campaign: Map, failures: Any, place: Place | None) -> Any:
+        """A preset also gives the campaign the sources of what it assumes."""
         if not isinstance(failures, str):
             return self._filled(failures, _FAULT_LOG)
         with self._opened("failures", failures, place) as (_, preset):
             listed = validate(FailurePreset, _without(preset, "aliases"))
+        sources = {
+            path if path in Campaign.model_fields else f"failures.*.{path}": source
+            for path, source in (preset.get("sources") or {}).items()
+            if path not in campaign
+        }
+        campaign.update(merge({"sources": sources}, campaign))
         kinds = Seq(preset["failures"])
         for index, kind in enumerate(kinds):
             kinds[index] = merge({"source": listed.description}, kind)
@@ -348,16 +357,30 @@ def _laid_over(base: Map, own: Map) -> Map:
     """`own` merged over `base`, without the sources that `base` gave for what `own` replaces."""
     merged = merge(base, own)
     if isinstance(sources := base.get("sources"), dict):
-        kept = {path: source for path, source in sources.items() if not _sets(own, str(path))}
+        kept = {path: source for path, source in sources.items() if not _sets(own, base, str(path))}
         merged["sources"] = merge({"sources": kept}, own)["sources"]
     return merged
 
 
-def _sets(tree: Any, path: str) -> bool:
-    for key in path.split("."):
-        if not isinstance(tree, dict):
+def _sets(own: Any, base: Any, path: str) -> bool:
+    parts = path.split(".")
+    while parts:
+        if isinstance(own, list):
+            # An override of one item copies the whole list, and what it leaves keeps its place.
+            place = _place_in(own, parts)
+            return place is None or place != _place_in(base, parts)
+        if not isinstance(own, dict):
             return True
-        if key not in tree:
+        key = parts.pop(0)
+        if key not in own:
             return False
-        tree = tree[key]
-    return not isinstance(tree, dict)
+        own, base = own[key], base.get(key) if isinstance(base, dict) else None
+    return not isinstance(own, dict)
+
+
+def _place_in(items: Any, parts: list[str]) -> Place | None:
+    """Where a key of a named item was written, such as `building.latency` among tiers."""
+    for item in items if isinstance(items, list) else ():
+        if isinstance(item, dict) and item.get("name") == ".".join(parts[:-1]):
+            return place_of(item, parts[-1])
+    return None

@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from sim.spec.errors import ScenarioError
 from sim.spec.names import quote, suggest
 from sim.studies.sweep.points import as_text
-
-_ROUNDING = 1e-12
-"""An interval that is a smaller share of its mean comes from rounding, not from the seeds."""
+from sim.tables.intervals import half_interval
 
 
 def intervals(
@@ -22,8 +19,6 @@ def intervals(
     `X` (the mean), `X.low` and `X.high`; with fewer than two values the last two are missing.
     `seeds` counts the runs. Refused points are left out.
     """
-    from scipy.special import stdtrit
-
     if not {"seed", "name", "error"} <= set(table):
         raise ScenarioError("intervals need a sweep that varies `seed`, like {'seed': range(10)}.")
     if not 0 < confidence < 1:
@@ -42,9 +37,8 @@ def intervals(
     varied.remove("seed")
     point = pd.Series([as_text(row) for row in table[varied].to_numpy().tolist()], table.index)
     groups = table[wanted].groupby(point, sort=False)
-    mean, counts = groups.mean(), groups.count().to_numpy(dtype=np.float64)
-    half = groups.sem() * stdtrit(counts - 1, (1 + confidence) / 2)
-    half = half.mask(half < _ROUNDING * mean.abs(), 0.0)
+    mean = groups.mean()
+    half = half_interval(mean, groups.sem(), groups.count(), confidence)
     figures = {"seeds": groups.size().to_numpy()}
     for column in wanted:
         figures[column] = mean[column].to_numpy()

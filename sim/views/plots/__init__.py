@@ -1,6 +1,7 @@
 """`result.plot`: a result's tables as matplotlib axes."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -8,8 +9,7 @@ from matplotlib.axes import Axes
 from sim.spec.errors import ScenarioError
 from sim.spec.names import choose, quote, suggest
 from sim.tables.record import Record
-from sim.views.plots import campaign, link_load, network, operations, topology
-from sim.views.plots.style import MUTED, WIDTH, NothingToPlot
+from sim.views.plots import campaign, canvas, link_load, network, operations, topology
 
 PLOTS: dict[str, Callable[..., Axes]] = {
     "ledger": operations.ledger,
@@ -23,12 +23,15 @@ PLOTS: dict[str, Callable[..., Axes]] = {
     "topology": topology.topology,
 }
 """Each takes a result and a `NewAxes`, and may raise `NothingToPlot`."""
+_OVERLAID = {"goodput": "Goodput", "bus_bandwidth": "Bus bandwidth by size"}
+"""The plots of which several can lie on top of each other, and the title that they then have."""
 
 
 class Plots:
     """Each method draws on `ax`, or on a new figure, and returns the axes.
 
-    Where the result has no data for a plot, the axes say what would give it some.
+    Where the result has no data for a plot, the axes say what would give it some. Plots that
+    are given the same `ax` share it: lines lie on top of each other, and others get a panel each.
     """
 
     def __init__(self, record: Record) -> None:
@@ -89,21 +92,8 @@ class Plots:
         return f"Plots: {', '.join(f'{name}()' for name in PLOTS)}"
 
     def _draw(self, kind: str, ax: Axes | None, **options: Any) -> Axes:
-        def new(height: float) -> Axes:
-            if ax is not None:
-                return ax
-            from matplotlib import pyplot
-
-            return pyplot.figure(figsize=(WIDTH, height), layout="constrained").add_subplot()
-
         names, job = self._record.jobs["name"], options.get("job")
         if job is not None and not (isinstance(job, str) and (names == job).any()):
             raise ScenarioError(f"there is no job {quote(job)}. {suggest(str(job), names)}")
-        try:
-            return PLOTS[kind](self._record, new, **options)
-        except NothingToPlot as why:
-            blank = new(1.0)
-            blank.set_axis_off()
-            where: dict[str, Any] = {"ha": "center", "va": "center", "transform": blank.transAxes}
-            blank.text(0.5, 0.5, str(why), color=MUTED, wrap=True, parse_math=False, **where)
-            return blank
+        plot = partial(PLOTS[kind], self._record, **options)
+        return canvas.draw(plot, ax, kind, self._record.summary["name"], _OVERLAID.get(kind, ""))

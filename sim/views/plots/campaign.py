@@ -28,9 +28,10 @@ def goodput(record: Record, new: NewAxes, job: str | None = None) -> Axes:
     jobs = _largest(record, jobs[jobs["end_s"].fillna(end_s) > jobs["start_s"]], len(style.SERIES))
     if jobs.empty:
         raise NothingToPlot("No job ran, so there is no goodput.")
-    ax, (unit_s, unit), alone = new(3.8), style.time_unit(end_s), len(jobs) == 1
+    ax, alone = new(3.8), len(jobs) == 1
+    unit_s, unit = style.time_unit(end_s, ax)
     legend: list[tuple[Artist, str]] = []
-    for row, colour in zip(f.records(jobs), style.SERIES, strict=False):
+    for row, colour in zip(f.records(jobs), style.colours(ax), strict=False):
         span = row["start_s"], end_s if f.is_missing(row["end_s"]) else row["end_s"]
         stretches = record.steps[record.steps["job"] == row["name"]]
         times = np.linspace(*span, _POINTS + 1)[1:]
@@ -42,6 +43,7 @@ def goodput(record: Record, new: NewAxes, job: str | None = None) -> Axes:
         edges = np.linspace(*span, _PERIODS + 1)
         recent = np.diff(_useful_s(stretches, edges)) / np.diff(edges)
         bars = ax.stairs(recent, edges / unit_s, fill=True, color=style.SKY, alpha=0.35)
+        bars.set_gid(style.DETAIL)
         legend.append((bars, f"in each {f.duration(edges[1] - edges[0])}"))
         events = record.events
         stops = events["time_s"][
@@ -49,6 +51,7 @@ def goodput(record: Record, new: NewAxes, job: str | None = None) -> Axes:
         ]
         if 0 < len(stops) <= _MOST_MARKS:
             (marks,) = ax.plot(stops / unit_s, [0.025] * len(stops), "|", color=style.RED, ms=8)
+            marks.set_gid(style.DETAIL)
             legend.append((marks, "interruption"))
     ax.set(xlim=(0, end_s / unit_s), ylim=(0, 1.02), xlabel=unit, ylabel="goodput")
     style.ticks(ax.yaxis, style.share)

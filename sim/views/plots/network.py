@@ -83,7 +83,7 @@ def bus_bandwidth(record: Record, new: NewAxes, job: str | None = None) -> Axes:
     highest = int(max(np.log2(calls["size_bytes"].max()) + 2, 32))
     sizes = [2.0**n for n in range(lowest, highest + 1, max((highest - lowest) // 20, 1))]
     ax, curves, legend = new(4.4), _Curves(record), []
-    for (_, same), colour in zip(kinds, style.SERIES, strict=False):
+    for (_, same), colour in zip(kinds, style.colours(ax), strict=False):
         call = f.records(same[:1])[0]
         if (curve := curves.alone(call, sizes)) is not None:
             ax.plot(sizes, curve, color=colour, linewidth=1.5)

@@ -41,8 +41,6 @@ def plan_table(table: pd.DataFrame, sized: bool) -> str:
         {key: ",".join(x) if isinstance(x, tuple) else x for key, x in row.items()}
         for row in table.to_dict("records")
     ]
-    rows = [
-        [f.cell(x, row[x])[: 10 if x == "end_date" else None] for x in shown] for row in records
-    ]
+    rows = [[f.cell(x, row[x]) for x in shown] for row in records]
     text = f.text_table(rows, [headers[x] for x in shown], ">" * len(shown))
     return "\n".join([text, "", *notes])

@@ -1,41 +1,22 @@
 """The short summary of a result that the command prints and a notebook shows."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from sim.tables.record import Record
 from sim.views import formats as f
+from sim.views.measures import MOST_JOBS_IN_FULL
 from sim.views.rendering import render
+from sim.views.text.sections import LabelledText, SummarySection, summary_text
 
-_MOST_IN_FULL = 3
-"""With more jobs than this, each gets one row."""
 _MOST_ROWS = 12
 _BAR = 30
 
 JobRow = dict[str, Any]
-LabelledText = tuple[str, str]
-
-
-class SummarySection(NamedTuple):
-    title: str
-    rows: Sequence[Sequence[str]]
-    header: Sequence[str] = ()
-    align: str = ""
-    """`<` or `>` for each column; left by default."""
 
 
 def as_text(record: Record) -> str:
-    parts = [f.printable(_headline(record))]
-    for section in sections(record):
-        if len(section.rows[0]) == 2 and not section.header:
-            width = max(len(label) for label, _ in section.rows)
-            body = "\n".join(f.wrap(f"  {label:{width}}  ", text) for label, text in section.rows)
-        else:
-            body = f.text_table(section.rows, section.header, section.align, indent="  ")
-        parts.append(f"{f.printable(section.title)}\n{body}")
-    if notes := record.notes:
-        parts.append("\n".join(["Keep in mind", *(f.wrap("  - ", note) for note in notes)]))
-    return "\n\n".join(parts)
+    return summary_text(_headline(record), sections(record), record.notes)
 
 
 def as_html(record: Record) -> str:
@@ -76,7 +57,7 @@ def _headline(record: Record) -> str:
 
 def sections(record: Record, bars: bool = True) -> list[SummarySection]:
     """The summary's tables. `bars` draws the ledger's shares in block characters."""
-    if len(record.jobs) <= _MOST_IN_FULL:
+    if len(record.jobs) <= MOST_JOBS_IN_FULL:
         found = [_job(record, job) for job in f.records(record.jobs)]
     else:
         found = [_job_table(record)]

@@ -1,66 +1,51 @@
 """The few columns of a sweep that fit a terminal."""
 
-import json
 from typing import Any
 
 import pandas as pd
 
+from sim.tables.intervals import half_interval
 from sim.views import formats as f
+from sim.views.standings import Standing, label_columns, label_text, standings
+from sim.views.text.sections import SummarySection
 
 _MOST_ROWS = 60
-_MEASURES: tuple[str, ...] = (
-    "step_time_s",
-    "mfu",
-    "time_s",
-    "bus_bandwidth_bytes_per_s",
-    "ttft_s",
-    "tpot_s",
-    "goodput",
-    "interruptions",
-    "cost_per_million_tokens_usd",
-)
-_OF_QUEUES = ("summary.utilisation", "summary.allocation", "summary.wait_p95_s")
-_MOST_JOBS = 8
 
 
-def sweep_table(table: pd.DataFrame, means: pd.DataFrame | None) -> str:
-    """A sweep's rows or, if it has them, its `means` over seeds with their intervals."""
-    shown = table if means is None else means
-    names = [str(column) for column in shown]
-    labels, measures = names[: names.index("name") + 1], _MEASURES
-    jobs = table["name"].nunique()
-    if jobs == 1 and len(labels) > 1:
-        labels.remove("name")
-    elif jobs > _MOST_JOBS:
-        labels.remove("name")
-        shown = shown[~shown[labels].map(_label).duplicated()] if labels else shown[:1]
-        measures = _OF_QUEUES
-    columns = [column for column in measures if column in shown and shown[column].notna().any()]
+def sweep_table(table: pd.DataFrame) -> str:
+    """A table for each job. Where `seed` is varied, it has means with their intervals."""
+    parts = []
+    for standing in (found := standings(table)):
+        section = sweep_section(standing, _MOST_ROWS)
+        text = f.text_table(section.rows, section.header, section.align)
+        if len(standing.points) > _MOST_ROWS:
+            text += f"\nand {f.counted(len(standing.points) - _MOST_ROWS, 'more row')}"
+        parts.append(f"{f.printable(section.title)}\n" * (len(found) > 1) + text)
+    return "\n\n".join(parts) + f"\n{means_remark(found)}" * ("seed" in label_columns(table))
+
+
+def sweep_section(standing: Standing, most: int) -> SummarySection:
+    """A row for each of the first `most` points, headed by the table's own column names."""
+    columns, labels = standing.dated_columns, standing.labels
+    if standing.ends:  # the whole cost is shown
+        columns = [column for column in columns if column != "cost_per_million_tokens_usd"]
     rows = [
-        [*(_label(row[label]) for label in labels), *_figures(row, columns)]
-        for row in shown[:_MOST_ROWS].to_dict("records")
+        [*(label_text(point[x]) for x in labels), *(_cell(standing, point, x) for x in columns)]
+        for point in standing.points[:most]
     ]
-    text = f.text_table(rows, labels + columns, "<" * len(labels) + ">" * len(columns))
-    if len(shown) > _MOST_ROWS:
-        text += f"\nand {f.counted(len(shown) - _MOST_ROWS, 'more row')}"
-    if means is not None:
-        text += f"\nMeans of up to {means['seeds'].max()} seeds, with 95% confidence intervals."
-    return text
+    return SummarySection(
+        standing.title, rows, labels + columns, "<" * len(labels) + ">" * len(columns)
+    )
 
 
-def _label(value: Any) -> str:
-    if isinstance(value, dict | list):
-        text = json.dumps(value, ensure_ascii=False)
-        return text if len(text) <= 40 else f"{text[:37]}..."
-    return f.MISSING if f.is_missing(value) else str(value)
+def means_remark(found: list[Standing]) -> str:
+    seeds = max((len(point["runs"]) for x in found for point in x.points), default=0)
+    return f"Means of up to {seeds} seeds, with 95% confidence intervals."
 
 
-def _figures(row: dict[Any, Any], columns: list[str]) -> list[str]:
-    if row.get("error"):
-        return ["refused"]
-    cells = []
-    for column in columns:
-        high = row.get(f"{column}.high")
-        spread = "" if f.is_missing(high) else f" ± {f.cell(column, high - row[column])}"
-        cells.append(f.cell(column, row[column]) + spread)
-    return cells
+def _cell(standing: Standing, point: dict[str, Any], column: str) -> str:
+    text, runs = standing.cell(point, column), point["runs"][column]
+    if column == "end_date" or runs.count() < 2 or f.is_missing(standing.value(point, column)):
+        return text
+    half = half_interval(runs.mean(), runs.sem(), runs.count(), 0.95)
+    return f"{text} ± {f.cell(column, float(half))}"

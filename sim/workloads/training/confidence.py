@@ -65,21 +65,31 @@ def doubts(job: TrainingJob, cluster: Cluster, chips: int) -> Iterator[Doubt]:
         yield Doubt(note, _OTHER_FEATURE)
 
 
-def step_range(passes: Passes, chips: int) -> tuple[float, float] | None:
-    """The factors on a step's time between which a real one falls four times in five."""
-    step = passes.step
-    software, own = step.software, step.software.errors.get(step.cluster.chip.name)
+def profile_error(job: TrainingJob, cluster: Cluster, chips: int) -> tuple[float, float] | None:
+    """Real steps over predicted ones, four times in five: the profile's errors and its doubts."""
+    software = job.software or cluster.software
     if software.is_ideal:
         return None
+    own = software.errors.get(cluster.chip.name)
     known = [own] if own else list(software.errors.values())
     low = min((error.low for error in known), default=1 / _NO_ERRORS)
     high = max((error.high for error in known), default=_NO_ERRORS)
     # Doubts are taken to be independent, so their logarithms add in quadrature.
-    more = [math.log(doubt.factor) for doubt in doubts(step.job, step.cluster, chips)]
-    low, high = (
-        math.exp(-math.hypot(math.log(low), *more)),
-        math.exp(math.hypot(math.log(high), *more)),
-    )
+    more = [math.log(doubt.factor) for doubt in doubts(job, cluster, chips)]
+    return math.exp(-math.hypot(math.log(low), *more)), math.exp(math.hypot(math.log(high), *more))
+
+
+def step_range(passes: Passes, chips: int) -> tuple[float, float] | None:
+    """The factors on a step's time between which a real one falls four times in five.
+
+    Where too few runs validate the profile, the low end is also what its best kernels would give.
+    A forecast draws those kernels' efficiencies themselves, beside `profile_error`.
+    """
+    step = passes.step
+    if (error := profile_error(step.job, step.cluster, chips)) is None:
+        return None
+    (low, high), software = error, step.software
+    own = software.errors.get(step.cluster.chip.name)
     if not (own and own.runs >= FEWEST_RUNS):
         best = _at_best(software.on(step.cluster.chip.generation))
         low = min(low, _compute_s(Passes(replace(step, software=best))) / _compute_s(passes))

@@ -3,6 +3,7 @@ import signal
 import socket
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
@@ -34,8 +35,18 @@ def test_one_row_for_each_point_in_order_and_a_refused_point_is_a_row(table):
     assert table["error"][4:].str.contains("is not a size").all()
 
 
+def forecast(**where):
+    """Its tables, but for the time that each draw took."""
+    scenario = paper.training(
+        variation="2%", uncertain={"cluster.pue": [1, 2], "jobs.0.steps": {"min": 1, "max": 3}}
+    )
+    found = sim.forecast(scenario, {"cluster.software": "nemo"}, draws=4, **where)
+    tables = found.draws.drop(columns="summary.wall_s"), found.quantiles, found.sensitivity
+    return [table.to_csv() for table in tables], found.notes
+
+
 def test_the_table_is_the_same_wherever_it_runs(table):
-    same(sim.sweep(paper.ring(), SIZES, workers=2), table)
+    assert forecast(workers=2) == forecast(workers=1)
     with ThreadPoolExecutor(2) as executor:
         same(sim.sweep(paper.ring(), SIZES, executor=executor), table)
 
@@ -51,6 +62,7 @@ def test_dask_workers_need_no_file_and_one_may_die(table, tmp_path):
         distributed.Client(cluster) as client,
     ):
         same(sim.sweep(scenario, SIZES, scheduler=cluster.scheduler_address), table)
+        assert forecast(executor=client) == forecast(workers=1)
         victims = list(client.run(os.getpid).values())[:1]
 
         def kill_one(what, share):
@@ -160,15 +172,43 @@ def test_a_killed_sweep_resumes_and_leaves_no_worker(monkeypatch, tmp_path, how)
     assert killed.returncode == -getattr(signal, how)
 
     ran = []
-    monkeypatch.setattr(runner, "run", lambda scenario: ran.append(1) or sim.run(scenario))
+    monkeypatch.setattr(runner, "run_loaded", lambda given, _: ran.append(1) or sim.run(given))
     table = sim.sweep("ring.yaml", {"seed": range(6)}, workers=1, out="out")
     assert len(ran) == 3
     assert table["time_s"].tolist() == pytest.approx([0.0175] * 6)
     pd.testing.assert_frame_equal(sim.sweep("ring.yaml", {"seed": range(6)}, out="out"), table)
 
     paper.write(tmp_path / "ring.yaml", paper.ring(cluster=paper.cluster(chips=4)))
-    changed = sim.sweep("ring.yaml", {"seed": [0]}, out="out")
+    with pytest.warns(UserWarning, match="other rows"):
+        changed = sim.sweep("ring.yaml", {"seed": [0]}, out="out")
     assert changed["time_s"].tolist() == pytest.approx([0.015])
+
+
+def test_two_sweeps_into_one_folder_keep_each_other_s_rows_and_say_so(tmp_path):
+    def sweep(*sizes, **keys):
+        return sim.sweep(paper.ring(), {"jobs.sum.size": sizes}, workers=1, out=tmp_path, **keys)
+
+    def kept():
+        tables = map(pd.read_parquet, (tmp_path / "tables").iterdir())
+        return sorted(table["jobs.sum.size"].tolist() for table in tables)
+
+    with pytest.warns(
+        UserWarning, match=r"other rows, which are kept in .*tables.sweep-\w+.parquet"
+    ):
+        sweep("1 GB", progress=lambda *_: sweep("2 GB"))  # one ends while the other is under way
+    assert kept() == [["1 GB"], ["2 GB"]]
+    with warnings.catch_warnings(action="error"):
+        sweep("1 GB", "2 GB", "3 GB")
+    assert kept() == [["1 GB", "2 GB", "3 GB"]]
+
+
+def test_a_campaign_s_printed_table_has_the_end_date_and_the_cost(cli, tmp_path):
+    campaign = {"start_date": "2027-03-01", "duration": "3 d"}
+    file = paper.write(tmp_path / "a.yaml", paper.fixed(campaign=campaign))
+    vary = ["--vary", "jobs.a.runtime=50 h,4 d", "--workers", 1]
+    rows = cli("sweep", file, *vary, "--out", tmp_path / "out").out.splitlines()
+    assert rows[1].split()[:6] == ["50", "h", "2.08", "d", "2027-03-03", "$500"]
+    assert rows[2].split()[:6] == ["4", "d", "never", "ends", "-", "-"]
 
 
 def test_intervals_are_students():
@@ -208,7 +248,9 @@ def test_the_command(cli, tmp_path):
     assert pd.read_csv(out / "sweep.csv")["jobs.sum.size"].iloc[-1] == "'=x"
     assert pd.read_csv(out / "intervals.csv")["seeds"].tolist() == [3, 3]
 
-    assert cli(*sweep, "--set", "expect.summary.chips.max=4").status == 1
+    ended = cli(*sweep, "--set", "expect.summary.chips.max=4")
+    assert ended.status == 1
+    assert "had other rows" in ended.err
     assert not (out / "intervals.csv").exists()
     assert cli(*sweep, "--vary", "seed=a,b").status == 2
     assert "left alone" in cli("sweep", ring, "--out", tmp_path).err

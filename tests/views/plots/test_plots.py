@@ -1,18 +1,20 @@
 """What each plot draws, read back from its axes."""
 
 import io
+import itertools
+import warnings
 
 import matplotlib
 import numpy as np
 import paper
 import pytest
-from matplotlib import pyplot
+from matplotlib import dates, pyplot
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import sim
-from sim.views.plots import PLOTS
+from sim.views.plots import PLOTS, fonts
 
 matplotlib.use("agg")
 AWKWARD = "_$\\frac{$ <b>"
@@ -172,3 +174,64 @@ def test_the_load_over_time_marks_when_a_link_was_full():
     assert ax.get_xlabel() == "milliseconds"
     with pytest.raises(sim.ScenarioError, match="bus"):
         result.plot.link_load("buss")
+
+
+def overprinted(figure):
+    """The pairs of titles, subtitles and legends that overlap."""
+    figure.draw_without_rendering()
+    parts = [
+        x for ax in figure.axes for x in (ax._left_title, *ax.texts[-1:], ax.get_legend()) if x
+    ]
+    boxes = [(part, part.get_window_extent()) for part in parts]
+    return [(a, b) for (a, x), (b, y) in itertools.combinations(boxes, 2) if x.overlaps(y)]
+
+
+def test_lines_share_axes_with_one_unit_and_one_legend_and_other_plots_get_a_panel(queue):
+    long = sim.run(paper.fixed(name="long"), {"jobs.a.runtime": "10 d"})
+    ax = queue.plot.goodput(job="next")
+    assert long.plot.goodput(ax=ax) is ax
+    assert (ax.get_xlabel(), ax.get_xlim()) == ("hours", (0, 240))
+    assert len({line.get_color() for line in ax.lines}) == 2
+    assert [x.get_text().partition(",")[0] for x in ax.get_legend().texts] == ["scenario", "long"]
+    panels = [result.plot.ledger(ax=ax) for result in (queue, long)]
+    assert ax.figure.axes == [ax, *panels]
+    assert panels[1].get_title("left").startswith("long: ")
+    assert overprinted(ax.figure) == []
+
+
+def test_plots_side_by_side_fold_their_words(pipeline):
+    figure = Figure(figsize=(9, 4))
+    for ax, kind in zip(figure.subplots(1, 2), ("timeline", "link_load"), strict=True):
+        pipeline.plot(kind, ax=ax)
+    assert overprinted(figure) == []
+
+
+def test_letters_come_from_a_font_that_has_them_or_a_warning_names_one(monkeypatch):
+    """Matplotlib's own STIX has a circled letter that its default font lacks."""
+    stix = f"{matplotlib.get_data_path()}/fonts/ttf/STIXGeneral.ttf"
+    monkeypatch.setattr(fonts, "_installed", lambda: [(stix, fonts.FT2Font(stix))])
+    monkeypatch.setattr(fonts, "_family_with", fonts._family_with.__wrapped__)
+    ax = sim.run(paper.fixed(), {"jobs.0.name": "Ⓐ"}).plot.schedule()
+    with warnings.catch_warnings(action="error"):
+        ax.figure.savefig(io.BytesIO())
+    with pytest.warns(UserWarning, match='"訓ท".* Noto Sans CJK .* Noto Sans Thai'):
+        sim.run(paper.fixed(), {"jobs.0.name": "訓ท"}).plot.schedule()
+
+
+def test_a_forecast_s_distribution_and_tornado():
+    scenario = paper.fixed(
+        campaign={"start_date": "2027-03-01", "duration": "7 d"},
+        uncertain={"jobs.0.runtime": ["2 d", "4 d", "6 d", "8 d"]},
+        expect={"jobs.0.end_date": {"max": "2027-03-06"}},
+    )
+    forecast = sim.forecast(scenario, {"jobs.0.name": AWKWARD}, draws=8, workers=1)
+    ax = forecast.plot.distribution()
+    days, shares = ax.lines[0].get_data()
+    assert days[1:-1] - dates.datestr2num("2027-03-01") == pytest.approx([2, 2, 4, 4, 6, 6])
+    assert shares[-1] == 0.75
+    assert "deadline 2027-03-06: met in 50%" in texts(ax)
+    assert {"2027-03-03", "never"} <= set(texts(forecast.plot.tornado(ax=ax)))
+    ax.figure.savefig(io.BytesIO(), format="svg")
+    assert "No unknown" in "".join(texts(forecast.plot.tornado(column="chips")))
+    with pytest.raises(sim.ScenarioError, match='Did you mean "cost_usd"'):
+        forecast.plot.distribution(column="cost")

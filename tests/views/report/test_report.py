@@ -124,12 +124,64 @@ def test_a_report_makes_no_request_logs_nothing_and_shows_names_as_text(
     assert browser.value(f"{drawn}.map(x => x.id)") == plots
 
 
-def test_the_answer_comes_first_then_the_plots_then_the_assumptions(tmp_path):
-    expect = {"jobs.sum.time_s": {"max": "1 ms"}}
-    page = sim.run(paper.ring(expect=expect)).save_report(tmp_path / "a.html").read_text("utf-8")
-    marks = ("takes 17.5 ms", 'class="missed"', "<svg", "Assumptions")
-    assert [page.index(mark) for mark in marks] == sorted(page.index(mark) for mark in marks)
+def in_order(path, *marks):
+    page = path.read_text("utf-8")
     assert "://" not in page
+    places = [page.index(mark) for mark in marks]
+    return places == sorted(places)
+
+
+def test_the_question_comes_first_then_the_answer_its_range_and_its_doubt_and_flags_last(tmp_path):
+    job = {"tokens": "2B", "checkpoint": {"interval": "5 min", "save": "7 s"}}
+    job["recovery"] = {"policy": "elastic", "restart": "42 s"}
+    changes = {"jobs.0": job, "campaign": {}, "faults": [{"chip": 0, "factor": 0.5}]}
+    scenario = paper.training(cluster="trn2", expect={"jobs.train.cost_usd": {"max": 1}})
+    result = sim.run(scenario, changes)
+    assert "extrapolation" in result.notes[0]
+    assert in_order(
+        result.save_report(tmp_path / "a.html"),
+        *("in 4 layers", "2 billion", "16 sequences of 128", "every 5 min", "42 s to restart"),
+        *("$35.76 for a node-hour", "cost at most $1.00", "ends after", "would likely take"),
+        *('class="missed"', "on trainium2 are an extrapolation", "<svg", "Assumptions"),
+        *("Method", "ultrasim calibrate", "reprice"),
+    )
+
+
+def test_the_reports_of_a_forecast_a_sweep_and_a_comparison(browser, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    hours = ["2 h", "4 h", "6 h", "8 h"]
+    expect = {"jobs.0.end_s": {"max": "7 h", "chance": 0.9}}
+    scenario = sim.load(paper.fixed(name=MARKUP, expect=expect), {"jobs.0.name": MARKUP})
+    changes = {"uncertain": {"jobs.0.runtime": hours}, "cluster.price_per_node_hour": None}
+    sim.forecast(scenario, changes, draws=8, workers=1, out="forecast")
+    sim.sweep(scenario, {"cluster.price_per_node_hour": [4, 3, 2, 1]}, workers=1, out="sweep")
+    sim.run(scenario).save("ten")
+    sim.run(scenario, {"jobs.0.runtime": "5 h", "cluster.price_per_node_hour": None}).save("five")
+    wanted = {
+        ("forecast",): (
+            "one of 2 h, 4 h",
+            "after 5 h at the median",
+            "75%",
+            "explains 100%",
+            "deadline 7 h",
+        ),
+        ("sweep",): ("4, 3, 2, 1", "Cheapest: cluster.price_per_node_hour = 1 (cost $10.00)"),
+        ("ten", "five"): (
+            "10 h undisturbed",
+            "5 h undisturbed",
+            "Soonest: five",
+            "want of a price: five",
+        ),
+    }
+    for folders, marks in wanted.items():
+        assert cli("report", *folders).status == 0
+        page = tmp_path.joinpath(*folders[: len(folders) == 1], "report.html")
+        assert in_order(page, "The question", *marks, "Method")
+        assert browser.open(page) == ([], [])
+        assert browser.value("document.querySelectorAll('script, img').length") == 0
+        assert MARKUP in browser.value("document.body.innerText")
+    assert "holds a sweep" in cli("report", "ten", "sweep").err
+    assert "--trace takes" in cli("report", "forecast", "--trace").err
 
 
 def test_a_run_in_which_nothing_ran_has_a_report_and_a_trace(tmp_path):

@@ -1,0 +1,184 @@
+"""A scenario in words: what is to run, on what, at what price, and what may go wrong."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from sim.spec.campaign import Campaign, Checkpoint
+from sim.spec.cluster import Cluster, Tier
+from sim.spec.failures import FaultLog
+from sim.spec.inference import InferenceJob, Spread
+from sim.spec.jobs import CollectiveJob, FixedJob, Job, TransferJob
+from sim.spec.model import Model
+from sim.spec.scenario import Scenario
+from sim.spec.software import Software
+from sim.spec.training import Parallel, TrainingJob
+from sim.views import formats as f
+from sim.views.measures import MOST_JOBS_IN_FULL, expectation
+from sim.views.text.sections import LabelledText
+from sim.workloads.models.shapes import parameters
+
+_MOST_LISTED = 6
+_POLICIES = {
+    "restart": "goes back to its last checkpoint",
+    "elastic": "goes on with the replicas that are left",
+}
+
+
+def question(scenario: Scenario) -> list[LabelledText]:
+    """With several jobs, each label starts with the job's name."""
+    rows: list[LabelledText] = []
+    if len(scenario.jobs) > MOST_JOBS_IN_FULL:
+        kinds = Counter(job.kind for job in scenario.jobs)
+        rows.append(("jobs", ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())))
+    else:
+        for job in scenario.jobs:
+            whose = f"{job.name}: " * (len(scenario.jobs) > 1)
+            rows += [(whose + label, text) for label, text in _job(scenario, job)]
+    rows += _cluster(scenario.cluster)
+    rows += _campaign(scenario.campaign) if scenario.campaign else ()
+    faults = [f"{x.label} {f'at {x.factor:.0%}' if x.factor else 'down'}" for x in scenario.faults]
+    rows.append(("faults", _listed(faults)))
+    wanted = [
+        expectation(path, bound, [job.name for job in scenario.jobs])
+        + f", with a chance of {100 * (bound.chance or 0):g}%" * bool(bound.chance)
+        for path, bound in scenario.expect.items()
+    ]
+    return [row for row in (*rows, ("expected", _listed(wanted, "\n"))) if row[1]]
+
+
+def _cluster(cluster: Cluster) -> Iterator[LabelledText]:
+    chip = "chip" if cluster.chip.name == "chip" else f"{cluster.chip.name} chip"
+    system = f" of {cluster.system}" if cluster.system else ""
+    yield (
+        "cluster",
+        f"{f.counted(cluster.chips, chip)} in {f.counted(cluster.nodes, 'node')}{system}",
+    )
+    if nic := cluster.nic:
+        tiers = "; ".join(map(_tier, cluster.tiers)) or "no oversubscription"
+        yield "network", f"{f.rate(nic.count * nic.bandwidth / cluster.node_chips)} a chip; {tiers}"
+    price, power = cluster.price_per_node_hour, cluster.power_per_node
+    if price is None:
+        yield "price", "none is set, so there is no cost"
+    else:
+        basis = cluster.sources.get("price_per_node_hour")
+        whose = f"the catalog's, {basis.basis}" if basis else "as set in the scenario"
+        yield "price", f"{f.money(price)} for a node-hour ({whose})"
+    if power is not None:
+        yield (
+            "power",
+            f"{f.power(power)} a node" + f", at a PUE of {cluster.pue:g}" * (cluster.pue > 1),
+        )
+
+
+def _tier(tier: Tier) -> str:
+    size = f.counted(tier.nodes, "node") if isinstance(tier.nodes, int) else "uneven size"
+    up = f"with {f.rate(tier.uplink)} up" if tier.uplink else f"at {tier.oversubscription:g}:1"
+    return f"each {tier.name} of {size} {up}"
+
+
+def _job(scenario: Scenario, job: Job) -> Iterator[LabelledText]:
+    cluster = scenario.cluster
+    if isinstance(job, TrainingJob):
+        yield "model", _model(job.model)
+        length = "as many as there is time for" if scenario.campaign else ""
+        yield "tokens", f.count(job.tokens) if job.tokens else "" if job.steps else length
+        yield "steps", f"{job.steps:,}" if job.steps else ""
+        yield "batch", _batch(job)
+        yield "layout", f"{_degrees(job.parallel)}; {job.precision}"
+        yield "software", _software(job.software or cluster.software)
+    elif isinstance(job, InferenceJob):
+        asked = job.requests
+        yield "model", _model(job.model)
+        lengths = f"{_tokens(asked.prompt_tokens)} in and {_tokens(asked.output_tokens)} out"
+        rate = f"{f.figure(asked.rate)} a second" if asked.rate else "all at once"
+        yield "requests", f"{asked.count:,} of {lengths}, {rate}"
+        yield "layout", f"{_degrees(job.parallel)}; {job.weight_precision} weights"
+        yield "software", _software(job.software or cluster.software)
+    elif isinstance(job, CollectiveJob | TransferJob):
+        yield "work", f"{getattr(job, 'op', 'a transfer')} of {f.size(job.size)}"
+    else:
+        yield (
+            "work",
+            f"{f.duration(job.runtime)} undisturbed" if isinstance(job, FixedJob) else job.kind,
+        )
+    if job.chips or job.spares:
+        spares = f", and {f.counted(job.spares, 'spare')}" * bool(job.spares)
+        yield "chips", f"{job.chips_at_work(cluster.chips):,}{spares}"
+    if scenario.campaign:
+        yield "checkpoints", _checkpoints(job.checkpoint) if job.checkpoint else "none"
+        recovery = job.recovery
+        policy = (
+            _POLICIES[recovery.policy]
+            if job.checkpoint or recovery.policy != "restart"
+            else "starts over"
+        )
+        times = f"{f.duration(recovery.detect)} to detect a failure, "
+        times += f"{_time(recovery.restart)} to restart"
+        yield "recovery", f"{recovery.policy}: it {policy}; {times}"
+
+
+def _model(model: Model) -> str:
+    name = f"{model.name}, " * (model.name != "model")
+    return f"{name}{f.count(parameters(model))} parameters in {f.counted(model.layers, 'layer')}"
+
+
+def _batch(job: TrainingJob) -> str:
+    of = f"of {job.seq_len:,} tokens"
+    if job.global_batch:
+        tokens = f.count(job.global_batch * job.seq_len)
+        return f"{f.counted(job.global_batch, 'sequence')} {of}, which is {tokens} tokens a step"
+    return (
+        f"{f.counted((job.micro_batches or 1) * job.micro_batch, 'sequence')} {of} for each replica"
+    )
+
+
+def _degrees(parallel: Parallel) -> str:
+    given = {axis: getattr(parallel, axis) for axis in ("tp", "cp", "ep", "pp", "dp")}
+    degrees = [f"{axis} {degree:,}" for axis, degree in given.items() if (degree or 1) > 1]
+    return ", ".join(degrees or ["data parallel"]) + f", ZeRO-{parallel.zero}" * bool(parallel.zero)
+
+
+def _software(software: Software) -> str:
+    return "ideal: no real stack is this fast" if software.is_ideal else software.name
+
+
+def _tokens(lengths: int | tuple[int, ...] | Spread) -> str:
+    if isinstance(lengths, tuple):
+        return f"{min(lengths):,} to {max(lengths):,} tokens"
+    return (
+        f"about {lengths.mean:,} tokens" if isinstance(lengths, Spread) else f"{lengths:,} tokens"
+    )
+
+
+def _checkpoints(level: Checkpoint) -> str:
+    when = "as often as is best" if level.interval == "auto" else f"every {_time(level.interval)}"
+    return f"{when}, {_time(level.save)} to save" + " in the background" * level.background
+
+
+def _time(seconds: float | str) -> str:
+    return "what the storage needs" if isinstance(seconds, str) else f.duration(seconds)
+
+
+def _campaign(campaign: Campaign) -> Iterator[LabelledText]:
+    start = f"from {campaign.start_date}, " if campaign.start_date else ""
+    length = f"for {f.duration(campaign.duration)}" if campaign.duration else "until all jobs end"
+    yield "period", start + length
+    if campaign.job_log or campaign.arrivals:
+        others = [f"the log {campaign.job_log.path}"] if campaign.job_log else []
+        others += (
+            [f"{f.quantity(campaign.arrivals.rate, '/s')} arrive"] if campaign.arrivals else []
+        )
+        yield "queue", f"{'; '.join(others)}; scheduled by {campaign.scheduler.policy}"
+    failures = campaign.failures
+    if isinstance(failures, FaultLog):
+        yield "failures", f"as in the log {failures.log}"
+    elif len(sources := {x.source for x in failures}) == 1 and all(sources):
+        yield "failures", f"as in {sources.pop()}"
+    else:
+        kinds = [f"each {x.component} every {f.duration(x.mtbf)}" for x in failures]
+        yield "failures", _listed(kinds) or "none"
+
+
+def _listed(items: list[str], joint: str = ", ") -> str:
+    more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
+    return joint.join(items[:_MOST_LISTED]) + more
