@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from sim.spec.campaign import Campaign, Checkpoint
+from sim.spec.campaign import Campaign, Checkpoint, Recovery
 from sim.spec.cluster import Cluster, Tier
 from sim.spec.failures import FaultLog
 from sim.spec.inference import InferenceJob, Spread
@@ -18,10 +18,6 @@ from sim.views.text.sections import LabelledText
 from sim.workloads.models.shapes import parameters
 
 _MOST_LISTED = 6
-_POLICIES = {
-    "restart": "goes back to its last checkpoint",
-    "elastic": "goes on with the replicas that are left",
-}
 
 
 def question(scenario: Scenario) -> list[LabelledText]:
@@ -105,16 +101,20 @@ def _job(scenario: Scenario, job: Job) -> Iterator[LabelledText]:
         spares = f", and {f.counted(job.spares, 'spare')}" * bool(job.spares)
         yield "chips", f"{job.chips_at_work(cluster.chips):,}{spares}"
     if scenario.campaign:
-        yield "checkpoints", _checkpoints(job.checkpoint) if job.checkpoint else "none"
-        recovery = job.recovery
-        policy = (
-            _POLICIES[recovery.policy]
-            if job.checkpoint or recovery.policy != "restart"
-            else "starts over"
-        )
-        times = f"{f.duration(recovery.detect)} to detect a failure, "
-        times += f"{_time(recovery.restart)} to restart"
-        yield "recovery", f"{recovery.policy}: it {policy}; {times}"
+        yield "checkpoints", "\n".join(map(_checkpoints, job.checkpoint_levels)) or "none"
+        yield "recovery", _recovery(job.recovery, saves=bool(job.checkpoint))
+
+
+def _recovery(recovery: Recovery, saves: bool) -> str:
+    does = {
+        "restart": "goes back to its last checkpoint" if saves else "starts over",
+        "elastic": "goes on with the replicas that are left",
+        "replica": f"stops only the group that was hit, of {recovery.groups or 'one a replica'}",
+    }
+    return (
+        f"{recovery.policy}: it {does[recovery.policy]}; {f.duration(recovery.detect)} to detect a "
+        f"failure, {_time(recovery.restart)} to restart"
+    )
 
 
 def _model(model: Model) -> str:
@@ -152,7 +152,10 @@ def _tokens(lengths: int | tuple[int, ...] | Spread) -> str:
 
 def _checkpoints(level: Checkpoint) -> str:
     when = "as often as is best" if level.interval == "auto" else f"every {_time(level.interval)}"
-    return f"{when}, {_time(level.save)} to save" + " in the background" * level.background
+    where = f", in peers' memory, where it survives the loss of a {level.survives}" * bool(
+        level.survives
+    )
+    return f"{when}, {_time(level.save)} to save{' in the background' * level.background}{where}"
 
 
 def _time(seconds: float | str) -> str:
@@ -169,14 +172,15 @@ def _campaign(campaign: Campaign) -> Iterator[LabelledText]:
             [f"{f.quantity(campaign.arrivals.rate, '/s')} arrive"] if campaign.arrivals else []
         )
         yield "queue", f"{'; '.join(others)}; scheduled by {campaign.scheduler.policy}"
-    failures = campaign.failures
+    failures, scale = campaign.failures, campaign.failure_scale
+    scaled = f" At {scale:g} times those rates." * (scale != 1)
     if isinstance(failures, FaultLog):
         yield "failures", f"as in the log {failures.log}"
     elif len(sources := {x.source for x in failures}) == 1 and all(sources):
-        yield "failures", f"as in {sources.pop()}"
+        yield "failures", f"as in {sources.pop()}{scaled}"
     else:
         kinds = [f"each {x.component} every {f.duration(x.mtbf)}" for x in failures]
-        yield "failures", _listed(kinds) or "none"
+        yield "failures", f"{_listed(kinds)}.{scaled}" if kinds else "none"
 
 
 def _listed(items: list[str], joint: str = ", ") -> str:

@@ -132,8 +132,8 @@ def in_order(path, *marks):
 
 
 def test_the_question_comes_first_then_the_answer_its_range_and_its_doubt_and_flags_last(tmp_path):
-    job = {"tokens": "2B", "checkpoint": {"interval": "5 min", "save": "7 s"}}
-    job["recovery"] = {"policy": "elastic", "restart": "42 s"}
+    job = {"tokens": "2B", "checkpoint": [{"interval": "5 min", "save": "7 s"}]}
+    job["recovery"] = {"policy": "replica", "restart": "42 s"}
     changes = {"jobs.0": job, "campaign": {}, "faults": [{"chip": 0, "factor": 0.5}]}
     scenario = paper.training(cluster="trn2", expect={"jobs.train.cost_usd": {"max": 1}})
     result = sim.run(scenario, changes)
