@@ -74,6 +74,8 @@ class Software(Sourced):
     """The chips whose step times it was fitted to, and the largest run that it has met on each."""
     errors: dict[str, StepError] = Field(default_factory=dict)
     """By chip, how far real steps were from predictions that had not seen them."""
+    expert_errors: dict[str, StepError] = Field(default_factory=dict)
+    """The same for mixtures of experts, which are predicted less well."""
 
     gradient_precision: GradientPrecision | None = None
     """The format in which gradients are summed and sent; by default that of the weights."""
@@ -125,6 +127,10 @@ class Software(Sourced):
     host_time_per_peer: Seconds = 0.0
     """Added to `host_time_per_layer` for each tensor-parallel peer on the same host, if a replica
     spans the network."""
+    host_time_per_routed_layer: Seconds = 0.0
+    """Added to `host_time_per_layer` in a layer of experts, whose tokens are sorted and counted."""
+    router_spread: Number = 0.0
+    """Under `routing: learned`, the standard deviation of a rank's routed tokens, as a share."""
     step_overhead: Seconds = 0.0
     """Added once to each step: loading data, clipping gradients, logging."""
     tp_overlap: Factor = 0.0

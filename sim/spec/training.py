@@ -131,6 +131,9 @@ class TrainingJob(BaseJob):
     """What the backward pass computes again: nothing, attention scores, whole layers, or a list of
     their parts."""
     flash_attention: bool = True
+    routing: Literal["balanced", "learned"] = "balanced"
+    """Whether every expert gets as many tokens, as when balance is forced or tokens are dropped,
+    or as many as a real router sends it."""
     routing_imbalance: Annotated[Number, Field(ge=1)] = 1.0
     """The busiest rank's expert tokens divided by the mean. Every rank pads to the busiest."""
     software: Software | None = None

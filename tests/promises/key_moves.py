@@ -244,6 +244,8 @@ moves(
 moves(TRAIN, "jobs.0.model", ROUTED | {"jobs.0.model.dense_layers": 1}, dense_ffn=512)
 moves(TRAIN, "jobs.0", ROUTED, parallel__ep=2, parallel__expert_tp=1)
 moves(TRAIN, "jobs.0", ROUTED | {"jobs.0.parallel.ep": 2}, routing_imbalance=2)
+LEARNED = ROUTED | {"jobs.0.parallel.ep": 2, "jobs.0.routing": "learned"}
+moves(TRAIN, "jobs.0", LEARNED | {"jobs.0.software.router_spread": 0.5}, routing="balanced")
 SENDING = ROUTED | {
     "jobs.0.model.top_k": 2,
     "jobs.0.parallel": {"pp": 1, "ep": 4, "tp": 4, "expert_tp": 4},
@@ -306,6 +308,7 @@ moves(
     memory_overhead=0.5,
     jitter=0.1,
 )
+moves(TRAIN, SOFT, LEARNED, router_spread=0.5, host_time_per_routed_layer="1 s")
 moves(TRAIN, SOFT, fuses_accumulation=False)
 moves(TRAIN, SOFT, {"jobs.0.parallel.zero": 1}, prefetch=True)
 moves(TRAIN, SOFT, {"jobs.0.model.vocab": 10_000}, split="balanced")
@@ -327,6 +330,8 @@ moves(TRAIN, f"{SOFT}.generations.new", NEWER, memory_efficiency=0.5, elementwis
 moves(TRAIN, SOFT, BUCKETED, elementwise_efficiency=0.5, shares_dma=True)
 ERRORS = {SOFT: {"name": "mine", "errors": {"chip": {"low": 0.9, "high": 1.1, "runs": 9}}}}
 moves(TRAIN, f"{SOFT}.errors.chip", ERRORS, low=0.8, high=1.2, runs=2)
+EXPERT_ERRORS = ROUTED | {SOFT: {"name": "mine", "expert_errors": ERRORS[SOFT]["errors"]}}
+moves(TRAIN, f"{SOFT}.expert_errors.chip", EXPERT_ERRORS, low=0.8, high=1.2, runs=2)
 RANGED = {"basis": "assumed", "source": "A guess.", "range": {"p10": 0.4, "p90": 0.9}}
 GUESSED = {
     SOFT: {"name": "mine", "matmul_efficiency": 0.1, "sources": {"matmul_efficiency": RANGED}}

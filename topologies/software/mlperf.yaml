@@ -1,6 +1,7 @@
 name: mlperf
 description: NeMo as NVIDIA tunes it for MLPerf Training
 base: nemo
+expert_errors:
 
 # Fitted: `ultrasim calibrate --catalog` writes these.
 measured_on: {gb200: 512, h100: 10752}

@@ -7,15 +7,19 @@ fuses_accumulation: false
 real_kernels: true
 
 # Fitted: `ultrasim calibrate --catalog` writes these.
-measured_on: {h100: 16384}
+measured_on: {h100: 16384, h800: 2048}
 errors:
   h100: {low: 0.947, high: 1.056, runs: 43}
+expert_errors:
+  h100: {low: 0.877, high: 1.141, runs: 40}
 matmul_efficiency: 0.815
 attention_efficiency: 0.654
 narrow_efficiency: 0.821
 elementwise_passes: 0.703
 tp_overlap: 0.263
 jitter: 0.00626
+host_time_per_routed_layer: 8.14 ms
+router_spread: 0.0503
 
 attention_backward: 2.5
 half_rate_side: 64
@@ -32,6 +36,16 @@ sources:
   elementwise_passes: *fitted
   tp_overlap: *fitted
   jitter: *fitted
+  host_time_per_routed_layer:
+    basis: fitted
+    source: >-
+      To mixtures of experts. Only Qwen3-235B in yanring/Megatron-MoE-ModelZoo is bound by it.
+  router_spread:
+    basis: fitted
+    source: >-
+      To Mixtral 8x22B in yanring/Megatron-MoE-ModelZoo, and DeepSeek-V3. The range is from pairs
+      of runs there, in which a real router costs 4.5% to 24% more than a balanced one.
+    range: {p10: 0.03, p90: 0.25}
   attention_backward:
     basis: derived
     source: Five products against the forward pass's two.

@@ -1,6 +1,7 @@
 """Measured training steps: a table with one run a row, in the scenario's own words."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,7 @@ from sim.inputs.files.table import BadCell, Table, TableRow
 from sim.inputs.measurements.rows import entry_named, flag, read_each_row
 from sim.inputs.scenarios.loading import load
 from sim.spec.errors import ScenarioError
-from sim.spec.names import quote
+from sim.spec.names import match, quote
 from sim.spec.scenario import Scenario
 from sim.spec.training import TrainingJob
 
@@ -20,16 +21,17 @@ MAX_RUNS = 10_000
 _KEYS: dict[str, dict[type, str]] = {
     "cluster": {int: "chips ranks_per_chip"},
     "model": {
-        int: "layers hidden heads kv_heads head_dim ffn vocab experts top_k",
+        int: "layers hidden heads kv_heads head_dim ffn vocab experts top_k shared_experts "
+        "dense_layers dense_ffn experts_every window full_attention_every mtp_layers",
         bool: "gated tied_embeddings",
     },
     "job": {
         int: "seq_len global_batch micro_batches micro_batch",
         bool: "flash_attention stochastic_rounding overlap_gradients",
-        str: "recompute precision gradient_precision",
+        str: "recompute precision gradient_precision optimiser",
     },
     "parallel": {
-        int: "tp pp cp ep dp virtual_stages zero",
+        int: "tp pp cp ep dp expert_tp shard virtual_stages zero",
         bool: "sequence_parallel",
         str: "schedule",
     },
@@ -44,6 +46,11 @@ _COLUMNS: dict[str, tuple[str, ...]] = {
     "id": ("name", "run"),
     "source": (),
     "grade": (),
+    "dispatcher": (),
+    "a2a_overlap": (),
+    "dispatch_precision": (),
+    "max_domains": (),
+    "routing": (),
     "system": ("instance", "instance_type"),
     "software": (),
     "model": (),
@@ -54,6 +61,10 @@ _COLUMNS: dict[str, tuple[str, ...]] = {
     "pp": ("pipeline_parallel", "pipeline_parallel_size", "pipeline_model_parallel_size"),
     "micro_batch": ("micro_batch_size", "mbs"),
 }
+_DEDUPLICATES = {"alltoall": False, "deepep": True}
+_ROUTINGS = {"balanced": "balanced", "forced": "balanced", "capacity": "balanced"}
+_ROUTINGS |= {"learned": "learned", "dropless": "learned"}
+"""By the first word of the cell."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +97,12 @@ def read_step_runs(
     path: str | Path, *, system: str | None = None, software: str | None = None
 ) -> tuple[list[StepRun], list[str]]:
     """The runs in a file, and notes on what was ignored. `system` and `software` overrule it."""
-    table = read_table(path, _COLUMNS, required=("step_time", "chips", "seq_len"))
+    table = read_table(path, _COLUMNS, required=("chips", "seq_len"))
+    if not table.headers.keys() & {"step_time", "peak_memory", "peak_memory_gib"}:
+        raise ScenarioError(
+            f"{path}: no column has a measurement. Add or rename one as step_time (or "
+            "time_per_step or iteration_time), or as peak_memory_gb."
+        )
     if not 0 < len(table.rows) <= MAX_RUNS:
         raise ScenarioError(
             f"{path} has {len(table.rows):,} runs below its header. Give from 1 to {MAX_RUNS:,}."
@@ -130,6 +146,7 @@ def _run(
         "parallel": keys["parallel"],
         "check_memory": False,
     }
+    job |= _experts(table, row)
     written = {
         "cluster": {"system": system} | keys["cluster"],
         "jobs": [job | ({"software": software} if software else {})],
@@ -142,6 +159,29 @@ def _run(
     source = table.text(row, "source") or path.stem
     sound = (table.text(row, "grade") or "").upper() != "C"
     return StepRun(name, source, where, scenario, step_s, memory or None, sound)
+
+
+def _experts(table: Table, row: TableRow) -> dict[str, Any]:
+    """The job's `dispatch` and `routing`, from columns in the words of those who publish runs."""
+
+    def one_of(column: str, words: Mapping[str, object]) -> object:
+        if (text := table.text(row, column)) is None:
+            return None
+        if not (word := match(text, words) or match(text.split()[0], words)):
+            raise table.bad(row, column, " or ".join(words))
+        return words[word]
+
+    dispatch = {
+        "deduplicate": one_of("dispatcher", _DEDUPLICATES),
+        "overlap": flag(table, row, "a2a_overlap"),
+        "precision": table.text(row, "dispatch_precision"),
+        "max_domains": table.count(row, "max_domains"),
+    }
+    keys = {
+        "dispatch": {k: x for k, x in dispatch.items() if x},
+        "routing": one_of("routing", _ROUTINGS),
+    }
+    return {key: value for key, value in keys.items() if value}
 
 
 def _section(table: Table, row: TableRow, columns: dict[type, str]) -> dict[str, Any]:

@@ -25,6 +25,8 @@ CONSTANTS = {
     "narrow_efficiency": Constant(0.85, 0.3, 1.0, 0.2),
     "host_time_per_layer": Constant(3e-3, 1e-5, 0.1, 1.0),
     "host_time_per_peer": Constant(1e-3, 1e-6, 0.02, 1.0),
+    "host_time_per_routed_layer": Constant(1e-2, 1e-5, 0.1, 1.0),
+    "router_spread": Constant(0.1, 0.001, 2.0, 1.0),
     "elementwise_passes": Constant(1.0, 0.1, 8.0, 0.6),
     "tp_overlap": Constant(0.1, 0.002, 1.0, 1.5),
     "interference": Constant(0.15, 0.005, 0.9, 0.8),
@@ -40,7 +42,15 @@ CONSTANTS = {
 }
 """The constants that can be fitted, with values typical of all software as their priors. With few
 runs, the earlier ones are fitted first."""
-_TIMES = ("host_time_per_layer", "host_time_per_peer", "step_overhead", "kernel_launch")
+EXPERT_CONSTANTS = ("host_time_per_routed_layer", "router_spread")
+"""Those that only mixtures of experts depend on."""
+_TIMES = (
+    "host_time_per_layer",
+    "host_time_per_routed_layer",
+    "host_time_per_peer",
+    "step_overhead",
+    "kernel_launch",
+)
 
 
 def written(path: str, value: float) -> str | float:

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from sim.spec.cluster import Cluster
-from sim.spec.software import FEWEST_RUNS, Software
+from sim.spec.software import FEWEST_RUNS, Software, StepError
 from sim.spec.training import TrainingJob
 from sim.workloads.training.passes import Passes
 from sim.workloads.training.planned import compute_seconds
@@ -30,7 +30,7 @@ def doubts(job: TrainingJob, cluster: Cluster, chips: int) -> Iterator[Doubt]:
     software, chip = job.software or cluster.software, cluster.chip.name
     if software.is_ideal:
         return
-    error, largest = software.errors.get(chip), software.measured_on.get(chip)
+    error, largest = _error(job, software, chip), software.measured_on.get(chip)
     advice = "`ultrasim calibrate` fits it to your own runs or kernels."
     if error and error.runs < FEWEST_RUNS:
         runs = "1 run" if error.runs == 1 else f"{error.runs} runs"
@@ -53,7 +53,7 @@ def doubts(job: TrainingJob, cluster: Cluster, chips: int) -> Iterator[Doubt]:
             _LARGER,
         )
     features = {
-        "mixtures of experts": job.model.routed,
+        "mixtures of experts": job.model.routed and chip not in software.expert_errors,
         "vision towers": job.model.vision,
         "diffusion models": job.model.diffusion,
         "the zero-bubble schedule": job.parallel.schedule == "zero_bubble",
@@ -61,8 +61,13 @@ def doubts(job: TrainingJob, cluster: Cluster, chips: int) -> Iterator[Doubt]:
         "sparsity": job.sparsity,
     }
     if software.measured_on and (used := [name for name, present in features.items() if present]):
-        note = f"The shipped profiles were fitted to no run with {' or '.join(used)}."
-        yield Doubt(note, _OTHER_FEATURE)
+        note = f"The {software.name} profile was fitted to no run with {' or '.join(used)}"
+        yield Doubt(f"{note} on {chip}.", _OTHER_FEATURE)
+
+
+def _error(job: TrainingJob, software: Software, chip: str) -> StepError | None:
+    experts = software.expert_errors.get(chip) if job.model.routed else None
+    return experts or software.errors.get(chip)
 
 
 def profile_error(job: TrainingJob, cluster: Cluster, chips: int) -> tuple[float, float] | None:
@@ -70,7 +75,7 @@ def profile_error(job: TrainingJob, cluster: Cluster, chips: int) -> tuple[float
     software = job.software or cluster.software
     if software.is_ideal:
         return None
-    own = software.errors.get(cluster.chip.name)
+    own = _error(job, software, cluster.chip.name)
     known = [own] if own else list(software.errors.values())
     low = min((error.low for error in known), default=1 / _NO_ERRORS)
     high = max((error.high for error in known), default=_NO_ERRORS)

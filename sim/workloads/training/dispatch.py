@@ -5,6 +5,7 @@ import math
 from sim.collectives.deduplication import TokenRouting
 from sim.spec.cluster import Cluster
 from sim.spec.errors import ScenarioError
+from sim.spec.software import Software
 from sim.spec.training import TokenDispatch, TrainingJob
 from sim.workloads.layout import Layout
 
@@ -61,8 +62,13 @@ def check_dispatch(job: TrainingJob, cluster: Cluster, layout: Layout) -> None:
         )
 
 
-def dispatch_notes(job: TrainingJob) -> list[str]:
-    """Says so if a key of `dispatch` changes nothing in this layout."""
+def dispatch_notes(job: TrainingJob, software: Software) -> list[str]:
+    """Says so if `routing`, or a key of `dispatch`, changes nothing here."""
+    if job.routing == "learned" and not (software.router_spread and job.parallel.ep > 1):
+        return [
+            f'Job "{job.name}" has ep {job.parallel.ep} and a `router_spread` of '
+            f"{software.router_spread:g}, so `routing: learned` changes nothing."
+        ]
     if job.dispatch != TokenDispatch() and job.parallel.ep == 1:
         return [f'Job "{job.name}" has ep 1 and sends no tokens, so `dispatch` changes nothing.']
     if job.dispatch.max_domains and not job.dispatch.deduplicate:

@@ -59,7 +59,8 @@ class LayerPlanner:
     def _plan(self, layer: Layer, kind: Pass) -> list[PlannedOp]:
         # The host's time is split evenly over forward, input gradients and weight gradients. Only
         # a transformer block has that floor, not the embedding or the head.
-        third = self._host_s / 3 if layer.checkpoint else 0.0
+        routed_s = self.step.software.host_time_per_routed_layer if layer.expert_parameters else 0.0
+        third = (self._host_s + routed_s) / 3 if layer.checkpoint else 0.0
         tokens, parts = self.step.rank_tokens(layer), self._parts(layer)
         if kind == "forward":
             each = (self._part_ops(part, tokens, kind, times.forward) for part, times in parts)

@@ -94,7 +94,7 @@ def _findings(
 
 
 def step_notes(step: Step, stages: list[dict[str, float]]) -> list[str]:
-    return _memory_notes(step, stages) + dispatch_notes(step.job)
+    return _memory_notes(step, stages) + dispatch_notes(step.job, step.software)
 
 
 def _memory_notes(step: Step, stages: list[dict[str, float]]) -> list[str]:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain, compress, pairwise
 
 from sim.spec.chip import VALUE_BYTES
 from sim.spec.cluster import Cluster
@@ -143,7 +143,7 @@ def settle(
     _check_sequence(job)
     check_dispatch(job, cluster, layout)
     software = job.software or cluster.software
-    imbalance = job.routing_imbalance if layout.ep > 1 else 1.0
+    imbalance = _imbalance(job, software, layout.ep)
     cut = Cut(layout.tp, layout.ep, layout.expert_tp, parallel.sequence_parallel, imbalance)
     stacks = {} if stacks is None else stacks
     layers = stacks[cut] = stacks.get(cut) or stack(model, cut)
@@ -161,6 +161,15 @@ def settle(
             ("global_batch" if job.global_batch else "micro_batches",),
         )
     return Step(job, cluster, software, layout, cut, micro_batches, tuple(chunks), layers.tied)
+
+
+def _imbalance(job: TrainingJob, software: Software, ep: int) -> float:
+    """The tokens that the busiest rank's experts get, over the mean."""
+    if ep == 1:
+        return 1.0
+    # The largest of n normal draws is near sqrt(2 ln n) sigma.
+    spread = software.router_spread if job.routing == "learned" else 0.0
+    return job.routing_imbalance * (1 + spread * math.sqrt(2 * math.log(ep)))
 
 
 def _micro_batches(job: TrainingJob, dp: int) -> int:
@@ -201,10 +210,10 @@ def _check_sequence(job: TrainingJob) -> None:
             f"cp {parallel.cp} cannot split a sequence of {job.seq_len} tokens. Lower it.",
             ("parallel", "cp"),
         )
-    if job.routing_imbalance > 1 and not model.routed:
+    uneven = {"routing_imbalance": job.routing_imbalance > 1, "routing": job.routing == "learned"}
+    for key in compress(uneven, uneven.values()) if not model.routed else ():
         raise ScenarioError(
-            "`routing_imbalance` needs a mixture of experts, but the model is dense. Leave it out.",
-            ("routing_imbalance",),
+            f"`{key}` needs a mixture of experts, but the model is dense. Leave it out.", (key,)
         )
     vision = model.vision
     if vision and (tokens := vision.images * vision.patches // vision.merge) > job.seq_len:

@@ -47,6 +47,16 @@ def test_each_extrapolation_widens_it(ideal):
     assert factors(ideal(32, software=MEASURED), other)[1] == pytest.approx(high(1.1, 1.25))
 
 
+def test_a_mixture_of_experts_has_errors_of_its_own_if_any_were_measured(ideal):
+    model, own = {"experts": 4, "top_k": 1}, {"chip": {"low": 0.7, "high": 1.3, "runs": 9}}
+    assert factors(ideal(model=model, software=MEASURED))[1] == pytest.approx(
+        math.exp(math.hypot(math.log(1.2), math.log(1.4)))
+    )
+    software = MEASURED | {"expert_errors": own}
+    assert factors(ideal(model=model, software=software)) == pytest.approx((0.7, 1.3))
+    assert factors(ideal(software=software)) == pytest.approx((0.9, 1.2))
+
+
 def test_without_enough_runs_it_reaches_down_to_the_fastest_kernels(ideal):
     source = {"basis": "assumed", "source": "", "range": {"p10": 0.2, "p90": "100%"}}
     slow = {"matmul_efficiency": 0.5, "attention_efficiency": 0.5}

@@ -1,7 +1,7 @@
 """What each key of `dispatch` sends and hides, worked out on paper."""
 
 from itertools import combinations
-from math import comb
+from math import comb, log, sqrt
 
 import numpy as np
 import pytest
@@ -119,3 +119,26 @@ def test_overlap_hides_most_of_the_calls_and_changes_no_work(ideal, parallel):
     assert after.compute == pytest.approx(before.compute)
     assert carried(paired, "scale_up") == pytest.approx(carried(plain, "scale_up"))
     assert after.exposed_ep < before.exposed_ep / 6
+
+
+def test_a_learned_router_loads_the_busiest_rank_as_the_largest_of_normal_draws(ideal):
+    job = {"model": {"experts": 8, "top_k": 2}, "parallel": {"ep": 8}}
+
+    def step_s(**more):
+        return sim.run(ideal(8, "10 GB/s", **job, **more)).jobs.step_time_s[0]
+
+    software = {"router_spread": 0.1}
+    assert step_s(software=software) == step_s()
+    by_hand = step_s(routing_imbalance=1 + 0.1 * sqrt(2 * log(8)))
+    assert step_s(software=software, routing="learned") == pytest.approx(by_hand)
+    assert by_hand > 1.1 * step_s()
+    assert "changes nothing" in str(sim.run(ideal(8, **job, routing="learned")).notes)
+    with pytest.raises(sim.ScenarioError, match="`routing` needs a mixture of experts"):
+        sim.run(ideal(routing="learned"))
+
+
+def test_the_host_s_floor_is_higher_in_a_layer_of_experts(ideal):
+    model = {"experts": 4, "top_k": 1, "dense_layers": 3}
+    software = {"host_time_per_layer": "1 s", "host_time_per_routed_layer": "2 s"}
+    step_s = sim.run(ideal(model=model, software=software)).jobs.step_time_s[0]
+    assert step_s == pytest.approx(3 * 1 + 5 * (1 + 2))

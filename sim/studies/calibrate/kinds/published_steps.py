@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from sim.inputs.scenarios import catalog
 from sim.spec.base import Progress
 from sim.studies.calibrate.catalog_files import CatalogFile
 from sim.studies.calibrate.kind import ErrorReport, MeasurementKind
-from sim.studies.calibrate.kinds import steps
+from sim.studies.calibrate.kinds import published_dispatches, steps
 from sim.studies.calibrate.kinds.step_predictor import StepPredictor, fitted_paths
 from sim.studies.calibrate.predictor import compare_all, ticker
 from sim.studies.calibrate.profiles import (
@@ -40,18 +41,20 @@ def _size(run: StepRun) -> str:
     return f"{run.scenario.cluster.chips} chips"
 
 
-_TRAINIUM = "training_trainium"
+_TRAINIUM, _EXPERTS = "training_trainium", "training_moe"
 _TABLES = {
     _TRAINIUM: _StepTable("Step times on Trainium2", None),
     "training": _StepTable("Step times", _model),
     "training_large": _StepTable("Step times at size", _size),
-    "training_moe": _StepTable("Mixtures of experts, to which nothing is fitted", None, False),
+    _EXPERTS: _StepTable("Mixtures of experts", _model),
     "layouts": _StepTable("Many layouts of the same jobs", _model),
     "memory": _StepTable("Peak memory on Trainium2, to which nothing is fitted", None, False),
 }
 _OTHER_STACKS = ("megatron-2024", "llama3")
 """These sources ran stacks that have no profile. They are predicted with the nearest one, and
 count in its errors, but would drag its constants away from its own runs."""
+_UNKNOWN_DISPATCHER = ("dgxc-2505", "dgxc-2505-gb200", "bridge-h100", "bridge-blackwell")
+"""These do not say how their tokens travel. They are reported, and count in no profile."""
 
 
 def shipped_runs(tables: Iterable[str]) -> list[StepRun]:
@@ -62,7 +65,8 @@ def shipped_runs(tables: Iterable[str]) -> list[StepRun]:
 def _fitted_runs() -> dict[StepRun, str]:
     """Each run of the tables to which profiles are fitted, with its table."""
     fitted = (name for name, table in _TABLES.items() if table.fitted)
-    return {run: name for name in fitted for run in shipped_runs([name])}
+    runs = ((run, name) for name in fitted for run in shipped_runs([name]))
+    return {run: name for run, name in runs if run.source not in _UNKNOWN_DISPATCHER}
 
 
 def _predictor(
@@ -78,7 +82,7 @@ def _predictor(
         if own.get(path, {}).get("basis") == "fitted"
         and path.rpartition(".")[0] in ("", *generations)
     ]
-    return StepPredictor(runs, tick, groups, paths, _OTHER_STACKS)
+    return StepPredictor(runs, tick, groups, paths, _OTHER_STACKS + _UNKNOWN_DISPATCHER)
 
 
 def validate(name: str, held_out: bool, progress: Progress | None) -> ErrorReport:
@@ -88,7 +92,7 @@ def validate(name: str, held_out: bool, progress: Progress | None) -> ErrorRepor
     if not (held_out and table.held_out_by):
         frame = steps.predict(runs, progress=progress)
     else:
-        others = [run for run, source in _fitted_runs().items() if source != name]
+        others = [run for run, source in _fitted_runs().items() if source not in (name, _EXPERTS)]
         groups = [group for group in by_profile(runs + others) if group[0] in runs]
         tick = ticker(progress, "Replaying measured runs", sum(map(len, groups)) + len(runs))
         labels = {run: table.held_out_by(run) for run in runs}
@@ -142,17 +146,18 @@ def refit_profiles(names: Iterable[str], progress: Progress | None = None) -> di
         file.set(["measured_on"], steps.largest_runs(runs))
 
         by = [_TABLES[tables[run]].held_out_by for run in runs]
-        errors = {}
+        errors = []
         if all(by):
             folds = [label(run) for label, run in zip(by, runs, strict=True) if label]
-            errors = steps.step_errors(runs, predictor.held_out_ratios(start, folds))
+            errors.append(steps.error_keys(runs, predictor.held_out_ratios(start, folds)))
         if _runs_on(trainium, name):
             # Nothing can be held out, so the range spans what every public stack reaches.
             others = _predictor([with_software(run, software) for run in trainium], tick)
             ratios = 1 / (1 + others.compare(fitted, others.all_runs)["error"].to_numpy())
-            errors |= steps.step_errors(trainium, ratios)
-        for chip, error in errors.items():
-            file.set(["errors", chip], error)
+            errors.append(steps.error_keys(trainium, ratios))
+        for key, by_chip in chain.from_iterable(keys.items() for keys in errors):
+            for chip, error in by_chip.items():
+                file.set([key, chip], error)
         texts[path] = file.text()
     return texts
 
@@ -172,6 +177,7 @@ KIND = MeasurementKind(
     validate=lambda runs, held_out, progress: steps.report(steps.predict(runs, held_out, progress)),
     calibrate=lambda runs, _, progress: steps.calibrate(runs, progress),
     entry_name=lambda runs, _: software_of(runs[0]).name,
-    shipped={table: partial(validate, table) for table in _TABLES},
+    shipped={table: partial(validate, table) for table in _TABLES}
+    | {published_dispatches.TABLE: lambda _, progress: published_dispatches.validate(progress)},
     refit_catalog=lambda progress: refit_profiles(catalog.entries("software"), progress),
 )

@@ -6,7 +6,6 @@ critical path, scaled for each run to match its latest replay.
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -21,8 +20,9 @@ from sim.spec.errors import ScenarioError
 from sim.spec.software import Generation, Software
 from sim.studies.calibrate.fitter import Constant, FitProblem, fit, one_at_a_time
 from sim.studies.calibrate.predictor import Predictor
-from sim.studies.calibrate.profiles import CONSTANTS, replay_job, software_of, with_constants
+from sim.studies.calibrate.profiles import CONSTANTS, EXPERT_CONSTANTS, replay_job, software_of, with_constants
 from sim.studies.step_walker import FirstGroups, StepWalker
+from sim.workloads.models.shapes import Cut, Stack
 from sim.workloads.training.memory import churned, needed
 from sim.workloads.training.step import Step, settle
 
@@ -89,6 +89,7 @@ class StepPredictor(Predictor[str]):
                 raise ScenarioError(f"{run.where}: {error}") from None
             self._steps.append(step)
             self._first_groups.append(first)
+        self._stacks: list[dict[Cut, Stack]] = [{} for _ in runs]
         self._scales = np.ones(len(runs))
         self._walked: dict[Hashable, float] = {}
 
@@ -96,13 +97,25 @@ class StepPredictor(Predictor[str]):
         return {path: constant_at(path).prior for path in self.paths}
 
     def fit(self, start: Mapping[str, float], used: Bools) -> dict[str, float]:
+        """Dense runs, if there are any, set all constants but the experts' own.
+
+        Mixtures of experts are predicted less well, and would drag the others to their bounds.
+        """
         self._walked.clear()
         found = self._fit_memory(used) if _OVERHEAD in start else {}
-        start, used = {**start, **found}, used & self._fitted
+        used, paths = used & self._fitted, [path for path in start if path != _OVERHEAD]
+        routed = np.array([run.job.model.routed for run in self.runs], np.bool_)
+        if (dense := used & ~routed).any():
+            shared = [path for path in paths if path not in EXPERT_CONSTANTS]
+            found |= self._fit({**start, **found}, shared, dense)
+            used, paths = used & routed, [path for path in paths if path not in shared]
+        return found | self._fit({**start, **found}, paths, used)
+
+    def _fit(self, start: Mapping[str, float], paths: list[str], used: Bools) -> dict[str, float]:
         runs = list(compress(self.runs, used))
         counts = Counter(run.source for run in runs)
         problem = FitProblem(
-            {p: constant_at(p)._replace(prior=x) for p, x in start.items() if p != _OVERHEAD},
+            {path: constant_at(path)._replace(prior=start[path]) for path in paths},
             one_at_a_time(lambda trial: self._bounds({**start, **trial}, used)),
             np.array([run.step_time_s for run in runs]) / self._scales[used],
             _NOISE,
@@ -110,7 +123,7 @@ class StepPredictor(Predictor[str]):
             robust_priors=False,
             independent_only=True,
         )
-        return found | fit(problem)
+        return fit(problem)
 
     def fit_twice(self, start: Mapping[str, float]) -> dict[str, float]:
         """Fit to all runs, replay them there to correct the bound's scales, and fit again."""
@@ -156,7 +169,8 @@ class StepPredictor(Predictor[str]):
             own: list[object] = [[], ["generations", step.cluster.chip.generation]]
             key = (index, *(x for x in constants.items() if x[0].split(".")[:-1] in own))
             if key not in self._walked:
-                changed = replace(step, software=software)
+                job = step.job.model_copy(update={"software": software})
+                changed = settle(job, step.cluster, step.cluster.chips, self._stacks[index])
                 self._walked[key] = _walked_s(changed, self._first_groups[index])
             times.append(self._walked[key])
         return np.array(times)

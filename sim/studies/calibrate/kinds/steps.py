@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -119,7 +120,7 @@ def calibrate(runs: Sequence[StepRun], progress: Progress | None = None) -> Fitt
     ratios = 1 / (1 + after["error"].to_numpy()[predictor.timed])
     if len(timed) >= FEWEST_RUNS:
         ratios = predictor.held_out_ratios(start, _folds(runs))
-    keys["errors"] = step_errors(timed, ratios)
+    keys |= error_keys(timed, ratios)
     for path, value in fitted.items():
         *parents, name = path.split(".")
         holder = keys
@@ -149,8 +150,18 @@ def _folds(runs: Sequence[StepRun]) -> list[int]:
     return [int(x) % _FOLDS for x in (models if models.any() else range(len(runs)))]
 
 
-def step_errors(runs: Sequence[StepRun], ratios: Floats) -> dict[str, dict[str, float]]:
-    """A profile's `errors`, from each run's measured time over its predicted one."""
+def error_keys(runs: Sequence[StepRun], ratios: Floats) -> dict[str, dict[str, dict[str, float]]]:
+    """A profile's `errors` and `expert_errors`, from each run's measured over its predicted time.
+
+    A few runs with experts say less than the dense ones do, and count only if they are all.
+    """
+    routed = np.array([run.job.model.routed for run in runs], np.bool_)
+    dense, experts = (_by_chip(list(compress(runs, x)), ratios[x]) for x in (~routed, routed))
+    enough = {chip: error for chip, error in experts.items() if error["runs"] >= FEWEST_RUNS}
+    return {"errors": dense, "expert_errors": enough if dense else experts}
+
+
+def _by_chip(runs: Sequence[StepRun], ratios: Floats) -> dict[str, dict[str, float]]:
     chips, found = np.array([run.scenario.cluster.chip.name for run in runs]), {}
     for chip in sorted(set(chips.tolist())):
         own = ratios[chips == chip]

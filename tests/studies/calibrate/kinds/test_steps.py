@@ -9,7 +9,7 @@ from sim.inputs.measurements.step_runs import read_step_runs
 from sim.inputs.scenarios import catalog
 from sim.inputs.scenarios.loading import load_entry
 from sim.spec.software import Software
-from sim.studies.calibrate.kinds import published_steps, steps
+from sim.studies.calibrate.kinds import published_dispatches, published_steps, steps
 from sim.studies.calibrate.kinds.step_predictor import constant_at, fitted_paths, get_constant
 
 SYSTEM = """\
@@ -153,9 +153,16 @@ def test_trainium2_s_public_runs_are_matched_and_lie_in_the_range():
 
 def test_a_range_from_nine_runs_holds_eight_of_them(published):
     ratios = np.array([1, 1.01, 0.98, 1.03, 0.96, 1.05, 1.06, 0.8, 2])
-    assert steps.step_errors(published[:1] * 9, ratios) == {
-        "a100-80gb": {"low": 0.8, "high": 1.25, "runs": 9}
+    assert steps.error_keys(published[:1] * 9, ratios) == {
+        "errors": {"a100-80gb": {"low": 0.8, "high": 1.25, "runs": 9}},
+        "expert_errors": {},
     }
+
+
+def test_dispatch_kernels_are_predicted_within_a_quarter_at_the_median():
+    runs = published_dispatches.validate(None).runs
+    assert len(runs) == 20
+    assert runs["error"].abs().median() < 0.25
 
 
 def test_calibrate_writes_the_errors_of_runs_that_it_held_out(folder, cli):
