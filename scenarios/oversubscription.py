@@ -2,6 +2,7 @@
 
 In lockstep all replicas reach a trunk at the same instant, which is its worst case. Chips that
 vary make the step longer, but spread its traffic out. So each is compared with its own step at 1:1.
+A thinner trunk saves switches and optics, which only an owner is spared: rent is by the node.
 """
 
 import argparse
@@ -12,6 +13,12 @@ import pandas as pd
 import sim
 
 RATIO = "cluster.tiers.pod.oversubscription"
+COST = "cost_per_million_tokens_usd"
+# Prices for links of 200 Gb/s are from table 4 of the MixNet paper, and that of the facility is
+# JLL's of 2026. The watts are half of those listed for 400 Gb/s. AWS publishes none of its own.
+SWITCHING = {"radix": 64, "port_price": 374, "port_power": "3.7 W", "first_hop": "copper"}
+SWITCHING |= {"optic_price": 239, "optic_power": "3.8 W"}
+OWNERSHIP = {"facility_price_per_mw": 11.3e6, "interest": "6.5%", "electricity_per_kwh": 0.068}
 
 
 def step_times(scenario, pod_nodes, ratios, variation, seeds, workers):
@@ -29,6 +36,21 @@ def step_times(scenario, pod_nodes, ratios, variation, seeds, workers):
         columns[name] = (
             runs[runs["name"] == podded.jobs[0].name].groupby(RATIO)["step_time_s"].mean()
         )
+    return pd.DataFrame(columns).rename_axis("oversubscription")
+
+
+def token_costs(scenario, pod_nodes, ratios, node_price, workers):
+    """Dollars for a million tokens in lockstep. The scenario's own prices come first."""
+    podded = sim.load(scenario, {"cluster.tiers": [{"name": "pod", "nodes": pod_nodes}]})
+    bought = {"switching": SWITCHING, "ownership": OWNERSHIP | {"node_price": node_price}}
+    ways = {
+        "rented": {"cluster.ownership": None},
+        "owned": {f"cluster.{k}": x for k, x in bought.items() if not getattr(podded.cluster, k)},
+    }
+    columns, grid = {}, {RATIO: sorted({1, *ratios}), "variation": [0]}
+    for name, changes in ways.items():
+        runs = sim.sweep(sim.load(podded, changes), grid, workers=workers)
+        columns[name] = runs[runs["name"] == podded.jobs[0].name].set_index(RATIO)[COST]
     return pd.DataFrame(columns).rename_axis("oversubscription")
 
 
@@ -56,6 +78,9 @@ def main():
     parser.add_argument(
         "--tolerance", type=float, default=5, help="the longer step to accept, in %%"
     )
+    parser.add_argument(
+        "--node-price", type=float, default=160_000, help="in dollars; the default is an example"
+    )
     parser.add_argument("--workers", type=int)
     parser.add_argument("--plot", default="oversubscription.png")
     asked = parser.parse_args()
@@ -68,13 +93,26 @@ def main():
             asked.seeds,
             asked.workers,
         )
+        costs = token_costs(
+            asked.scenario, asked.pod_nodes, asked.ratios, asked.node_price, asked.workers
+        )
     except sim.ScenarioError as error:
         parser.exit(2, f"{error}\n")
     longer = 100 * (times / times.loc[1] - 1)
-    print(pd.concat({"step (s)": times, "longer (%)": longer}, axis=1).round(3).to_string(), "\n")
+    parts = {"step (s)": times.round(3), "longer (%)": longer.round(3), "$ a million tokens": costs}
+    print(pd.concat(parts, axis=1).to_string(float_format="{:.5g}".format), "\n")
     for name, percent in longer.items():
         most = percent.index[percent.cummax() <= max(asked.tolerance, 0)].max()
         print(f"{name.capitalize()}: the step stays within {asked.tolerance:g}% up to {most:g}:1.")
+    for name, dollars in costs.items():
+        if dollars.isna().all():
+            print(f"{name.capitalize()}: no cost. The cluster needs a price and a power.")
+        else:
+            saved = 1 - dollars.min() / dollars.loc[1]
+            best = f"{dollars.idxmin():g}:1"
+            print(f"{name.capitalize()}: a token is cheapest at {best}, by {saved:.1%}.")
+    if not sim.load(asked.scenario).cluster.ownership:
+        print(f"Owning assumes ${asked.node_price:,.0f} for a node. Set --node-price to yours.")
     draw(longer, asked.tolerance, asked.plot)
 
 

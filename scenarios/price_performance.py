@@ -4,6 +4,7 @@ Each system trains the same model with the same batch in BF16, in its best layou
 """
 
 import argparse
+import math
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -24,6 +25,11 @@ PRICES = {
 BETTER = (1 - 1 / 1.3, 1 - 1 / 1.4)
 CLAIMS = {("trn1", "p4d"): (0.3, 0.5), ("trn2", "p5e"): BETTER, ("trn2", "p5en"): BETTER}
 RANKS_PER_CHIP = {"trn1": 2, "trn2": 4}
+# Epoch AI's terms for a data centre, and JLL's price of one, both of 2026.
+OWNERSHIP = {"facility_price_per_mw": 11.3e6, "interest": "6.5%", "electricity_per_kwh": 0.068}
+# Eight GPUs at the top of Epoch AI's $20,000 to 27,000 for an H100 in 2025, without their server.
+# No price is known for buying Trainium.
+NODE_PRICES = {"p5e": 8 * 27_000, "p5en": 8 * 27_000}
 SEARCH = "tp,pp,virtual_stages,micro_batch,recompute"
 
 
@@ -67,6 +73,39 @@ def compare(layouts):
     return pd.DataFrame(rows)
 
 
+def owned_hour(system, node_price):
+    """The dollars that an hour of one node costs its owner; NaN if its power is not known."""
+    cluster = {"system": system, "ownership": OWNERSHIP | {"node_price": node_price}}
+    hour = {"name": "hour", "kind": "fixed", "runtime": "1 h"}
+    result = sim.run({"cluster": cluster, "jobs": [hour]})
+    return (result.summary["cost_usd"] or math.nan) / result.scenario.cluster.nodes
+
+
+def owned(layouts, node_prices):
+    """A sentence for each pair: their costs if both are bought, or the price at which they tie."""
+    hours = layouts["node_hours_per_million"]
+    for ours, theirs in CLAIMS:
+        free, dear = owned_hour(ours, 0), owned_hour(ours, 1e6)
+        rival = hours[theirs] * owned_hour(theirs, node_prices.get(theirs, 0))
+        start = f"Owned, {ours} against {theirs}:"
+        if math.isnan(free + rival):
+            yield f"{start} no cost, since the catalog has no power for them."
+            continue
+        tie = 1e6 * (rival / hours[ours] - free) / (dear - free)
+        text = f"{start} {theirs} costs ${rival:.3f} a million tokens"
+        text += f" at ${node_prices[theirs]:,.0f} a node"
+        if ours in node_prices:
+            text += f", and {ours} ${hours[ours] * owned_hour(ours, node_prices[ours]):.3f}"
+        yield f"{text}. They tie if a {ours} node costs ${tie:,.0f}."
+
+
+def node_price(text):
+    system, _, dollars = text.partition("=")
+    if system not in BLOCKS:
+        raise argparse.ArgumentTypeError(f"write SYSTEM=DOLLARS, for one of {', '.join(BLOCKS)}")
+    return system, float(dollars)
+
+
 def draw(table, title, path):
     _, ax = plt.subplots(figsize=(8, 4.5), layout="constrained")
     labels = table["pair"] + ", " + table["prices"]
@@ -92,6 +131,9 @@ def main():
     parser.add_argument("--global-batch", type=int, default=1024)
     parser.add_argument("--chips", type=int, default=256)
     parser.add_argument("--search", default=SEARCH)
+    parser.add_argument(
+        "--node-price", type=node_price, action="append", default=[], help="such as trn2=160000"
+    )
     parser.add_argument("--plot", default="price_performance.png")
     asked = parser.parse_args()
     job = {key: vars(asked)[key] for key in ("model", "seq_len", "global_batch")}
@@ -110,9 +152,11 @@ def main():
             f"Its MFU is {rows['mfu'].iloc[0]:.0%}, and the claim needs "
             f"{needed.min():.0%} to {needed.max():.0%}."
         )
+    print("", *owned(layouts, NODE_PRICES | dict(asked.node_price)), sep="\n")
     print(
-        "\nThis hinges on the prices, and on each stack's MFU. Only Trn1's was measured:\n"
-        "Trn2's is carried over from it, and the GPUs' from H100. FP8 is left out."
+        "\nNo price is known for buying Trainium: set --node-price trn2=DOLLARS. All this hinges\n"
+        "on the prices, and on each stack's MFU. Trn1's is fitted to its own steps, Trn2's only\n"
+        "to its kernels, and the GPUs' to H100's steps. FP8 is left out."
     )
     draw(table, f"{asked.model} on {asked.chips:,} chips", asked.plot)
 

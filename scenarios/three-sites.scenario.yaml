@@ -1,28 +1,31 @@
-# The sites' sizes, their uplinks and the 5 ms between them are examples.
-description: An all-reduce across three uneven sites, with and without reducing in each site first
+# The sites' sizes and their links are examples: Rainier's are not public.
+description: Llama 3.1 405B on three uneven sites, synchronous or as islands
 cluster:
   system: trn2-ultraserver
-  chips: 24576
-  tiers:
-    - {name: site, nodes: [768, 512, 256], uplink: 10 Tbps, latency: 5 ms}
+  sites:
+    - {name: indiana, chips: 12288}
+    - {name: canton, chips: 8192}
+    - {name: ohio, chips: 4096}
+  site_links:
+    - {between: [indiana, canton], bandwidth: 2 Tbps, distance: 1400 km}
+    - {between: [indiana, ohio], bandwidth: 2 Tbps, distance: 400 km}
+    - {between: [canton, ohio], bandwidth: 2 Tbps, distance: 1300 km}
 jobs:
-  - name: all-reduce
-    kind: collective
-    op: all_reduce
-    size: 4 GiB
-    algorithm: {scale_up: kangaring, nic: halving_doubling, site: mesh}
+  - name: pretrain
+    model: llama-3.1-405b
+    seq_len: 8192
+    global_batch: 3072
+    # The replicas come last, so each site holds whole ones, and only gradients cross.
+    parallel: {tp: 32, pp: 8, virtual_stages: 2, zero: 1, order: [tp, pp, dp]}
 cases:
-  - name: sites first  # crosses between sites twice
+  - name: synchronous  # each site sends 4/3 of 406 billion gradients, over two links of 250 GB/s
     expect:
-      jobs.all-reduce.time_s: {max: 45 ms}
-  - name: sites ignored  # some pair is in different sites in most rounds
-    set: {jobs.all-reduce.algorithm: hierarchical}
+      jobs.pretrain.all_reduce_time_s: {min: 2.1 s}
+  - name: islands  # the same, in 16 bits, once in 100 steps
+    set: {jobs.pretrain.islands: {sync_every: 100}}
     expect:
-      jobs.all-reduce.time_s: {min: 55 ms}
-  - name: one ring  # twice the buffer through one NIC of 25 GB/s
-    set: {jobs.all-reduce.algorithm: ring}
+      jobs.pretrain.all_reduce_exposed_s: {max: 1 s}
+  - name: a link is cut  # Canton has one link left for all of its traffic
+    set: {faults: [{site_link: [indiana, canton]}]}
     expect:
-      jobs.all-reduce.time_s: {min: 343 ms}
-expect:
-  # 13 ms through a chip's links, and 5 ms between sites each way.
-  summary.simulated_s: {min: 23 ms}
+      jobs.pretrain.all_reduce_time_s: {min: 4.3 s}

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
 from sim.inputs.scenarios import loading
 from sim.inputs.scenarios.loading import Overrides, ScenarioSource
 from sim.spec.base import Progress
@@ -14,10 +16,12 @@ from sim.spec.errors import ScenarioError
 from sim.spec.names import quote
 from sim.spec.scenario import Scenario
 from sim.tables import storage
+from sim.tables.bill import bill_rows, capex, price_notes
 from sim.tables.checks import check
-from sim.tables.costs import cluster_costs, with_job_costs
+from sim.tables.costs import cluster_costs, site_rows, with_job_costs
 from sim.tables.lazy import Tables
-from sim.tables.outcome import Outcome
+from sim.tables.outcome import Outcome, SiteUse
+from sim.tables.power import power_columns
 from sim.tables.record import Record
 from sim.tables.step_errors import StepErrors, scaled_replay
 from sim.version import VERSION
@@ -97,14 +101,20 @@ def run_loaded(
     started = time.perf_counter()
     with loading.placing_errors(scenario):
         outcome = _simulate(scenario, step_errors, progress, script, policy)
-    full = Tables(outcome.tables)
-    full["jobs"] = with_job_costs(scenario, full["jobs"], full["breakdown"])
+    full, cluster, end_s = Tables(outcome.tables), scenario.cluster, outcome.summary["simulated_s"]
+    use = pd.DataFrame(outcome.site_use, columns=SiteUse._fields)
+    full["jobs"] = with_job_costs(scenario, full["jobs"], use)
+    full["sites"] = sites = list(site_rows(cluster, end_s, use))
+    full["bill"] = partial(bill_rows, cluster)
+    full["power"] = partial(power_columns, cluster, end_s, outcome.intervals)
     full["approximations"] = [x._asdict() for x in outcome.approximations]
     totals: dict[str, Any] = storage.plain_data(
         {"name": scenario.name, "version": VERSION, "chips": scenario.cluster.chips}
         | outcome.summary
         | {"exact": not outcome.approximations}
-        | cluster_costs(scenario.cluster, outcome.summary["simulated_s"], full["breakdown"])
+        | (costs := cluster_costs(sites))
+        | {"capex_usd": capex(cluster)}
+        | {"power_swing_w": None if costs["peak_power_w"] is None else outcome.swing_w}
         | {"wall_s": time.perf_counter() - started}
     )
     if step_errors and not scenario.campaign:
@@ -113,7 +123,7 @@ def run_loaded(
     full["checks"] = check(scenario.expect, totals, full["jobs"], where, formats.cell)
     details = [x.detail for x in outcome.approximations]
     notes = [*largest_doubt(scenario), *outcome.notes, *_unused_keys(scenario), *details]
-    notes += caveats(scenario)
+    notes += [*price_notes(cluster), *caveats(scenario)]
     return Result(scenario, totals, full, list(dict.fromkeys(notes)))
 
 

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from simpy import Environment, Event
 
-from sim.spec.cluster import Storage
+from sim.spec.site_keys import Storage
 
 TransferDirection = Literal["read", "write"]
 

@@ -1,7 +1,8 @@
 """A lower bound on a collective's time that holds for any algorithm.
 
-Partition the group by rank, chip, domain or tier group. The bytes that must leave each part cannot
-go faster than the links out of it. The bound is the largest over these partitions, without latency.
+Partition the group by rank, chip, domain, tier group or site. The bytes that must leave each part
+cannot go faster than the links out of it. The bound is the largest over these partitions, without
+latency.
 """
 
 import numpy as np
@@ -30,7 +31,10 @@ def seconds_per_byte(op: str, group: Group) -> float:
     for tier, trunks in enumerate(fabric.trunks):
         owners, group_of = distinct(fabric.group_of(tier, chips))
         if len(distinct(domain_of * len(owners) + group_of)[0]) == domain_of.max() + 1:
-            partitions.append((group_of[chip_of], trunks.capacities(owners), False))
+            capacity, graph = trunks.capacities(owners), fabric.site_graph
+            if graph and trunks is fabric.trunks[-1]:
+                capacity = graph.capacity_out(distinct(graph.site_of(chips))[0])
+            partitions.append((group_of[chip_of], capacity, False))
     return max(_partition_bound(op, *partition) for partition in partitions)
 
 

@@ -170,15 +170,15 @@ class PhaseRouter:
         """Route the first shard's sends, and derive the other shards' from them."""
         cells, n, _ = endpoints.shape
         rails, whole = endpoints.reshape(cells * n, -1), float(subgroups.widths.sum())
-        share = np.asarray(phase.share, np.float64)
+        share, down = np.asarray(phase.share, np.float64), self._repeats.sites_down
         if phase.sources is None:
-            first = route_all_pairs(self.fabric, endpoints[..., 0], float(share) * whole)
+            first = route_all_pairs(self.fabric, endpoints[..., 0], float(share) * whole, down)
             ends_at = [np.full(cells * n, share * (n - 1))] * 2
         else:
             ends = [np.asarray(x, np.int64) for x in (phase.sources, phase.targets)]
             share = np.tile(np.broadcast_to(share, ends[0].shape), cells)
             ends = [(np.arange(cells)[:, None] * n + x).ravel() for x in ends]
-            first = route(self.fabric, rails[ends[0], 0], rails[ends[1], 0], share * whole)
+            first = route(self.fabric, rails[ends[0], 0], rails[ends[1], 0], share * whole, down)
             ends_at = [np.bincount(x, share, cells * n) for x in ends]
         return self._repeats.along_rails(
             rails, subgroups.widths, subgroups.fingerprint, first, ends_at

@@ -13,6 +13,7 @@ from sim.collectives.costs import CostModel, Flow, phase_time
 from sim.collectives.deduplication import TokenRouting, deduplicated_flow, least_share
 from sim.collectives.group import Group
 from sim.collectives.hierarchy import LevelOp, Subgroups
+from sim.collectives.island_exchange import IslandExchange, exchange_flow
 from sim.collectives.loads import PhaseRouter, RawFlow, busiest, merged
 from sim.collectives.phase import Phase
 from sim.collectives.selection import (
@@ -30,7 +31,9 @@ from sim.fabric.topology import Fabric
 from sim.spec.errors import ScenarioError
 from sim.spec.library import OPS, Algorithm
 
-__all__ = ["Choice", "Flow", "Planner", "Terms"]
+__all__ = ["CallAlgorithm", "Choice", "Flow", "Planner", "Terms"]
+
+CallAlgorithm = Algorithm | TokenRouting | IslandExchange
 
 _CACHED_RANKS = 1 << 21
 """The groups in the cache may have about this many ranks between them."""
@@ -47,8 +50,8 @@ class Choice:
     """The algorithm; `hierarchical` if it has several levels beyond the chip."""
     detail: str = field(default="", compare=False)
     """Each level's algorithm if there are several, and the protocol if the library has several."""
-    routing: TokenRouting | None = None
-    """If it is deduplicated, this takes the place of `levels`."""
+    routing: TokenRouting | IslandExchange | None = None
+    """If it is deduplicated or between islands, this takes the place of `levels`."""
 
 
 class Terms(NamedTuple):
@@ -79,13 +82,16 @@ class Planner:
         self,
         op: str,
         size_bytes: float,
-        algorithm: Algorithm | TokenRouting,
+        algorithm: CallAlgorithm,
         endpoints: Ints,
         crowd: TrunkSharing = (),
     ) -> Choice:
         """Pick the algorithm and the protocol. A `send` has two endpoints: source, target."""
         if op == "send":
             return self._choose_direct(op, size_bytes, self._send(endpoints))
+        if isinstance(algorithm, IslandExchange):
+            choice = self._choose_direct(op, size_bytes, [exchange_flow(self.fabric, algorithm)])
+            return replace(choice, name=algorithm.algorithm, routing=algorithm)
         if isinstance(algorithm, TokenRouting):
             group = Group(self.fabric, endpoints)
             if np.ptp(group.domains):
@@ -121,7 +127,10 @@ class Planner:
     def flows(self, choice: Choice, endpoints: Ints, down: Down = frozenset()) -> tuple[Flow, ...]:
         """The call's flows, which run one after another, routed round the links that are `down`."""
         if choice.routing:
-            raw = deduplicated_flow(Group(self.fabric, endpoints), choice.routing, down)
+            if isinstance(choice.routing, IslandExchange):
+                raw = exchange_flow(self.fabric, choice.routing, down)
+            else:
+                raw = deduplicated_flow(Group(self.fabric, endpoints), choice.routing, down)
             return CostModel(self.library, choice.protocol, choice.op).flows([raw], down)
         if choice.op == "send":
             cost_model = CostModel(self.library, choice.protocol, "send")

@@ -26,7 +26,7 @@ from sim.collectives.hierarchy import Hierarchy, LevelChoice
 from sim.collectives.loads import PhaseRouter, merged
 from sim.collectives.phase import Unsupported
 from sim.spec.errors import ScenarioError
-from sim.spec.library import Algorithm, Library, Rule
+from sim.spec.library import HOPS, Algorithm, Library, Rule
 from sim.spec.names import choose
 
 AlgorithmPlan = tuple[LevelChoice, ...]
@@ -143,7 +143,7 @@ class Selector:
         # A ring's steps grow with its length, and none is shorter than the shortest hop.
         steps = sum(sum(times.ring_latency_terms[1:]) for times in sample.flow_times(options[0]))
         hop_s = min(
-            (x.latency for x in self.group.fabric.links.families if x.kind != "trunk"), default=0
+            (x.latency for x in self.group.fabric.links.families if x.kind in HOPS), default=0
         )
         ring_s = hop_s * steps * self.group.size / sample.group.size
         return max(ring_s, sample._least_time(options, size)) > 1.5 * to_beat
@@ -238,6 +238,8 @@ class Selector:
                     errors.append(copy(error))
             return found
 
+        if self._reduces_by_site(span):
+            return self._combined([(span[:-1], "auto"), (span[-1:], "auto")], size)
         for rule in self.library.rules:
             if self._matches(rule, span, size) and (options := offered(rule.use)):
                 return options
@@ -253,6 +255,12 @@ class Selector:
         if options := offered(names) + by_levels:
             return [self.fastest(options, size, self._cut_below(span))[0]]
         raise errors[0]
+
+    def _reduces_by_site(self, span: LevelRange) -> bool:
+        """Whether these levels lie both within and between sites, so that each site goes first."""
+        top = len(self.group.level_names) - 1
+        spans_both = self.group.fabric.site_graph is not None and span[0] < span[-1] == top
+        return spans_both and self.op not in ("all_to_all", "send_recv")
 
     def _recurses(self, candidate: Algorithm, span: LevelRange) -> bool:
         """Whether a candidate for `auto` would itself ask for `auto` on the same levels."""

@@ -6,11 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.collectives.deduplication import TokenRouting
-from sim.collectives.planner import Choice, Flow, Planner, Terms
+from sim.collectives.planner import CallAlgorithm, Choice, Flow, Planner, Terms
 from sim.fabric.arrays import Ints
 from sim.fabric.routing.symmetry import shapes
-from sim.spec.library import Algorithm
 
 
 class SoloCall(NamedTuple):
@@ -38,9 +36,7 @@ class SoloTimer:
     def shape(self, endpoints: Ints) -> int:
         return self.shapes(endpoints[None])[0]
 
-    def call(
-        self, shape: int, op: str, size_bytes: float, algorithm: Algorithm | TokenRouting
-    ) -> SoloCall:
+    def call(self, shape: int, op: str, size_bytes: float, algorithm: CallAlgorithm) -> SoloCall:
         """The algorithm that a group of this shape picks, and the time that it takes."""
         key = (shape, op, size_bytes, str(algorithm))
         if key not in self._calls:

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.collectives.algorithms import ALGORITHMS, BUILT_IN
+from sim.fabric.numbering import site_spans
 from sim.spec.cluster import Cluster
 
 MAX_BYTES = 256 << 20
@@ -80,6 +81,8 @@ def network_key(cluster: Cluster) -> Hashable:
     """All that the choice of an algorithm and its route take from a cluster."""
     if len(ALGORITHMS) > len(BUILT_IN):  # a user's algorithm may read anything, so it never matches
         return object()
-    wiring = cluster.chip.on_chip, cluster.dimensions, cluster.nic, cluster.tiers
-    sizes = cluster.chips, cluster.ranks_per_chip, cluster.node_chips
-    return digest(np.frombuffer(repr((sizes, wiring, cluster.library)).encode(), np.uint8))
+    parts: list[object] = [cluster.site_links]
+    for name, site, _, hardware in site_spans(cluster):
+        parts += name, hardware, site.chip.on_chip, site.dimensions, site.nic, site.tiers
+        parts += site.chips, site.ranks_per_chip, site.node_chips, site.library
+    return digest(np.frombuffer(repr(parts).encode(), np.uint8))

@@ -1,4 +1,4 @@
-"""The agents of one job in a replay."""
+"""The agents of one job in a replay, or of one of its islands."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
@@ -13,7 +13,8 @@ from sim.engine.fusion.segments import Fuser, Segment, SegmentTable
 from sim.engine.hardware.chip import ChipAgent
 from sim.engine.hardware.lone_chip import LoneChip
 from sim.engine.hardware.rendezvous import Rendezvous, StepBarrier
-from sim.engine.health import PartHealth
+from sim.engine.health import HealthOverrides, PartHealth
+from sim.engine.repetition import StepRepeater
 from sim.engine.routing.placed_job import PlacedJob
 from sim.engine.routing.router import GroupRouter
 from sim.engine.sharing.communicator import Communicator
@@ -49,6 +50,7 @@ class ReplayedJob:
         self.agents = [agent(self._env, x, self._segments, self.barrier) for x in members]
         self._chip_of = dict(zip(members, self.agents, strict=True))
         self.rendezvous: list[Rendezvous] = []
+        self.repeater: StepRepeater | None = None
         for rows in communicators:
             meeting = Rendezvous(
                 placed.job.name,
@@ -60,6 +62,14 @@ class ReplayedJob:
             self.rendezvous.append(meeting)
             for index in rows.callers:
                 self.agents[index].rendezvous[rows.routed.groups] = meeting
+
+    def join_islands(self, islands: StepBarrier, overrides: HealthOverrides) -> None:
+        workload, health = self.placed.workload, self._network.table.health
+        assert workload.exchange
+        self.agents[0].rendezvous[workload.exchange.groups].islands = islands
+        self.repeater = StepRepeater(
+            self._env, workload, self.rendezvous, self.barrier, health, overrides
+        )
 
     def _runs_ahead(self, members: Sequence[Cohort], mine: Sequence[CommunicatorRows]) -> bool:
         """Whether its programs allow that, and nothing can disturb any of its chips."""
@@ -93,7 +103,10 @@ class ReplayedJob:
             key = (chip.cohort.role, *peers.items())
             if key not in fusers:
                 fusers[key] = Fuser(self._segments, peers, program.step.launched, coalescing)
-            instructions = fusers[key].instructions(program, chip.clock)
+            if self.repeater:
+                instructions = self.repeater.instructions(fusers[key], chip)
+            else:
+                instructions = fusers[key].instructions(program, chip.clock)
             processes.append(env.process(chip.run(self.start, instructions)))
         finished = env.all_of(processes)
         finished.callbacks.append(self._ended)

@@ -1,35 +1,31 @@
-"""Gives jobs their chips, their programs and their routes."""
+"""Gives the jobs of a replay their chips."""
 
-from collections import defaultdict
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
-from sim.engine.folding import budget
-from sim.engine.routing.placed_job import KeptRanks, PlacedJob
-from sim.engine.routing.rails import KeptGroups, Rails, count_rails, kept_rails
-from sim.engine.routing.router import GroupRouter, PlannedGroups, sample_shapes
-from sim.fabric.arrays import NO_INTS, Hashes, Ints
-from sim.fabric.health import Health
+from sim.fabric.arrays import NO_INTS, Bools, Ints, members
+from sim.fabric.fleet import Fleet
 from sim.fabric.placement import FreeChips
 from sim.fabric.topology import Fabric
 from sim.spec.errors import ScenarioError
 from sim.spec.inference import InferenceJob
 from sim.spec.jobs import Job, TransferJob
-from sim.spec.scenario import Method
+from sim.spec.names import quote
 from sim.spec.streams import stream
 from sim.spec.training import TrainingJob
-from sim.workloads.build import workload
 from sim.workloads.layout import lay_out
-from sim.workloads.program import Collective, ProcessGroups, Workload
 from sim.workloads.training.dispatch import expert_bundle
+
+_ONE_KIND = "Only `islands` span unlike sites. Give a training job those, or `sites` that are alike"
+SiteNames = tuple[str, ...]
+"""None stand for all."""
 
 
 @contextmanager
-def _errors_under_job(index: int) -> Iterator[None]:
+def errors_under_job(index: int) -> Iterator[None]:
     """Point errors at this job in the scenario, unless they lie with the cluster."""
     try:
         yield
@@ -38,179 +34,187 @@ def _errors_under_job(index: int) -> Iterator[None]:
 
 
 def place(
-    fabric: Fabric, jobs: Sequence[Job], seed: int, bundles: Mapping[int, int] | None = None
+    fleet: Fleet, jobs: Sequence[Job], seed: int, bundles: Mapping[int, int] | None = None
 ) -> list[Ints]:
     """The chips of each job. Those that list theirs get them first, then the rest in order.
 
     `bundles` has, by a job's index, a bundle to use in place of that of its own layout.
     """
-    holder = np.full(fabric.chips, -1)
+    holder = np.full(fleet.size, -1)
     held = [NO_INTS] * len(jobs)
     for index, job in enumerate(jobs):
-        if isinstance(job.placement, tuple) and job.chips_held(fabric.chips):
-            with _errors_under_job(index):
-                held[index] = _listed(job.placement, job, jobs, holder)
+        if isinstance(job.placement, tuple) and job.chips_held(fleet.size):
+            with errors_under_job(index):
+                held[index] = _listed(fleet, job.placement, job, jobs, holder)
             holder[held[index]] = index
-    free = FreeChips(fabric, holder < 0)
+    free = _FreeBySite(fleet, holder < 0)
     for index, job in enumerate(jobs):
-        if isinstance(job.placement, str) and (count := job.chips_held(fabric.chips)):
-            if count > free.count:
-                raise _no_room(job, count, free.count, fabric.chips).under("jobs", index)
-            bundle = (bundles or {}).get(index) or _bundle(job, fabric, count)
-            if job.placement == "packed" and count <= free.usable(bundle):
-                held[index] = free.packed(count, bundle)
-            else:
-                held[index] = free.pick(job.placement, count, stream(seed, f"placement {job.name}"))
-            free.remove(held[index])
+        if isinstance(job.placement, str) and job.chips_held(fleet.size):
+            with errors_under_job(index):
+                held[index] = free.take_for(job, seed, (bundles or {}).get(index))
     return held
+
+
+def islands_of(fleet: Fleet, job: TrainingJob, chips: Ints) -> list[Ints]:
+    """The chips of each of a job's islands. A job without any is one."""
+    if job.islands is None:
+        return [chips]
+    if job.islands.count:
+        return np.split(chips, _island_count(job, len(chips)))
+    return [chips[rows] for _, rows in members(fleet.site_of(chips))]
+
+
+def transfer_chips(fleet: Fleet, job: TransferJob) -> Ints:
+    """Its source and its target."""
+    chips = np.concatenate([_chips(fleet, [getattr(job, x)], x) for x in ("source", "target")])
+    _check_alike(fleet, job, chips, "target")
+    return chips
+
+
+class _FreeBySite:
+    """The chips that no job has yet."""
+
+    def __init__(self, fleet: Fleet, free: Bools) -> None:
+        self._fleet, self._free = fleet, free & fleet.mask()
+        self._views: dict[tuple[Fabric, SiteNames], FreeChips] = {}
+
+    def take_for(self, job: Job, seed: int, bundle: int | None) -> Ints:
+        count = job.chips_held(self._fleet.cluster.chips_in(job.sites))
+        rng = stream(seed, f"placement {job.name}")
+        parts = [(job.sites, count)]
+        if isinstance(job, TrainingJob) and job.islands:
+            if job.islands.count:
+                parts = [(job.sites, count // job.islands.count)] * _island_count(job, count)
+            else:
+                parts = self._shares_of_sites(job, count)
+        return np.concatenate([self._take(job, *part, bundle, rng) for part in parts])
+
+    def _among(self, fabric: Fabric, sites: SiteNames) -> FreeChips:
+        if (fabric, sites) not in self._views:
+            free = self._free & self._fleet.mask(sites, fabric)
+            self._views[fabric, sites] = FreeChips(fabric, free)
+        return self._views[fabric, sites]
+
+    def _take(
+        self, job: Job, sites: SiteNames, count: int, bundle: int | None, rng: np.random.Generator
+    ) -> Ints:
+        """From the first kind of hardware that has so many."""
+        room = {fabric: self._among(fabric, sites) for fabric in self._fleet.fabrics}
+        fabric = next((fabric for fabric, free in room.items() if count <= free.count), None)
+        if fabric is None:
+            raise _no_room(self._fleet, job, count, {x: free.count for x, free in room.items()})
+        free, bundle = room[fabric], bundle or _bundle(job, fabric, count)
+        if job.placement == "packed" and count <= free.usable(bundle):
+            chips = free.packed(count, bundle)
+        else:
+            chips = free.pick(str(job.placement), count, rng)
+        self._free[chips] = False
+        self._views = {(fabric, sites): free}
+        free.remove(chips)
+        return chips
+
+    def _shares_of_sites(self, job: TrainingJob, count: int) -> list[tuple[SiteNames, int]]:
+        """Whole replica sets. `packed` fills site after site, and else each has its share."""
+        spans = [x for x in self._fleet.spans if not job.sites or x.name in job.sites]
+        units = [_replica_set_chips(job, x.cluster.ranks_per_chip) for x in spans]
+        free = [int(self._free[x.start : x.stop].sum()) for x in spans]
+        room = [chips - chips % unit for chips, unit in zip(free, units, strict=True)]
+        taken = list(room)
+        if job.chips:
+            share = 0.0 if job.placement == "packed" else min(count / (sum(room) or 1), 1.0)
+            taken = [int(x * share) // unit * unit for x, unit in zip(room, units, strict=True)]
+            for site, unit in enumerate(units):
+                taken[site] += min(count - sum(taken), room[site] - taken[site]) // unit * unit
+        if not sum(taken) or (job.chips and sum(taken) != count):
+            each = ", ".join(f"{x.name} {n:,}" for x, n in zip(spans, room, strict=True))
+            way_out = f"Use {sum(taken):,} chips" if sum(taken) else "Make a replica smaller"
+            raise ScenarioError(
+                f'job "{job.name}" asks for {count:,} chips, but each of its islands needs whole '
+                f"replicas, of {max(units):,} chips. The sites have room for so many chips: "
+                f"{each}. {way_out}.",
+                ("chips",),
+            )
+        return [((x.name,), n) for x, n in zip(spans, taken, strict=True) if n]
+
+
+def _replica_set_chips(job: TrainingJob, ranks_per_chip: int) -> int:
+    """The fewest chips that hold whole replicas, with every expert and whole shard groups."""
+    parallel = job.parallel
+    stage = parallel.tp * parallel.cp * (parallel.shard or 1)
+    ranks = math.lcm(stage, parallel.ep * (parallel.expert_tp or 1)) * parallel.pp
+    return math.lcm(ranks, ranks_per_chip) // ranks_per_chip
+
+
+def _island_count(job: TrainingJob, chips: int) -> int:
+    assert job.islands
+    if chips % (count := job.islands.count or 1):
+        fits = [str(n) for n in range(2, min(chips, 4 * count) + 1) if chips % n == 0][-4:]
+        raise ScenarioError(
+            f'the {chips:,} chips of job "{job.name}" do not make {count:,} equal islands. Use a '
+            f"count that divides them, such as {' or '.join(fits) or 1}.",
+            ("islands", "count"),
+        )
+    return count
 
 
 def _bundle(job: Job, fabric: Fabric, chips: int) -> int:
     if isinstance(job, TrainingJob | InferenceJob) and job.parallel.ep > 1:
+        parallel = job.parallel.model_copy(update={"dp": None})
         with suppress(ScenarioError):  # it is raised again when the job is built
-            layout = lay_out(job.parallel, job.model, chips * fabric.ranks_per_chip, job.name)
+            layout = lay_out(parallel, job.model, chips * fabric.ranks_per_chip, job.name)
             return expert_bundle(layout, fabric.cluster)
     return 1
 
 
-def _no_room(job: Job, count: int, free: int, chips: int) -> ScenarioError:
+def _no_room(fleet: Fleet, job: Job, count: int, room: Mapping[Fabric, int]) -> ScenarioError:
+    chips, free = fleet.cluster.chips_in(job.sites), sum(room.values())
     asked = f"{count:,} chips" if job.chips else f"all {count:,} chips, as it gives no `chips`"
+    if getattr(job, "islands", None):
+        asked = f"{count:,} chips for an island"
     if count > chips:
-        cause = f"the cluster has {chips:,}. Make the job smaller or the cluster larger."
-    else:
+        holder = "its `sites` have" if job.sites else "the cluster has"
+        cause = f"{holder} {chips:,}. Make the job smaller or the cluster larger."
+    elif count > free:
         cause = (
             f"other jobs leave {free:,} of {chips:,}. A replay runs jobs side by side on chips of "
             "their own; a `campaign` lets them queue."
         )
+    else:
+        names = {x: [y.name for y in x.spans if y.name in job.sites or not job.sites] for x in room}
+        kinds = "; ".join(f"{n:,} at {' and '.join(names[x])}" for x, n in room.items() if n)
+        most = max(room.values())
+        cause = f"they are of unlike hardware: {kinds}. {_ONE_KIND}, or at most {most:,} chips."
     return ScenarioError(f'job "{job.name}" needs {asked}, but {cause}', ("chips",))
 
 
-def _listed(ids: tuple[int, ...], job: Job, jobs: Sequence[Job], holder: Ints) -> Ints:
-    _check_chip(max(ids), len(holder), "placement")
-    chips = np.array(ids)
-    if (taken := chips[holder[chips] >= 0]).size:
-        other = jobs[holder[taken[0]]].name
-        message = f'jobs "{other}" and "{job.name}" are both placed on chip {taken[0]}.'
+def _listed(fleet: Fleet, ids: Sequence[int], job: Job, jobs: Sequence[Job], holder: Ints) -> Ints:
+    chips = _chips(fleet, ids, "placement")
+    if (taken := np.flatnonzero(holder[chips] >= 0)).size:
+        other = jobs[holder[chips[taken[0]]]].name
+        message = f'jobs "{other}" and "{job.name}" are both placed on chip {ids[taken[0]]}.'
         raise ScenarioError(f"{message} Give each job chips of its own.", ("placement",))
+    for part in islands_of(fleet, job, chips) if isinstance(job, TrainingJob) else [chips]:
+        _check_alike(fleet, job, part, "placement")
     return chips
 
 
-def _check_chip(chip: int, chips: int, key: str) -> None:
-    if chip >= chips:
-        raise ScenarioError(f"there is no chip {chip}: they are numbered 0 to {chips - 1}.", (key,))
-
-
-class _BuiltJob(NamedTuple):
-    """A `PlacedJob` before it is routed."""
-
-    job: Job
-    chips: Ints
-    endpoints: Ints
-    workload: Workload
-    calls: dict[ProcessGroups, dict[Collective, int]]
-    rails: Rails
-    groups: list[KeptGroups]
-
-    def on(self, rails: Rails) -> "_BuiltJob":
-        groups = [KeptGroups.of(x, self.endpoints, rails) for x in self.calls]
-        return self._replace(rails=rails, groups=groups)
-
-
-def route_jobs(
-    router: GroupRouter,
-    health: Health,
-    placed: Sequence[tuple[Job, Ints]],
-    method: Method,
-    seed: int = 0,
-) -> list[PlacedJob]:
-    """Build and route each job. A run that would take far too long is refused before routing."""
-    fabric, workloads, endpoints = router.fabric, [], []
-    for index, (job, chips) in enumerate(placed):
-        with _errors_under_job(index):
-            workloads.append(workload(job, fabric.cluster, len(chips), seed))
-            budget.check_steps(workloads[-1], job)
-            endpoints.append(_endpoints(fabric, job, chips))
-    if method == "unfolded":
-        budget.check_unfolded(workloads)
-    # A transfer holds no chips, so it may use the NICs of another job's rails.
-    visits = (ends for ends, (_, chips) in zip(endpoints, placed, strict=True) if not len(chips))
-    visited, jobs = fabric.chip_of(np.concatenate([NO_INTS, *visits])), []
-    slabs = health.perfect and not visited.size and method != "unfolded"
-    for (job, chips), ends, built in zip(placed, endpoints, workloads, strict=True):
-        calls = _calls(built)
-        rails = Rails.every(count_rails(fabric, built, ends, chain(*calls.values()), slabs))
-        if method != "unfolded":
-            rails = kept_rails(fabric, health, ends, rails.width, visited)
-        jobs.append(_BuiltJob(job, chips, ends, built, calls, rails, []).on(rails))
-    if method in ("folded", "unfolded"):
-        return _routed(router, health, jobs, {})
-    sampled = sample_shapes(router, health, [(x.endpoints, x.groups) for x in jobs])
-    jobs = [x.on(Rails.every(1)) if sampled.keys() & x.calls else x for x in jobs]
-    return _routed(router, health, jobs, sampled)
-
-
-def undisturbed(router: GroupRouter, placed: PlacedJob) -> PlacedJob:
-    """The same job on the same routes, for a replay with no faults, variation or neighbours."""
-    calls, width = {x.groups: x.calls for x in placed.routed}, placed.rails.width
-    if width == 1 and not placed.sampled:  # undisturbed, it may lie on slabs
-        made = chain(*calls.values())
-        width = count_rails(router.fabric, placed.workload, placed.endpoints, made, True)
-    if len(placed.rails.kept) == 1 and width == placed.rails.width:
-        return placed
-    rails = Rails.first(width)
-    job = _BuiltJob(placed.job, placed.chips, placed.endpoints, placed.workload, calls, rails, [])
-    return _routed(router, Health(router.fabric), [job.on(rails)], {})[0]
-
-
-def _routed(
-    router: GroupRouter,
-    health: Health,
-    jobs: Sequence[_BuiltJob],
-    sampled: Mapping[ProcessGroups, Hashes],
-) -> list[PlacedJob]:
-    """`sampled` has the shapes of those groups that borrow a route."""
-
-    def plan(job: _BuiltJob) -> list[PlannedGroups]:
-        shapes = (
-            sampled[x.groups] if x.groups in sampled else router.shapes(x) for x in job.groups
-        )
-        return list(map(router.plan, job.groups, job.calls.values(), shapes))
-
-    planned, jobs = [], list(jobs)
-    for index, job in enumerate(jobs):
-        with _errors_under_job(index):
-            if not all(map(router.keeps_rails_alike, plans := plan(job))):
-                jobs[index] = job.on(Rails.every(1))
-                plans = plan(jobs[index])
-        planned += plans
-    routed, placed = router.route_all(planned, health), []
-    for job in jobs:
-        by_rank = job.endpoints, job.workload.role, job.workload.replica_set
-        endpoints, *labels = map(job.rails.pick, by_rank)
-        placed.append(
-            PlacedJob(
-                *job[:4],
-                [next(routed) for _ in job.groups],
-                any(x in sampled for x in job.calls),
-                job.rails,
-                KeptRanks(router.fabric.chip_of(endpoints), *labels),
+def _check_alike(fleet: Fleet, job: Job, chips: Ints, key: str) -> None:
+    """Refuse chips outside a job's `sites`, or of unlike hardware."""
+    spans = [fleet.spans[site] for site in np.unique(fleet.site_of(chips))]
+    for span in spans:
+        if job.sites and span.name not in job.sites:
+            message = f'job "{job.name}" has chips at {quote(span.name)}, which its `sites` lack.'
+            raise ScenarioError(f"{message} Add it, or pick other chips.", (key,))
+        if span.hardware != spans[0].hardware:
+            raise ScenarioError(
+                f'job "{job.name}" has chips at {quote(spans[0].name)} and {quote(span.name)}, '
+                f"which are of unlike hardware. {_ONE_KIND}.",
+                (key,),
             )
-        )
-    return placed
 
 
-def _endpoints(fabric: Fabric, job: Job, chips: Ints) -> Ints:
-    if not isinstance(job, TransferJob):
-        return fabric.endpoints(chips)
-    _check_chip(job.source, fabric.chips, "source")
-    _check_chip(job.target, fabric.chips, "target")
-    return np.array([chip * fabric.ranks_per_chip for chip in (job.source, job.target)])
-
-
-def _calls(workload: Workload) -> dict[ProcessGroups, dict[Collective, int]]:
-    """How often a rank makes each call in a step."""
-    calls: dict[ProcessGroups, dict[Collective, int]] = defaultdict(dict)
-    for program in workload.programs:
-        for call, count in program.step.calls.items():
-            calls[call.groups][call] = max(count, calls[call.groups].get(call, 0))
-    return calls
+def _chips(fleet: Fleet, numbers: Sequence[int], key: str) -> Ints:
+    if (chip := max(numbers)) >= (total := fleet.chips.total):
+        raise ScenarioError(f"there is no chip {chip}: they are numbered 0 to {total - 1}.", (key,))
+    chips: Ints = fleet.chips.index(np.array(numbers))
+    return chips

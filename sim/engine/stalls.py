@@ -20,31 +20,35 @@ _MAX_LISTED = 5
 
 
 def diagnose(
-    job: ReplayedJob,
+    parts: Sequence[ReplayedJob],
     network: Network,
     chip_health: Sequence[PartHealth],
     overrides: HealthOverrides,
 ) -> tuple[str, int]:
-    """The reason that a job failed, and since when it has stood still. A deadlock is raised."""
+    """The reason that a job failed, and since when it has stood still. A deadlock is raised.
+
+    `parts` is the job itself, or those of its islands that have not ended.
+    """
     table, capacity = network.table, network.arbiter.rates.capacity
-    chips = np.unique(table.fabric.chip_of(job.placed.endpoints))
+    chips = np.unique(np.concatenate([x.placed.fabric.chip_of(x.placed.endpoints) for x in parts]))
     dead_chips = chips[np.array([not x.factor for x in chip_health])[table.health.chips.of(chips)]]
     blocking: Bools = np.zeros(len(capacity), np.bool_)
     calls = []
-    for executor in (meeting.playing for meeting in job.rendezvous):
+    for executor in (meeting.playing for job in parts for meeting in job.rendezvous):
         if executor and executor.blocked:
             calls.append(executor.blocked.call)
             if load := executor.blocked.flow.load:
                 blocking[load.path] |= capacity[load.path] == 0
     if not calls and not dead_chips.size:
-        raise _deadlock(job)
+        raise _deadlock(parts[0])
     causes = _causes(table, overrides, dead_chips, table.ids[blocking[network.classes.of]])
     names = list(causes)
     more = f" and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""
     waiter = f"its {calls[0].op}" if calls and not dead_chips.size else "it"
     down = "is down and never comes" if len(names) == 1 else "are down and never come"
     reason = f"{waiter} waits for {', '.join(names[:_MAX_LISTED])}{more}, which {down} back"
-    return reason, max(job.start, min(causes.values(), default=0), *_last_progress(job))
+    progress = (time for job in parts for time in (job.start, *_last_progress(job)))
+    return reason, max(min(causes.values(), default=0), *progress)
 
 
 def _last_progress(job: ReplayedJob) -> Iterator[int]:
@@ -66,7 +70,7 @@ def _causes(
     table: LinkTable, overrides: HealthOverrides, chips: Ints, links: Ints
 ) -> dict[str, int]:
     """The components that keep these chips or links down for ever, and since when."""
-    health, around = table.health, table.fabric.links.around
+    health, around = table.health, table.fleet.around
     since = [ticks(x.start) if not x.factor and x.duration is None else None for x in health.faults]
     latest = {part: None if factor else time for time, part, factor in overrides.changes}
     since += [latest.get(part) for part in range(len(health.declared))]

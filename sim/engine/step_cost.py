@@ -7,12 +7,12 @@ from typing import Any
 
 from sim.engine.metrics.cluster import approximations
 from sim.engine.metrics.jobs import JobMetrics
-from sim.engine.placement import route_jobs
-from sim.engine.routing.router import GroupRouter
+from sim.engine.routed_jobs import route_jobs
+from sim.engine.routing.router import routers_of
 from sim.engine.simulation import Simulation, collect_garbage, few_collections
 from sim.fabric.arrays import Floats, Ints
+from sim.fabric.fleet import Fleet
 from sim.fabric.health import Health
-from sim.fabric.topology import Fabric
 from sim.spec.cluster import Cluster
 from sim.spec.faults import Fault
 from sim.spec.jobs import Job
@@ -63,11 +63,11 @@ def step_costs(
     bands: int = 8,
 ) -> list[StepCost]:
     """Replay jobs of one step on their chips, side by side. `speeds` covers the whole cluster."""
-    router = GroupRouter(Fabric(cluster))
-    health = Health(router.fabric, faults, speeds)
+    health = Health(Fleet(cluster), faults, speeds)
+    routers = routers_of(health.fleet)
     collect_garbage(sum(len(chips) for _, chips in placed))
-    routed = route_jobs(router, health, placed, method)
-    simulation = Simulation(router, health, routed, method, bands)
+    routed = route_jobs(routers, health, placed, method)
+    simulation = Simulation(routers, health, routed, method, bands)
     simulation.run()
     measured = [JobMetrics(simulation, index) for index in range(len(placed))]
     shortcuts = list(approximations(simulation, measured))

@@ -8,8 +8,8 @@ import networkx as nx
 import numpy as np
 
 from sim.fabric.arrays import Ints, modulo
-from sim.spec.cluster import Dimension
 from sim.spec.errors import ScenarioError
+from sim.spec.site_keys import Dimension
 
 MAX_EDGES = 2_000_000
 
@@ -55,8 +55,8 @@ class Domain:
         return [x.wiring for x in self.dimensions if x.size > 1] not in ([], ["switch"])
 
     def links_in(self, d: int) -> int:
-        """How many links dimension d has, in the whole cluster."""
-        lines = self.count * self.chips // self.sizes[d]
+        """How many links dimension d has in one domain."""
+        lines = self.chips // self.sizes[d]
         if d in self._neighbours:
             return lines * int((self._neighbours[d] >= 0).sum())
         return lines * self.sizes[d] * self.ports[d]

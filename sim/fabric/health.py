@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.fabric.arrays import NO_INTS, Bools, Floats, Ints, among, members, rising
-from sim.fabric.topology import Fabric
+from sim.fabric.fleet import Fleet
 from sim.spec.errors import ScenarioError
 from sim.spec.faults import Component, Fault
 from sim.spec.streams import stream
@@ -115,11 +115,12 @@ class Health:
 
     def __init__(
         self,
-        fabric: Fabric,
+        fleet: Fleet,
         faults: Sequence[Fault] = (),
         speeds: Floats | None = None,
         declared: Sequence[Component] = (),
     ) -> None:
+        self.fleet = fleet
         self.faults, self.declared, self._speeds = tuple(faults), tuple(declared), speeds
         self.covered: list[tuple[Ints, Ints]] = []
         """The chips and the links of each fault, then of each declared component."""
@@ -128,7 +129,7 @@ class Health:
         on_chips, on_links = [], []
         for index, (part, interval) in enumerate(zip((*faults, *declared), intervals, strict=True)):
             try:
-                chips, links = fabric.chips_of(part), fabric.links_of(part)
+                chips, links = fleet.chips_of(part), fleet.links_of(part)
             except ScenarioError as error:
                 if interval.override is not None:
                     raise ScenarioError(f"the script declares {part.label}, but {error}") from None
@@ -140,7 +141,7 @@ class Health:
             if chips.size and (not interval.factor or interval.override is not None):
                 on_links.append(
                     (
-                        fabric.links.around(chips),
+                        fleet.around(chips),
                         interval._replace(all_or_nothing=interval.override is not None),
                     )
                 )

@@ -1,52 +1,84 @@
 """A cluster's wiring: which node, domain and tier group each chip is in, and the links there."""
 
+from functools import cached_property
+
 import numpy as np
 
-from sim.fabric.arrays import NO_INTS, Floats, Ints
+from sim.fabric.arrays import NO_INTS, Ints
 from sim.fabric.domain import Domain
 from sim.fabric.links import LinkFamily, Links
-from sim.spec.cluster import Cluster, Tier
-from sim.spec.errors import ScenarioError
+from sim.fabric.numbering import site_spans
+from sim.fabric.parts import PartNames
+from sim.fabric.site_graph import SiteGraph
+from sim.fabric.tiers import TierGroups, tier_groups, tier_names
+from sim.spec.cluster import Cluster
 from sim.spec.faults import Component
+from sim.spec.site_keys import Tier
 
 
 class Fabric:
-    """Chips, nodes and links are array indices, so nothing here grows with the cluster.
+    """The sites of one kind of hardware; `Fleet` has them all. Most clusters have only the first.
 
-    An endpoint is a rank's place in the cluster: `chip * ranks_per_chip + core`.
+    Chips, nodes and links are array indices, so nothing here grows with the cluster. An endpoint is
+    a rank's place in the cluster: `chip * ranks_per_chip + core`.
     """
 
-    def __init__(self, cluster: Cluster) -> None:
-        self.cluster = cluster
-        self.chips, self.nodes = cluster.chips, cluster.nodes
-        self.ranks_per_chip, self.node_chips = cluster.ranks_per_chip, cluster.node_chips
-        self.node_nics = cluster.nic.count if cluster.nic else 0
-        self.domain = Domain(cluster.dimensions, cluster.chips)
-        self.links = links = Links(self.domain)
+    def __init__(self, whole: Cluster, hardware: int = 0) -> None:
+        self.whole, self._all_spans = whole, site_spans(whole)
+        self.hardware = hardware
+        self.spans = spans = [x for x in self._all_spans if x.hardware == hardware]
+        site = spans[0].cluster
+        self.ranks_per_chip, self.node_chips = site.ranks_per_chip, site.node_chips
+        self.chips, self.nodes = spans[-1].stop, spans[-1].first_node + spans[-1].cluster.nodes
+        """How far the indices go. Where there are `sites`, some below that may name nothing."""
+        self.node_nics = site.nic.count if site.nic else 0
+        self.domain = Domain(site.dimensions, self.chips)
+        domains = sum(-(-x.cluster.chips // self.domain.chips) for x in spans)
+        self.links = links = Links(self.domain, domains, hardware)
         self.ports: LinkFamily | None = None
         """The links between the ranks of a chip."""
         self.nics: LinkFamily | None = None
-        self.trunks: list[LinkFamily] = []
-        """By tier."""
-        self.tier_starts: list[Ints] = []
-        """For each tier, the first node of each group."""
-        if (port := cluster.chip.on_chip) and self.ranks_per_chip > 1:
-            ranks, rate = (
-                self.chips * self.ranks_per_chip,
-                port.bandwidth_among(self.ranks_per_chip),
+        if (port := site.chip.on_chip) and (ranks := self.ranks_per_chip) > 1:
+            count, rate = (
+                2 * ranks * sum(x.cluster.chips for x in spans),
+                port.bandwidth_among(ranks),
             )
-            self.ports = links.add("on_chip", "on_chip", ranks, rate, port.latency)
-        if nic := cluster.nic:
-            self.nics = links.add("nic", "nic", self.nodes * nic.count, nic.bandwidth, nic.latency)
-            for tier in cluster.tiers:
-                sizes = _group_sizes(tier, self.nodes)
-                self.tier_starts.append((np.cumsum(sizes) - sizes).astype(np.int64))
-                capacity = sizes * (nic.count * nic.bandwidth / tier.oversubscription)
-                if tier.uplink:
-                    capacity[:] = tier.uplink
-                self.trunks.append(
-                    links.add("trunk", tier.name, len(sizes), capacity, tier.latency)
-                )
+            self.ports = links.add(
+                "on_chip", "on_chip", self.chips * ranks, rate, port.latency, count
+            )
+        if nic := site.nic:
+            count = 2 * nic.count * sum(x.cluster.nodes for x in spans)
+            self.nics = links.add(
+                "nic", "nic", self.nodes * nic.count, nic.bandwidth, nic.latency, count
+            )
+        joined = len(self._all_spans) > 1
+        names = tier_names(spans, joined)
+        self.tiers = [tier_groups(spans, names[index:]) for index in range(len(names))]
+        self.tier_starts = [groups.starts for groups in self.tiers]
+        """For each tier, the first node of each group."""
+        self.trunks = list(map(self._add_trunks, names, self.tiers))
+        self.site_graph = SiteGraph(whole, self._all_spans, links) if joined else None
+        self.cluster = self._as_one_site(site) if joined else site
+        """Its hardware, as a cluster with no `sites`. Its sites are the groups of a last tier."""
+
+    def _add_trunks(self, name: str, groups: TierGroups) -> LinkFamily:
+        owners, hidden = len(groups.starts), groups.hidden if groups.hidden.any() else None
+        return self.links.add(
+            "trunk", name, owners, groups.capacity, groups.latency, 2 * owners, hidden=hidden
+        )
+
+    def _as_one_site(self, site: Cluster) -> Cluster:
+        tiers = tuple(
+            Tier.model_construct(
+                name=trunks.name,
+                nodes=tuple(np.diff(groups.starts[1:], prepend=0, append=self.nodes).tolist()),
+                uplink=float(groups.capacity.min()),
+                latency=trunks.latency,
+            )
+            for trunks, groups in zip(self.trunks, self.tiers, strict=True)
+        )
+        wiring = {"scale_up": site.dimensions, "sliced": False, "tiers": tiers}
+        return site.model_copy(update=wiring | {"chips": self.chips})
 
     @property
     def has_even_rails(self) -> bool:
@@ -94,7 +126,7 @@ class Fabric:
                 return self.chip_of(endpoints)
             case "nic":
                 return self.nic_of(self.chip_of(endpoints))
-            case "trunk":
+            case _:
                 return self.group_of(self.trunks.index(family), self.chip_of(endpoints))
 
     def domains_with(self, links: Ints) -> Ints:
@@ -108,84 +140,24 @@ class Fabric:
             return NO_INTS
         return np.unique(self.nics.owner(links[self.links.are(links, "nic")]) // self.node_nics)
 
+    @cached_property
+    def parts(self) -> PartNames:
+        return PartNames(self.whole, self._all_spans, self.hardware, self.links, self.tiers)
+
+    def chips_of(self, component: Component) -> Ints:
+        return self.parts.chips_of(component)
+
+    def links_of(self, component: Component) -> Ints:
+        if component.site_link:
+            for name in component.site_link:
+                self.whole.site_index(name, ("site_link",))
+            if self.site_graph:
+                return self.site_graph.between(component.site_link)
+        return self.parts.links_of(component)
+
     def describe(self, link: int) -> tuple[str, str]:
         """A link as a fault would name it, and its kind."""
         index, owner, port = (int(x[0]) for x in self.links.locate(np.array([link])))
-        family = self.links.families[index]
-        match family.kind:
-            case "scale_up" if self.domain.dimensions[index].wiring == "switch":
-                name = f"port of chip {owner}"
-            case "scale_up":
-                low, high = sorted([owner, *self.domain.far_ends(index, owner, port)])
-                name = f"link {low}-{high}"
-            case "on_chip":
-                name = f"port in chip {owner // self.ranks_per_chip}"
-            case "nic":
-                name = f"nic {owner}"
-            case "trunk":
-                name = f"uplink {family.name} {owner}"
-        return name, family.kind
-
-    def chips_of(self, component: Component) -> Ints:
-        """The chips that a component covers. One that does not exist is refused."""
-        if component.chip is not None:
-            return np.array([_checked("chip", component.chip, self.chips)])
-        nodes = self._nodes_of(component)
-        return np.arange(
-            nodes.start * self.node_chips, min(nodes.stop * self.node_chips, self.chips)
-        )
-
-    def links_of(self, component: Component) -> Ints:
-        """The links that a component covers, both ways. One that does not exist is refused."""
-        if component.link:
-            return self._cable(*(_checked("chip", x, self.chips, "link") for x in component.link))
-        if component.uplink:
-            tier, group = self._group(*component.uplink, "uplink")
-            return self.trunks[tier].of(np.array([group])).ravel()
-        nodes = self._nodes_of(component)
-        nics = np.arange(nodes.start * self.node_nics, nodes.stop * self.node_nics)
-        if component.nic is not None:
-            nics = np.array([_checked("nic", component.nic, self.nodes * self.node_nics)])
-        return self.nics.of(nics).ravel() if self.nics else NO_INTS
-
-    def _cable(self, one: int, other: int) -> Ints:
-        if (links := self.links.between(one, other)).size:
-            return links
-        dimensions = range(len(self.domain.sizes))
-        near = sorted(chip for d in dimensions for chip in self.domain.neighbours(one, d))
-        raise ScenarioError(
-            f"no scale-up link joins chips {one} and {other}. The neighbours of chip {one} are: "
-            f"{', '.join(map(str, near[:12])) or 'none'}.",
-            ("link",),
-        )
-
-    def _nodes_of(self, component: Component) -> range:
-        if component.node is not None:
-            return range(_checked("node", component.node, self.nodes), component.node + 1)
-        if component.group:
-            tier, group = self._group(*component.group, "group")
-            bounds = [*self.tier_starts[tier].tolist(), self.nodes]
-            return range(bounds[group], bounds[group + 1])
-        return range(0)
-
-    def _group(self, name: str, group: int, key: str) -> tuple[int, int]:
-        names = [tier.name for tier in self.cluster.tiers]
-        if name not in names:
-            known = f"Its tiers are: {', '.join(names)}." if names else "It has no tiers."
-            raise ScenarioError(f'the cluster has no tier "{name}". {known}', (key,))
-        tier = names.index(name)
-        return tier, _checked(name, group, len(self.tier_starts[tier]), key)
-
-
-def _group_sizes(tier: Tier, nodes: int) -> Floats:
-    """The nodes that each group of a tier is built for. The last may hold fewer."""
-    listed = tier.nodes if isinstance(tier.nodes, tuple) else [tier.nodes] * -(-nodes // tier.nodes)
-    sizes = np.array(listed, np.float64)
-    return np.compress(np.cumsum(sizes) - sizes < nodes, sizes)
-
-
-def _checked(noun: str, index: int, count: int, key: str = "") -> int:
-    if index >= count:
-        known = f"they are numbered 0 to {count - 1}" if count else "the cluster has none"
-        raise ScenarioError(f"there is no {noun} {index}: {known}.", (key or noun,))
-    return index
+        if (kind := self.links.families[index].kind) == "site_link" and self.site_graph:
+            return self.site_graph.label(owner), kind
+        return self.parts.label(index, owner, port), kind

@@ -1,194 +1,142 @@
-"""A cluster: its chips, and the links between them."""
+"""A cluster: one system in one place, or several sites with links between them."""
 
-import math
-from typing import Annotated, Literal, Self
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, model_serializer, model_validator
 
-from sim.spec.base import Sourced, Spec
-from sim.spec.chip import Chip
-from sim.spec.errors import ScenarioError
-from sim.spec.library import Library
-from sim.spec.software import Software
-from sim.spec.units import Bandwidth, Count, Index, Name, Number, Seconds, Watts
+from sim.spec.errors import Location, ScenarioError
+from sim.spec.names import quote, suggest
+from sim.spec.site_keys import MAX_RANKS, SiteKeys
+from sim.spec.sites import Site, SiteLink
 
-MAX_RANKS = 1 << 24
-MAX_NICS = 1 << 25
-
-
-class Dimension(Spec):
-    """One dimension of the scale-up domain."""
-
-    name: Name
-    wiring: Literal["ring", "full_mesh", "switch", "graph"]
-    size: Count
-    """How many chips lie along it."""
-    bandwidth: Bandwidth
-    """One link in one direction; on a switch, one chip's port."""
-    latency: Seconds = 0.0
-    """One hop; on a switch, chip to chip."""
-    edges: tuple[tuple[Index, Index], ...] | None = None
-    """For `graph` wiring, the pairs of chips that are joined, each by one link each way."""
-    reduces: bool = False
-    """Whether this switch can sum and copy data, which the `in_switch` algorithm needs."""
-
-    @model_validator(mode="after")
-    def _check_edges(self) -> Self:
-        if (self.wiring == "graph") != (self.edges is not None):
-            raise ValueError("`edges` and `wiring: graph` go together: give both or neither")
-        if self.reduces and self.wiring != "switch":
-            raise ScenarioError("only a `switch` can reduce. Take `reduces` out.", ("reduces",))
-        seen: set[frozenset[int]] = set()
-        for index, edge in enumerate(self.edges or ()):
-            if max(edge) >= self.size or edge[0] == edge[1] or frozenset(edge) in seen:
-                raise ScenarioError(
-                    f"edge {list(edge)} must join two different chips from 0 to {self.size - 1}, "
-                    "and be listed once.",
-                    ("edges", index),
-                )
-            seen.add(frozenset(edge))
-        return self
+MAX_SITES = 256
+LONE_SITE = "cluster"
+"""What results call the one site of a cluster that lists none."""
+SITE_LEVEL = "site"
+"""The level of the fabric that joins the sites."""
+NOT_INHERITED = ("chips", "sites", "site_links")
 
 
-class Nic(Spec):
-    """A node's network adapters."""
-
-    count: Annotated[Count, Field(le=1024)] = 1
-    """How many each node has."""
-    bandwidth: Bandwidth
-    """Of each, in one direction."""
-    latency: Seconds = 0.0
-    """From chip to chip, paid once."""
-
-
-class Tier(Spec):
-    """A tier of switches. Each group of nodes has one trunk up and one down."""
-
-    name: Name
-    nodes: Count | Annotated[tuple[Count, ...], Field(min_length=1)]
-    """The nodes in a group; a list gives uneven groups."""
-    oversubscription: Annotated[Number, Field(gt=0)] = 1.0
-    """The group's total NIC bandwidth divided by its trunk's."""
-    uplink: Bandwidth | None = None
-    """The trunk's bandwidth each way, in place of `oversubscription`."""
-    latency: Seconds = 0.0
-    """Added once to a path that leaves a group."""
-
-
-class Storage(Spec):
-    """The file system that all jobs' checkpoints share."""
-
-    write_bandwidth: Bandwidth
-    read_bandwidth: Bandwidth | None = None
-    """By default, the same as `write_bandwidth`."""
-
-
-class Cluster(Sourced):
+class Cluster(SiteKeys):
     """A system, and how many chips of it there are."""
 
-    system: str | None = None
-    """The catalog name or the path that the other keys start from."""
-    chips: Count
-    ranks_per_chip: Annotated[Count, Field(le=256)] = 1
-    chip: Chip
-    chips_per_node: Count | None = None
-    """By default, a node is one scale-up domain."""
-    scale_up: tuple[Dimension, ...] = ()
-    """Innermost first; their product is one domain."""
-    sliced: bool = False
-    """Whether a cluster smaller than one domain is wired as a near-cubic slice, as on TPUs."""
-    nic: Nic | None = None
-    tiers: tuple[Tier, ...] = ()
-    """Innermost first; a non-blocking core joins the last."""
-    library: Library = Library()
-    """How collectives are chosen, and their overheads beyond the links' own time."""
-    software: Software = Software()
-    """The training stack of jobs that name none."""
-    price_per_node_hour: Number | None = None
-    """In US dollars."""
-    power_per_node: Watts | None = None
-    pue: Annotated[Number, Field(ge=1)] = 1.0
-    """Power usage effectiveness: the facility's power divided by the nodes'."""
-    storage: Storage | None = None
-
-    @property
-    def dimensions(self) -> tuple[Dimension, ...]:
-        """The scale-up dimensions as they are wired at this size."""
-        limits = [dimension.size for dimension in self.scale_up]
-        sizes = _most_cubic(self.chips, limits) if self.sliced and limits else None
-        if sizes is None:
-            return self.scale_up
-        pairs = zip(self.scale_up, sizes, strict=True)
-        return tuple(dimension.model_copy(update={"size": size}) for dimension, size in pairs)
-
-    @property
-    def domain_chips(self) -> int:
-        return math.prod(dimension.size for dimension in self.dimensions)
-
-    @property
-    def node_chips(self) -> int:
-        return self.chips_per_node or self.domain_chips
+    sites: tuple[Site, ...] = Field((), max_length=MAX_SITES)
+    """Its data centres. The cluster's `chips` is then their sum."""
+    site_links: tuple[SiteLink, ...] = ()
 
     @property
     def nodes(self) -> int:
-        return -(-self.chips // self.node_chips)
+        return sum(site.nodes for site in self.sites) or super().nodes
 
-    @model_validator(mode="after")
-    def _check_counts(self) -> Self:
-        if max(self.chips, self.domain_chips, self.node_chips) * self.ranks_per_chip > MAX_RANKS:
-            raise ScenarioError(
-                f"a cluster, a domain and a node may each have at most {MAX_RANKS:,} ranks. "
-                "Simulate a part of it.",
-                ("chips",),
+    def by_site(self, names: Sequence[str] = ()) -> dict[str, "Cluster"]:
+        """Each site, or those with these names, as a cluster of its own. Read its figures here."""
+        found = {
+            site.name: Cluster.model_construct(
+                site.model_fields_set, **{key: getattr(site, key) for key in SiteKeys.model_fields}
             )
-        if self.chip.cores and self.chip.cores % self.ranks_per_chip:
-            fits = [n for n in range(1, min(self.chip.cores, 256) + 1) if self.chip.cores % n == 0]
-            raise ScenarioError(
-                f"ranks_per_chip {self.ranks_per_chip} does not divide the {self.chip.cores} "
-                f"cores of {self.chip.name}. Use one of {', '.join(map(str, fits))}.",
-                ("ranks_per_chip",),
-            )
-        return self
-
-    @model_validator(mode="after")
-    def _check_network(self) -> Self:
-        taken = {"on_chip", "scale_up", "nic"}
-        levels = {
-            "scale_up": [x.name for x in self.scale_up],
-            "tiers": [x.name for x in self.tiers],
+            for site in self.sites
+            if not names or site.name in names
         }
-        for key, names in levels.items():
-            for index, name in enumerate(names):
-                if name in taken:
-                    message = f'the name "{name}" is taken by another level. Pick another.'
-                    raise ScenarioError(message, (key, index, "name"))
-                taken.add(name)
-        if self.nic and self.nodes * self.nic.count > MAX_NICS:
-            raise ScenarioError(
-                f"a cluster may have at most {MAX_NICS:,} NICs. Use fewer and faster ones.",
-                ("nic", "count"),
-            )
-        if self.tiers and self.nic is None:
-            raise ScenarioError("tiers join NICs, but there are none. Add `nic`.", ("tiers",))
-        if self.sliced and any(dimension.edges for dimension in self.scale_up):
-            raise ScenarioError("a domain with `graph` wiring cannot be sliced.", ("sliced",))
-        for index, tier in enumerate(self.tiers):
-            if isinstance(tier.nodes, tuple) and sum(tier.nodes) < self.nodes:
+        return found or {LONE_SITE: self}
+
+    def site_link_price(self, site: str) -> float:
+        """What a site pays for its links."""
+        return sum(link.price / 2 for link in self.site_links if site in link.between)
+
+    def chips_in(self, names: Sequence[str]) -> int:
+        """The chips of the sites with these names, or of all."""
+        return sum(site.chips for site in self.sites if site.name in names) or self.chips
+
+    def site_index(self, name: str, at: Location = ()) -> int:
+        """Refuses a name that no site has."""
+        names = [site.name for site in self.sites]
+        if name not in names:
+            known = suggest(name, names) if names else "The cluster lists no `sites`."
+            raise ScenarioError(f"there is no site {quote(name)}. {known}", at)
+        return names.index(name)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _sum_sites(cls, data: Any, validated: Callable[[Any], Self]) -> Self:
+        sites = data.get("sites") if isinstance(data, dict) else None
+        if not (sites and isinstance(sites, list | tuple)):
+            return validated(data)._with_links_checked()
+        shared = {key: value for key, value in data.items() if key not in NOT_INHERITED}
+        sites = [shared | x if _inherits(x, data) else x for x in sites]
+        # The cluster's own tiers need hold no more than one site.
+        cluster = validated(data | {"chips": 1, "sites": sites})
+        chips = sum(site.chips for site in cluster.sites)
+        if data.get("chips") is not None:
+            given = validated(data | {"sites": (), "tiers": ()}).chips
+            if given != chips:
                 raise ScenarioError(
-                    f'the groups of tier "{tier.name}" hold {sum(tier.nodes):,} nodes, but the '
-                    f"cluster has {self.nodes:,}. Add {self.nodes - sum(tier.nodes):,} more.",
-                    ("tiers", index, "nodes"),
+                    f"the sites have {chips:,} chips in all, but `chips` is {given:,}. Leave it "
+                    "out or set it to null, and size each site.",
+                    ("chips",),
+                )
+        cluster = cluster.model_copy(update={"chips": chips})
+        cluster._check_sites()
+        return cluster._with_links_checked()
+
+    @model_serializer(mode="wrap")
+    def _without_repeats(self, dumped: Callable[[Self], dict[str, Any]]) -> Any:
+        """A site keeps only its own keys, so that the cluster's can still be overridden."""
+        data = dumped(self)
+        for site in data.get("sites", ()):
+            for key in list(site) if _inherits(site, data) else ():
+                if key not in NOT_INHERITED and key in data and site[key] == data[key]:
+                    del site[key]
+        return data
+
+    def _check_sites(self) -> None:
+        if sum(site.chips * site.ranks_per_chip for site in self.sites) > MAX_RANKS:
+            message = f"the sites may have at most {MAX_RANKS:,} ranks. Simulate a part of them."
+            raise ScenarioError(message, ("sites",))
+        for index, site in enumerate(self.sites):
+            if self.site_index(site.name) != index:
+                message = f"two sites are called {quote(site.name)}. Rename one."
+                raise ScenarioError(message, ("sites", index, "name"))
+            if len(self.sites) > 1 and site.nic is None:
+                message = f"site {quote(site.name)} has no NICs to reach the others by. Add `nic`."
+                raise ScenarioError(message, ("sites", index))
+            if len(self.sites) > 1 and SITE_LEVEL in (x.name for x in site.tiers + site.scale_up):
+                raise ScenarioError(
+                    f'site {quote(site.name)} has a level called "{SITE_LEVEL}", which is the name '
+                    "of the level that joins the `sites`. Rename it, or leave it out.",
+                    ("sites", index, "tiers"),
+                )
+
+    def _with_links_checked(self) -> Self:
+        """Every link joins two sites that no other does, and every site can be reached."""
+        joined: set[frozenset[str]] = set()
+        for index, link in enumerate(self.site_links):
+            at = ("site_links", index, "between")
+            if len({self.site_index(name, at) for name in link.between}) < 2:
+                raise ScenarioError("a site link joins two different sites. Name another.", at)
+            if frozenset(link.between) in joined:
+                raise ScenarioError(
+                    f"{' and '.join(map(quote, link.between))} are joined already. List them once, "
+                    "with the sum of the bandwidths.",
+                    at,
+                )
+            joined.add(frozenset(link.between))
+        reached = {site.name for site in self.sites[:1]}
+        while more := set().union(*(pair for pair in joined if pair & reached)) - reached:
+            reached |= more
+        for index, site in enumerate(self.sites):
+            if site.name not in reached:
+                first = self.sites[0].name
+                raise ScenarioError(
+                    f"no site link leads from {quote(first)} to {quote(site.name)}: they reach "
+                    f"{len(reached)} of the {len(self.sites)} sites. Add one to `site_links`, like "
+                    f"{{between: [{first}, {site.name}], bandwidth: 100 Tbps, distance: 1000 km}}.",
+                    ("sites", index),
                 )
         return self
 
 
-def _most_cubic(chips: int, limits: list[int]) -> tuple[int, ...] | None:
-    """The sides within `limits` whose product is `chips` and whose sum is least, if any."""
-    if len(limits) == 1:
-        return (chips,) if chips <= limits[0] else None
-    shapes = [
-        (side, *rest)
-        for side in range(1, min(limits[0], chips) + 1)
-        if chips % side == 0 and (rest := _most_cubic(chips // side, limits[1:]))
-    ]
-    return min(shapes, key=lambda shape: (sum(shape), shape), default=None)
+def _inherits(site: Any, cluster: dict[str, Any]) -> bool:
+    """A site with another system has all of its keys already."""
+    system = cluster.get("system")
+    return isinstance(site, dict) and site.get("system", system) == system

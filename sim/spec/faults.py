@@ -6,9 +6,9 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from sim.spec.base import Spec
-from sim.spec.units import Factor, Index, Seconds
+from sim.spec.units import Factor, Index, Name, Seconds
 
-_TARGETS = ("chip", "node", "nic", "link", "uplink", "group")
+_TARGETS = ("chip", "node", "nic", "link", "uplink", "group", "site", "site_link")
 
 
 class Component(Spec):
@@ -24,6 +24,10 @@ class Component(Spec):
     """The trunks of one group of a tier."""
     group: tuple[str, Index] | None = None
     """Every node of one group of a tier."""
+    site: Name | None = None
+    """Every node of a site. Traffic between other sites still passes through it."""
+    site_link: tuple[Name, Name] | None = None
+    """The link between two sites, both ways."""
 
     @model_validator(mode="after")
     def _check_target(self) -> Self:
@@ -42,7 +46,7 @@ class Component(Spec):
         """As results name it: `chip 17`, `link 0-1`, `uplink pod 2`."""
         target = getattr(self, self.kind)
         if isinstance(target, tuple):
-            target = ("-" if self.link else " ").join(map(str, target))
+            target = ("-" if self.link or self.site_link else " ").join(map(str, target))
         return f"{self.kind} {target}"
 
 

@@ -19,6 +19,8 @@ class BaseJob(CampaignKeys):
     """How many chips it holds; by default, all."""
     placement: Literal["packed", "spread", "random"] | tuple[Index, ...] = "packed"
     """Which chips it gets: a policy, or chip ids in rank order."""
+    sites: tuple[Name, ...] = ()
+    """The sites that it and its spares may use; by default any."""
 
     @model_validator(mode="after")
     def _check_placement(self) -> Self:

@@ -76,6 +76,9 @@ class Scenario(Spec):
                     message = f"two {key} are called {quote(item.name)}. Rename one."
                     raise ScenarioError(message, (key, index, "name"))
                 seen.add(item.name)
+        for index, job in enumerate(self.jobs):
+            for name in job.sites:
+                self.cluster.site_index(name, ("jobs", index, "sites"))
         if not self.jobs and self.campaign is None:
             raise ScenarioError("there is nothing to run. List at least one job.", ("jobs",))
         return self

@@ -22,6 +22,8 @@ Optimiser = Literal["adam", "muon"]
 Recomputed = Literal["attention", "projections", "mlp", "experts"]
 RECOMPUTED: tuple[Recomputed, ...] = get_args(Recomputed)
 
+MAX_ISLANDS = 256
+
 
 class Parallel(Spec):
     """How a job is laid out. Degrees count ranks, and tp × cp × dp × pp is all of them."""
@@ -90,6 +92,38 @@ class TokenDispatch(Spec):
     """Whether one microbatch's all-to-alls run beside another's compute."""
 
 
+class Islands(Spec):
+    """Parts of a job that train alone, and meet now and then, as in DiLoCo."""
+
+    count: Annotated[Count, Field(le=MAX_ISLANDS)] | None = None
+    """So many equal parts; by default, the job's part on each site."""
+    sync_every: Count
+    """The steps from one exchange of a fragment to its next."""
+    bits: Annotated[Number, Field(gt=0, le=64)] = 16
+    """What is sent for each parameter."""
+    fragments: Count = 1
+    """The equal parts of the model that are exchanged in turn, at even offsets."""
+    overlap_steps: Index = 0
+    """How many steps go on before a fragment's exchange is waited for."""
+
+    @model_validator(mode="after")
+    def _check_round(self) -> Self:
+        every = self.sync_every
+        if self.fragments > every:
+            raise ScenarioError(
+                f"{self.fragments:,} fragments cannot each have a step of their own in a round of "
+                f"{every:,}. Use at most {every:,}, or raise `sync_every`.",
+                ("fragments",),
+            )
+        if self.overlap_steps > every:
+            raise ScenarioError(
+                f"a fragment is sent again after {every:,} steps, so it cannot be waited for "
+                f"{self.overlap_steps:,} later. Use at most {every:,}, or raise `sync_every`.",
+                ("overlap_steps",),
+            )
+        return self
+
+
 class TrainingJob(BaseJob):
     """Steps of training one model."""
 
@@ -106,6 +140,8 @@ class TrainingJob(BaseJob):
     parallel: Parallel = Parallel()
     dispatch: TokenDispatch = Field(default_factory=TokenDispatch)
     """For a mixture of experts."""
+    islands: Islands | None = None
+    """Without it, all replicas sum their gradients in every step."""
     steps: Count | None = None
     """By default 1 in a replay, and in a campaign as many as there is time for."""
     tokens: TokenCount | None = None

@@ -48,6 +48,8 @@ UNITS: dict[str, dict[str, Decimal]] = {
         p + u: Decimal(n * j) for p, n in _DECIMAL.items() for u, j in (("J", 1), ("Wh", 3600))
     },
     "share": {"%": Decimal("0.01")},
+    "distance": {"m": Decimal(1), "km": Decimal(1000)}
+    | dict.fromkeys(("mi", "miles"), Decimal("1609.344")),
 }
 _EXAMPLES = {
     "size": "96 GiB or 1.5 TB",
@@ -57,6 +59,7 @@ _EXAMPLES = {
     "power": "500 W or 12 kW",
     "energy": "5 MJ or 20 MWh",
     "share": "5%",
+    "distance": "800 m or 1400 km",
 }
 _MULTIPLES = {"": 1} | {
     word: 1000**power
@@ -202,3 +205,4 @@ Seconds = Annotated[float, Field(ge=0), _reads("time"), _writes("s"), _NUMBER_OR
 Bandwidth = Annotated[float, Field(gt=0), _reads("bandwidth"), _writes("B/s"), _NUMBER_OR_TEXT]
 Flops = Annotated[float, Field(gt=0), _reads("flops"), _writes("FLOPS"), _NUMBER_OR_TEXT]
 Watts = Annotated[float, Field(ge=0), _reads("power"), _writes("W"), _NUMBER_OR_TEXT]
+Metres = Annotated[float, Field(ge=0), _reads("distance"), _writes("m"), _NUMBER_OR_TEXT]

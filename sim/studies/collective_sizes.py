@@ -10,7 +10,9 @@ import pandas as pd
 from sim.collectives.ops import bus_factor
 from sim.collectives.planner import Planner
 from sim.collectives.solo import SoloTimer
-from sim.fabric.topology import Fabric
+from sim.engine.placement import place
+from sim.fabric.arrays import Ints
+from sim.fabric.fleet import Fleet
 from sim.inputs.measurements.benchmark import op_named
 from sim.inputs.scenarios import loading
 from sim.spec.errors import ScenarioError
@@ -53,7 +55,9 @@ def collective(
     call = scenario.jobs[0]
     assert isinstance(call, CollectiveJob)
     with loading.placing_errors(scenario):
-        rows = list(_rows(Planner(Fabric(scenario.cluster)), call, _read(sizes)))
+        fleet = Fleet(scenario.cluster)
+        (held,) = place(fleet, [call], scenario.seed)
+        rows = list(_rows(Planner(fleet.fabric_of(held[0])), held, call, _read(sizes)))
     return pd.DataFrame(rows)
 
 
@@ -81,8 +85,10 @@ def _read(sizes: Iterable[float | str] | float | str) -> list[float]:
     return found
 
 
-def _rows(planner: Planner, call: CollectiveJob, sizes: list[float]) -> Iterable[dict[str, Any]]:
-    endpoints = planner.fabric.endpoints(np.arange(planner.fabric.chips))
+def _rows(
+    planner: Planner, chips: Ints, call: CollectiveJob, sizes: list[float]
+) -> Iterable[dict[str, Any]]:
+    endpoints = planner.fabric.endpoints(chips)
     bound = planner.wire_bound(call.op, 1.0, endpoints)
     timer = SoloTimer(planner)
     shape = timer.shape(endpoints)

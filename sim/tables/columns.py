@@ -24,14 +24,15 @@ _REPLAY = {
         "utilisation all_reduce_time_s all_reduce_exposed_s memory_bytes time_s "
         "bus_bandwidth_bytes_per_s slowdown cost_usd cost_per_million_tokens_usd energy_j",
         order="name kind user chips",
-    ),
+    )
+    | {"sites": "object"},
     "steps": _table("job", "step", "start_s end_s"),
     "chips": _table("job", "chip", "compute_s utilisation", order="chip"),
     "collectives": _table(
         "job op axis purpose algorithm levels binding_link",
         "stage ranks",
         "size_bytes bus_bandwidth_bytes_per_s time_s queued_s peer_wait_s count exposed_s "
-        "latency_s transfer_s wire_bound_s",
+        "latency_s transfer_s wire_bound_s site_link_bytes island",
         order="job op axis purpose stage algorithm ranks",
     ),
     "links": _table(
@@ -43,6 +44,9 @@ _REPLAY = {
     "events": _table("kind job component", "", "time_s factor", order="time_s"),
     "timeline": _table("job stream name", "rank", "start_s end_s", order="job rank"),
     "blame": _table("job component kind cause", "", "factor delay_s share"),
+    "sites": _table("site system", "chips", "utilisation peak_power_w energy_j cost_usd"),
+    "power": _table("site", "", "start_s end_s power_w"),
+    "bill": _table("item", "count", "price_usd power_w"),
     "approximations": _table("name job detail"),
     "checks": _table("path where message", "", "value min max") | {"passed": "bool"},
 }

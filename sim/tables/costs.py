@@ -1,52 +1,129 @@
-"""Dollars, watts and joules, from the ledger and the system's price and power.
+"""Dollars, watts and joules, from the use of each site and its prices and power.
 
-A node is paid for whole, whether it works or not. It draws its rated power unless it is down.
+A node is paid for whole, whether it works or not. Unless it is down it draws its idle power, and
+the rest in proportion to its chips that compute. Switches always draw theirs.
 """
 
 import math
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from sim.spec.cluster import Cluster
+from sim.spec.money import YEAR_S
 from sim.spec.scenario import Scenario
+from sim.tables.bill import site_bill
+
+_TOTALS = ("cost_usd", "energy_j", "peak_power_w")
+_KWH_J = 3.6e6
 
 
-def _rates(cluster: Cluster) -> tuple[float, float]:
-    """A chip's share of its node's dollars a second, and of its watts; NaN if unknown."""
-    price, power = cluster.price_per_node_hour, cluster.power_per_node
-    return (
-        math.nan if price is None else price / 3600 / cluster.node_chips,
-        math.nan if power is None else power * cluster.pue / cluster.node_chips,
-    )
+class ChipRates(NamedTuple):
+    """A chip's share of its site's dollars and watts, with `pue`. What is not known is NaN."""
+
+    usd_per_s: float
+    """Rent; or the purchase and upkeep."""
+    usd_per_j: float
+    network_w: float
+    idle_w: float
+    compute_w: float
+    """What it adds to `idle_w` while it computes."""
+
+    def joules(self, chip_s: Any, active_s: Any, down_s: Any = 0.0) -> Any:
+        return self.network_w * chip_s + self.idle_w * (chip_s - down_s) + self.compute_w * active_s
+
+    def usd(self, chip_s: Any, joules: Any) -> Any:
+        return self.usd_per_s * chip_s + np.where(self.usd_per_j > 0, self.usd_per_j * joules, 0.0)
 
 
-def cluster_costs(cluster: Cluster, simulated_s: float, breakdown: pd.DataFrame) -> dict[str, Any]:
-    """The summary's `cost_usd`, `energy_j` and `peak_power_w`; None without a price or a power."""
-    usd_per_s, watts = _rates(cluster)
-    slots = cluster.nodes * cluster.node_chips
-    dead = breakdown["job"].isna() & (breakdown["category"] == "down")
-    costs = {
-        "cost_usd": usd_per_s * slots * simulated_s,
-        "energy_j": watts * (slots * simulated_s - float(breakdown["chip_s"][dead].sum())),
-        "peak_power_w": watts * slots,
-    }
-    return {key: None if math.isnan(value) else value for key, value in costs.items()}
+def slots(site: Cluster) -> int:
+    """The chips that its nodes have room for."""
+    return site.nodes * site.node_chips
 
 
-def with_job_costs(scenario: Scenario, jobs: pd.DataFrame, breakdown: pd.DataFrame) -> pd.DataFrame:
+def chip_rates(cluster: Cluster) -> dict[str, ChipRates]:
+    """By site."""
+    found = {}
+    for name, site in cluster.by_site().items():
+        price, owned = site.price_per_node_hour, site.ownership
+        usd_per_s = math.nan if price is None else price / 3600 / site.node_chips
+        if owned:
+            lives = {"facility": owned.facility_life}
+            items = site_bill(cluster, name, site)
+            paid = (owned.annuity_per_s(x.price_usd, lives.get(x.item, owned.life)) for x in items)
+            usd_per_s = (sum(paid) + owned.upkeep_per_year / YEAR_S) / slots(site)
+        rated = math.nan if site.power_per_node is None else site.power_per_node
+        idle = rated if site.idle_power_per_node is None else site.idle_power_per_node
+        found[name] = ChipRates(
+            usd_per_s,
+            owned.electricity_per_kwh / _KWH_J if owned else 0.0,
+            sum(site.switching_power_w) * site.pue / slots(site),
+            idle * site.pue / site.node_chips,
+            (rated - idle) * site.pue / site.node_chips,
+        )
+    return found
+
+
+def cluster_rates(cluster: Cluster, utilisation: float = 1.0) -> tuple[float, float]:
+    """The whole cluster's dollars a second, with this share of its chips computing, and its rated
+    watts. NaN if unknown."""
+    usd_per_s = watts = 0.0
+    for site, rates in zip(cluster.by_site().values(), chip_rates(cluster).values(), strict=True):
+        usd_per_s += float(
+            rates.usd(slots(site), rates.joules(slots(site), utilisation * site.chips))
+        )
+        watts += rates.joules(slots(site), slots(site))
+    return usd_per_s, watts
+
+
+def site_rows(cluster: Cluster, simulated_s: float, use: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    """The rows of `sites`. `use` has a row for each `SiteUse`."""
+    for (name, site), rates in zip(
+        cluster.by_site().items(), chip_rates(cluster).values(), strict=True
+    ):
+        own = use[use["site"] == name]
+        paid_s, down_s = slots(site) * simulated_s, own["chip_s"][own["job"].isna()].sum()
+        joules = rates.joules(paid_s, own["active_s"].sum(), down_s)
+        yield {
+            "site": name,
+            "system": site.system,
+            "chips": site.chips,
+            "utilisation": own["compute_s"].sum() / (site.chips * simulated_s or math.inf),
+            "peak_power_w": site.peak_power_w,
+            "energy_j": joules,
+            "cost_usd": float(rates.usd(paid_s, joules)),
+        }
+
+
+def cluster_costs(sites: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """The summary's totals. One is None if any site lacks its price or its power."""
+    totals = {key: float(np.array([x[key] for x in sites], np.float64).sum()) for key in _TOTALS}
+    return {key: None if math.isnan(value) else value for key, value in totals.items()}
+
+
+def with_job_costs(scenario: Scenario, jobs: pd.DataFrame, use: pd.DataFrame) -> pd.DataFrame:
     """The `jobs` table with the cost and the energy of the chips that each job held."""
-    usd_per_s, watts = _rates(scenario.cluster)
-    held_s = jobs["name"].map(breakdown.groupby("job")["chip_s"].sum()).astype(float).fillna(0.0)
+    by_site, held = chip_rates(scenario.cluster), use[use["job"].notna()]
+    table = np.array(list(by_site.values()))
+    rates = ChipRates(*table[pd.Index(list(by_site)).get_indexer(pd.Index(held["site"]))].T)
+    chip_s, active_s = (held[x].to_numpy(np.float64) for x in ("chip_s", "active_s"))
+    rows, drawn = (
+        pd.Index(jobs["name"]).get_indexer(pd.Index(held["job"])),
+        rates.joules(chip_s, active_s),
+    )
+    # A job that held nothing cost nothing, if anything has a price.
+    nothing = ChipRates(*np.where(np.isnan(table).all(axis=0), np.nan, 0.0))
+    usd = np.bincount(rows, rates.usd(chip_s, drawn), len(jobs)) + nothing.usd_per_s
+    joules = np.bincount(rows, drawn, len(jobs)) + nothing.idle_w
     # A campaign charges a token with all that the job held; a replay, with a steady step's chips.
     if scenario.campaign:
         tokens = jobs["steps_done"] * jobs["tokens_per_s"] * jobs["step_time_s"]
-        chip_s_per_token = held_s / tokens
     else:
-        chip_s_per_token = jobs["chips"] / jobs["tokens_per_s"]
+        tokens = jobs["tokens_per_s"] * (jobs["end_s"] - jobs["start_s"])
     return jobs.assign(
-        cost_usd=held_s * usd_per_s,
-        energy_j=held_s * watts,
-        cost_per_million_tokens_usd=(1e6 * usd_per_s * chip_s_per_token).replace(np.inf, np.nan),
+        cost_usd=usd,
+        energy_j=joules,
+        cost_per_million_tokens_usd=(1e6 * usd / tokens).replace(np.inf, np.nan),
     )

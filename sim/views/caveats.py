@@ -20,6 +20,8 @@ class CatalogEntry(NamedTuple):
     prefix: str
     """Of its figures' names in notes."""
     figures: Sourced
+    system: str = ""
+    """With `sites`, whose it is. Sites of one system share their figures."""
 
 
 def caveats(scenario: Scenario) -> list[str]:
@@ -44,21 +46,22 @@ def _doubts(scenario: Scenario) -> list[str]:
     """The largest first: an ideal stack, an extrapolation to the chip, and then any other."""
     cluster = scenario.cluster
     found = [
-        doubt
+        (f"on {site.chip.name} " not in doubt.note, -doubt.factor, doubt.note)
         for job in scenario.jobs
         if isinstance(job, TrainingJob)
-        for doubt in doubts(job, cluster, job.chips_held(cluster.chips))
+        for site in cluster.by_site(job.sites).values()
+        for doubt in doubts(job, site, job.chips_held(cluster.chips_in(job.sites)))
     ]
-    found.sort(key=lambda doubt: (f"on {cluster.chip.name} " not in doubt.note, -doubt.factor))
-    notes = [_IDEAL] * _ideal_unasked(scenario) + [doubt.note for doubt in found]
-    return notes + [entry.caveat for _, _, entry in catalog_entries(scenario) if entry.caveat]
+    found.sort(key=lambda doubt: doubt[:2])
+    notes = [_IDEAL] * _ideal_unasked(scenario) + [note for *_, note in found]
+    return notes + [x.figures.caveat for x in catalog_entries(scenario) if x.figures.caveat]
 
 
 def figure_sources(scenario: Scenario) -> list[tuple[str, str, str]]:
     """The path, the basis and the source of each catalog figure that a scenario uses."""
     sources = (
         (prefix + path, source.basis, source.source + _range(source))
-        for _, prefix, entry in catalog_entries(scenario)
+        for _, prefix, entry, _ in catalog_entries(scenario)
         for path, source in entry.sources.items()
     )
     return list(dict.fromkeys(sources))
@@ -70,16 +73,20 @@ def _range(source: Source) -> str:
 
 def catalog_entries(scenario: Scenario) -> list[CatalogEntry]:
     """Those that a scenario uses."""
-    cluster = scenario.cluster
-    entries = [CatalogEntry("cluster", "", cluster)]
-    if computing := [job for job in scenario.jobs if hasattr(job, "model")]:
-        entries.append(CatalogEntry("cluster.chip", "chip.", cluster.chip))
-        for job in computing:
+    cluster, entries = scenario.cluster, []
+    computing = [job for job in scenario.jobs if hasattr(job, "model")]
+    for index, (name, site) in enumerate(cluster.by_site().items()):
+        here, system = (
+            (f"cluster.sites.{index}", site.system or "") if cluster.sites else ("cluster", "")
+        )
+        jobs = [job for job in computing if name in job.sites or not job.sites]
+        entries.append(CatalogEntry(here, "", site, system))
+        entries += [CatalogEntry(f"{here}.chip", "chip.", site.chip, system)] * bool(jobs)
+        for job in jobs:
             own, at = getattr(job, "software", None), f"jobs.{job.name}"
-            software = (own or cluster.software).on(cluster.chip.generation)
-            entries.append(
-                CatalogEntry(f"{at if own else 'cluster'}.software", "software.", software)
-            )
+            software = (own or site.software).on(site.chip.generation)
+            path, whose = (at, "") if own else (here, system)
+            entries.append(CatalogEntry(f"{path}.software", "software.", software, whose))
             entries.append(CatalogEntry(f"{at}.model", "model.", job.model))
     if scenario.campaign:
         entries.append(CatalogEntry("campaign", "campaign.", scenario.campaign))
@@ -91,4 +98,5 @@ def _ideal_unasked(scenario: Scenario) -> bool:
     unnamed = (
         hasattr(job, "model") and not getattr(job, "software", None) for job in scenario.jobs
     )
-    return "software" not in scenario.cluster.model_fields_set and any(unnamed)
+    sites = scenario.cluster.by_site().values()
+    return any("software" not in site.model_fields_set for site in sites) and any(unnamed)

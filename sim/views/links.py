@@ -9,6 +9,7 @@ from sim.tables.record import Record
 
 def family_name(kind: str, name: str) -> str:
     names = {"scale_up": f"scale-up {name}", "trunk": f"{name} trunk", "nic": "NIC"}
+    names["site_link"] = f"site link {name}"
     return names.get(kind, "on chip")
 
 

@@ -13,8 +13,7 @@ from itertools import chain, repeat
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.collectives.deduplication import TokenRouting
-from sim.spec.library import Algorithm
+from sim.collectives.planner import CallAlgorithm
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +41,7 @@ class Collective:
     size_bytes: float
     purpose: str
     stage: int = 0
-    algorithm: Algorithm | TokenRouting = "auto"
+    algorithm: CallAlgorithm = "auto"
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -235,3 +234,10 @@ class Workload:
     then launch nothing, and make collective calls only within its role."""
     interference: float = 0.0
     """The share of a rank's compute speed that a collective beside it takes while it runs."""
+    exchange: Collective | None = None
+    """Of an island: the call in which it meets the others. Its programs are then only `Launch` and
+    `Wait` for that, and a `Repeat` for each run of steps."""
+    exchanges: int = 0
+    """How often it makes that call in all."""
+    repeats_steps: bool = False
+    """Whether a step that is like one already played is counted, and not played."""

@@ -1,6 +1,8 @@
-"""Small clusters and jobs for the engine's tests: fixed ones, and ones drawn from a seed."""
+"""Small clusters and jobs for the engine's tests, fixed or drawn from a seed, and checks."""
 
 import numpy as np
+import pandas as pd
+import pytest
 
 CHIP = {"flops": {"bf16": "100 TFLOPS"}, "memory": "1 TB", "memory_bandwidth": "2 TB/s"}
 MODEL = {"layers": 4, "hidden": 1024, "heads": 8, "ffn": 4096, "vocab": 8192}
@@ -127,3 +129,72 @@ def random_scenario(seed, faults=0):
         "jobs": jobs,
         "faults": [fault() for _ in range(faults)],
     }
+
+
+def random_sites(seed):
+    """A job on three uneven sites, with faults. An odd seed has islands, maybe on unlike sites."""
+    rng = np.random.default_rng([seed, 19])
+
+    def any_of(*choices):
+        return choices[rng.integers(len(choices))]
+
+    pod = {"name": "pod", "nodes": 2, "oversubscription": any_of(1, 4), "latency": "2 us"}
+    hall = {"name": "hall", "nodes": 4, "oversubscription": 2}
+    sites = [
+        {"name": name, "chips": any_of(4, 8, 8, 12), "tiers": any_of([], [pod], [pod, hall])}
+        for name in "abc"
+    ]
+    links = [
+        {"between": list(pair), "bandwidth": any_of("5 GB/s", "30 GB/s"), "distance": f"{km} km"}
+        for pair, km in zip(("ab", "bc", "ac"), rng.integers(1, 40, 3), strict=True)
+    ]
+    cluster = {"chip": CHIP, "chips_per_node": any_of(2, 4), "sites": sites, "site_links": links}
+    cluster["scale_up"] = [dimension("x", any_of("ring", "switch"), any_of(2, 4), latency="1 us")]
+    cluster["nic"] = {"count": any_of(1, 2), "bandwidth": "20 GB/s", "latency": "10 us"}
+    parallel = {"tp": any_of(2, 2, 1), "pp": any_of(1, 2), "zero": any_of(0, 1, 3)}
+    parallel["order"] = any_of(["tp", "dp", "pp"], ["tp", "pp", "dp"])
+    job = training(parallel=parallel, micro_batches=2, bucket_size="32 MB")
+    jobs = [job, *any_of([], [transfer("noise", 0, sites[0]["chips"], "20 MB")])]
+    if seed % 2:
+        job["islands"] = {"sync_every": 3, "fragments": any_of(1, 2), "overlap_steps": any_of(0, 2)}
+        other = {"chips_per_node": 3, "scale_up": [dimension("y", "full_mesh", 3)]}
+        sites[2] |= any_of({}, other | {"chip": {"flops": {"bf16": "70 TFLOPS"}}})
+    else:
+        job["placement"] = any_of("packed", "packed", "random")
+    faults = [
+        any_of(
+            {"site_link": list(any_of("ab", "bc", "ac"))}, {"site": "b"}, {"nic": 1}, {"chip": 9}
+        )
+        | {"factor": any_of(0, 0, 0.5), "start": f"{rng.uniform(0, 20)} ms", "duration": "15 ms"}
+        for _ in range(any_of(0, 1, 3))
+    ]
+    return {"seed": seed, "cluster": cluster, "jobs": jobs, "faults": faults}
+
+
+def assert_same(one, other):
+    span = one.summary["simulated_s"]
+    for table, keys in {"jobs": "name", "chips": "chip", "steps": ["job", "step"]}.items():
+        left, right = (x.tables[table].set_index(keys) for x in (one, other))
+        pd.testing.assert_frame_equal(left, right, rtol=1e-9, atol=1e-9 * span)
+    left, right = (
+        x.tables["breakdown"].set_index(["job", "category"]).chip_s for x in (one, other)
+    )
+    assert left.sub(right, fill_value=0).abs().max() <= 1e-9 * left.sum()
+    left, right = (
+        (links.carried_bytes * links["count"]).groupby(links.name).sum()
+        for links in (one.tables["links"], other.tables["links"])
+    )
+    pd.testing.assert_series_equal(left, right, rtol=1e-8)
+
+
+def assert_lawful(outcome, chips):
+    span, tables = outcome.summary["simulated_s"], outcome.tables
+    assert tables["breakdown"].chip_s.sum() == pytest.approx(chips * span, rel=1e-9)
+    assert (tables["breakdown"].chip_s >= 0).all()
+    links = tables["links"]
+    assert (links.carried_bytes <= links.capacity_bytes_per_s * span * (1 + 1e-9)).all()
+    assert (links.utilisation <= links.peak_utilisation * (1 + 1e-9)).all()
+    computed = tables["breakdown"].query("category == 'compute'").chip_s.sum()
+    assert tables["chips"].compute_s.sum() == pytest.approx(computed)
+    jobs = tables["jobs"].dropna(subset="all_reduce_time_s")
+    assert np.all(jobs.all_reduce_exposed_s <= jobs.all_reduce_time_s * (1 + 1e-9))

@@ -339,6 +339,36 @@ GUESSED = {
 moves(TRAIN, f"{SOFT}.sources.matmul_efficiency.range", GUESSED, p90=1)
 moves(TRAIN, SOFT, BUCKETED, bucket_size_per_rank="1 GB")
 
+# Sites, islands, money and power.
+
+TWO = [{"name": "a", "chips": 8}, {"name": "b", "chips": 8}]
+FIBRE = {"between": ["a", "b"], "bandwidth": "1 GB/s", "distance": "1 km"}
+SITES = {"cluster.sites": TWO, "cluster.site_links": [FIBRE]}
+THREE = SITES | {"cluster.chips": None, "cluster.sites": [*TWO, {"name": "c", "chips": 8}]}
+THREE["cluster.site_links"] = [FIBRE, FIBRE | {"between": ["b", "c"], "bandwidth": "2 GB/s"}]
+moves(TRAIN, "cluster.site_links.0", SITES, bandwidth="2 GB/s", distance="9 km", latency=0, price=1)
+moves(TRAIN, "cluster.site_links.1", THREE | {"jobs.0.chips": 16}, between=["a", "c"])
+moves(TRAIN, "jobs.0", THREE | {"jobs.0.chips": 16}, sites=["b", "c"])
+moves(TRAIN, "cluster.sites.0", {"cluster.sites": [{"name": "a", "chips": 16}]}, name="z")
+POWERED = {"cluster.power_per_node": "1 kW"}
+FED = POWERED | {"cluster.chips": None, "cluster.sites": [{"name": "a", "max_power": "4 kW"}]}
+moves(TRAIN, "cluster.sites.0", FED | {"jobs.0.chips": 16}, max_power="8 kW")
+moves(TRAIN, "faults.0", SITES | {"faults": [{"site": "a", "factor": 0.5}]}, site="b")
+SLOW_FIBRE = {"faults": [{"site_link": ["a", "b"], "factor": 0.5}], "jobs.0.chips": 16}
+moves(TRAIN, "faults.0", THREE | SLOW_FIBRE, site_link=["b", "c"])
+ISLANDS = SITES | {"jobs.0.islands": {"sync_every": 2}, "jobs.0.parallel": {"tp": 2}}
+moves(TRAIN, "jobs.0.islands", ISLANDS, count=4, sync_every=3, bits=8, fragments=2, overlap_steps=1)
+moves(TRAIN, "cluster", POWERED, idle_power_per_node="100 W")
+SWITCHED = POWERED | {"cluster.switching": {"radix": 4}}
+moves(
+    TRAIN, "cluster.switching", SWITCHED, radix=8, port_price=1, optic_price=1, first_hop="copper"
+)
+moves(TRAIN, "cluster.switching", SWITCHED, port_power="1 W", optic_power="1 W")
+OWNED = POWERED | {"cluster.ownership": {"node_price": 1e5, "facility_price_per_mw": 1e7}}
+moves(TRAIN, "cluster.ownership", OWNED, node_price=1, life="1 yr", facility_price_per_mw=1)
+moves(TRAIN, "cluster.ownership", OWNED, facility_life="1 yr", interest="5%")
+moves(TRAIN, "cluster.ownership", OWNED, electricity_per_kwh=1, upkeep_per_year=1e6)
+
 # Inference and traces.
 
 REQUESTS = {"count": 4, "prompt_tokens": 64, "output_tokens": 8}

@@ -15,6 +15,8 @@ CLUSTER = paper.cluster(
     chips=16,
     scale_up=[{"name": "bus", "wiring": "switch", "size": 4, "bandwidth": "100 GB/s"}],
     nic={"count": 4, "bandwidth": "200 Gbps"},
+    price_per_node_hour=10,
+    power_per_node="4 kW",
 )
 
 
@@ -51,7 +53,11 @@ def test_scaling_loses_efficiency_and_skips_a_size_with_no_layout(script):
 def test_oversubscription_is_free_until_the_trunk_binds(script):
     command = "oversubscription job.yaml --pod-nodes 1 --ratios 1.01 64 --seeds 1 --workers 1"
     rows, text = script(command)
-    *_, lockstep, varied = next(row for row in rows if row[:1] == ["64.00"])
+    *_, lockstep, varied, rented, owned = next(row for row in rows if row[:1] == ["64.00"])
+    *_, rented_at_one, owned_at_one = next(row for row in rows if row[:1] == ["1.00"])
+    assert float(rented) / float(rented_at_one) == pytest.approx(1 + float(lockstep) / 100, 1e-3)
+    assert float(owned) > 1.5 * float(owned_at_one)
+    assert "Owned: a token is cheapest at 1:1" in text
     assert min(float(lockstep), float(varied)) > 50
     assert text.count("within 5% up to 1.01:1") == 2
 
@@ -59,10 +65,11 @@ def test_oversubscription_is_free_until_the_trunk_binds(script):
 def test_sites_cost_less_as_the_uplink_grows(script):
     rows, text = script("sites job.yaml --sites 2 --uplinks 0.01 10 --latency 1us")
     slowdown = {
-        (row[1], float(row[2])): float(row[4]) for row in rows if len(row) == 5 and row[0] == "2"
+        (row[1], float(row[2])): float(row[4]) for row in rows if len(row) == 6 and row[0] == "2"
     }
     assert slowdown["stages", 10] == pytest.approx(1, abs=0.01)
     assert all(slowdown[cut, 0.01] > 2 * slowdown[cut, 10] for cut in ("stages", "replicas"))
+    assert slowdown["islands", 0.01] < slowdown["replicas", 0.01] / 2
     assert "over 10 Tb/s" in text
 
 
@@ -81,7 +88,8 @@ def test_price_performance_follows_from_speed_and_price(script):
     command = (
         "price_performance --model gpt-2 --seq-len 512 --global-batch 64 --chips 16 --search tp"
     )
-    rows, _ = script(command)
+    rows, text = script(command + " --node-price trn2=100000")
+    assert "and trn2 $" in text
     mfu = {row[0]: float(row[-2]) for row in rows[1:6]}
     # A node's dense BF16 peak in TFLOPS, and its price in a Capacity Block.
     trn2, p5e = 35.7608 / (16 * 667 * mfu["trn2"]), 47.76 / (8 * 989 * mfu["p5e"])

@@ -26,6 +26,7 @@ generations:
 narrow_efficiency: 0.85
 half_rate_side: 64
 memory_efficiency: 0.8
+router_spread: 0.05
 kernel_launch: 5 us
 jitter: 0.005
 
@@ -55,3 +56,7 @@ sources:
   jitter:
     basis: assumed
     source: Typical of synchronous training.
+  router_spread:
+    basis: assumed
+    source: As fitted for nemo, with its range. A router is the model's, not the stack's.
+    range: {p10: 0.03, p90: 0.25}

@@ -15,6 +15,7 @@ attention_backward: 2.5
 narrow_efficiency: 0.85
 half_rate_side: 128
 memory_efficiency: 0.8
+router_spread: 0.05
 elementwise_passes: 1
 kernel_launch: 5 us
 jitter: 0.005
@@ -53,3 +54,7 @@ sources:
   interference:
     basis: assumed
     source: As on GPUs.
+  router_spread:
+    basis: assumed
+    source: As fitted for nemo, with its range. A router is the model's, not the stack's.
+    range: {p10: 0.03, p90: 0.25}

@@ -25,6 +25,7 @@ attention_backward: 2.5
 narrow_efficiency: 0.85
 half_rate_side: 64
 memory_efficiency: 0.8
+router_spread: 0.05
 kernel_launch: 5 us
 interference: 0.15
 
@@ -60,3 +61,7 @@ sources:
   interference:
     basis: assumed
     source: A collective's kernels take about this share of a GPU's multiprocessors.
+  router_spread:
+    basis: assumed
+    source: As fitted for nemo, with its range. A router is the model's, not the stack's.
+    range: {p10: 0.03, p90: 0.25}

@@ -38,6 +38,7 @@ attention_efficiency: 0.45
 attention_backward: 2.5
 narrow_efficiency: 0.85
 memory_efficiency: 0.8
+router_spread: 0.05
 elementwise_passes: 1
 jitter: 0.005
 tp_overlap: 0
@@ -156,3 +157,7 @@ sources:
   serving.elementwise_efficiency:
     basis: assumed
     source: The serving library's kernels fuse their norms and activations.
+  router_spread:
+    basis: assumed
+    source: As fitted for nemo, with its range. A router is the model's, not the stack's.
+    range: {p10: 0.03, p90: 0.25}

@@ -3,10 +3,21 @@ base: dgx-h100
 chip: b200
 scale_up:
   - {name: nvlink, wiring: switch, size: 8, bandwidth: 900 GB/s, latency: 0.5 us, reduces: true}
+power_per_node: 17.36 kW
+price_per_node_hour: 98.84
 caveat: >-
   No measurement of this system's collectives was fitted; it borrows DGX H100's constants, and
   GB200's for sums in the switch.
 sources:
+  price_per_node_hour:
+    basis: assumed
+    source: >-
+      The Capacity Block price of p6-b200, which has the same GPUs, in October 2026.
+  power_per_node:
+    basis: reported
+    source: >-
+      2.17 kW for a GPU, all in, so it needs no `pue` or `switching` (SemiAnalysisAI/InferenceX-
+      app@77ca49a, April 2026, seen second-hand).
   scale_up:
     basis: reported
     source: >-

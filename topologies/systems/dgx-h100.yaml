@@ -5,10 +5,21 @@ chips_per_node: 8
 scale_up:
   - {name: nvlink, wiring: switch, size: 8, bandwidth: 450 GB/s, latency: 0.5 us, reduces: true}
 nic: {count: 8, bandwidth: 400 Gbps, latency: 2.5 us}
+power_per_node: 13.84 kW
+price_per_node_hour: 41.528
 software: nemo
 caveat: >-
   This system's all-reduces were fitted on at most two nodes, and its large all-to-alls on four.
 sources:
+  price_per_node_hour:
+    basis: assumed
+    source: >-
+      The Capacity Block price of p5, which has the same GPUs, in October 2026.
+  power_per_node:
+    basis: reported
+    source: >-
+      1.73 kW for a GPU, all in, so it needs no `pue` or `switching` (SemiAnalysisAI/InferenceX-
+      app@77ca49a, April 2026, seen second-hand).
   chips_per_node:
     basis: reported
     source: >-

@@ -6,10 +6,21 @@ chips_per_node: 4
 scale_up:
   - {name: nvlink, wiring: switch, size: 72, bandwidth: 900 GB/s, latency: 0.5 us, reduces: true}
 nic: {count: 4, bandwidth: 400 Gbps, latency: 2.5 us}
+power_per_node: 8.4 kW
+price_per_node_hour: 42.328
 caveat: >-
   GB200's collectives were measured only as all-reduces from 512 MiB up on whole racks; smaller
   calls and other ops borrow DGX H100's constants.
 sources:
+  price_per_node_hour:
+    basis: assumed
+    source: >-
+      The Capacity Block price of p6e-gb200, which has the same GPUs, in October 2026.
+  power_per_node:
+    basis: reported
+    source: >-
+      2.10 kW for a GPU, all in, so it needs no `pue` or `switching` (SemiAnalysisAI/InferenceX-
+      app@77ca49a, April 2026, seen second-hand).
   chips_per_node:
     basis: reported
     source: >-

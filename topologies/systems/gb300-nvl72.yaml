@@ -3,9 +3,14 @@ base: gb200-nvl72
 chip: gb300
 nic: {count: 4, bandwidth: 800 Gbps, latency: 2.5 us}
 power_per_node: 7.5 kW
+price_per_node_hour: 72
 caveat: >-
   No measurement of this system's collectives was fitted; it borrows GB200's constants.
 sources:
+  price_per_node_hour:
+    basis: reported
+    source: >-
+      On demand at Oracle, $18 for a GPU, by price lists of late 2026, seen second-hand.
   power_per_node:
     basis: derived
     source: >-

@@ -5,10 +5,22 @@ chips_per_node: 8
 scale_up:
   - {name: infinity_fabric, wiring: full_mesh, size: 8, bandwidth: 64 GB/s, latency: 1 us}
 nic: {count: 8, bandwidth: 400 Gbps, latency: 2.5 us}
+power_per_node: 14.32 kW
+price_per_node_hour: 8.96
 software: nemo
 caveat: >-
   No measurement of this system is at hand, so its collective times are unvalidated.
 sources:
+  price_per_node_hour:
+    basis: reported
+    source: >-
+      $1.12 for a GPU is what it costs a hyperscaler to own, and far below a list price
+      (SemiAnalysisAI/InferenceX-app@77ca49a, April 2026, seen second-hand).
+  power_per_node:
+    basis: reported
+    source: >-
+      1.79 kW for a GPU, all in, so it needs no `pue` or `switching` (SemiAnalysisAI/InferenceX-
+      app@77ca49a, April 2026, seen second-hand).
   chips_per_node:
     basis: reported
     source: >-

@@ -4,7 +4,13 @@ chip: mi355x
 scale_up:
   - {name: infinity_fabric, wiring: full_mesh, size: 8, bandwidth: 76.5 GB/s, latency: 1 us}
 price_per_node_hour: 20.72
+power_per_node: 21.2 kW
 sources:
+  power_per_node:
+    basis: reported
+    source: >-
+      2.65 kW for a GPU, all in, so it needs no `pue` or `switching` (SemiAnalysisAI/InferenceX-
+      app@77ca49a, April 2026, seen second-hand).
   nic:
     basis: reported
     source: >-

@@ -6,11 +6,17 @@ chips_per_node: 8
 scale_up:
   - {name: nvlink, wiring: switch, size: 8, bandwidth: 450 GB/s, latency: 0.5 us, reduces: true}
 nic: {count: 32, bandwidth: 100 Gbps, latency: 20 us}
+power_per_node: 13.84 kW
 software: nemo
 price_per_node_hour: 41.528
 caveat: >-
   P5's collectives were measured on at most two nodes; P5e and P5en borrow them.
 sources:
+  power_per_node:
+    basis: reported
+    source: >-
+      1.73 kW for a GPU, all in, so it needs no `pue` or `switching` (SemiAnalysisAI/InferenceX-
+      app@77ca49a, April 2026, seen second-hand).
   chips_per_node:
     basis: reported
     source: >-

@@ -6,10 +6,16 @@ scale_up:
   - {name: nvlink, wiring: switch, size: 8, bandwidth: 900 GB/s, latency: 0.5 us, reduces: true}
 nic: {count: 8, bandwidth: 400 Gbps, latency: 18 us}
 price_per_node_hour: 98.84
+power_per_node: 17.36 kW
 caveat: >-
   No measurement of this system's collectives was fitted; it borrows P5's constants, and GB200's
   for sums in the switch.
 sources:
+  power_per_node:
+    basis: reported
+    source: >-
+      2.17 kW for a GPU, all in, so it needs no `pue` or `switching` (SemiAnalysisAI/InferenceX-
+      app@77ca49a, April 2026, seen second-hand).
   scale_up:
     basis: reported
     source: >-

@@ -8,10 +8,16 @@ scale_up:
   - {name: nvlink, wiring: switch, size: 72, bandwidth: 900 GB/s, latency: 0.5 us, reduces: true}
 nic: {count: 4, bandwidth: 400 Gbps, latency: 18 us}
 price_per_node_hour: 42.328
+power_per_node: 8.4 kW
 caveat: >-
   No measurement of this system's collectives was fitted; it borrows P5's constants, and GB200's
   for large all-reduces.
 sources:
+  power_per_node:
+    basis: reported
+    source: >-
+      2.10 kW for a GPU, all in, so it needs no `pue` or `switching` (SemiAnalysisAI/InferenceX-
+      app@77ca49a, April 2026, seen second-hand).
   nic:
     basis: reported
     source: >-

@@ -7,7 +7,13 @@ scale_up:
   - {name: y, wiring: ring, size: 16, bandwidth: 100 GB/s, latency: 1 us}
 nic: {count: 1, bandwidth: 400 Gbps, latency: 15 us}
 price_per_node_hour: 10.8
+power_per_node: 1520 W
 sources:
+  power_per_node:
+    basis: assumed
+    source: >-
+      Four chips at Epoch AI's estimate of 380 W (epoch-research/ai-chip-counts@d1b1bc3, 2026).
+      Google gives no figure. The host is left out, so this is low.
   chips_per_node:
     basis: assumed
     source: >-

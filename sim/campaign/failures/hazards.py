@@ -134,7 +134,7 @@ def _components(fabric: Fabric) -> dict[str, tuple[float, _DrawComponent]]:
         return count, draw
 
     domain = fabric.domain
-    filled = fabric.chips / (domain.count * domain.chips)
+    filled = fabric.chips / domain.chips
     cables = np.cumsum([domain.links_in(d) * filled / 2 for d in range(len(domain.sizes))])
 
     def link(rng: np.random.Generator) -> Component:

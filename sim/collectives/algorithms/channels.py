@@ -17,7 +17,7 @@ import networkx as nx
 import numpy as np
 
 from sim.fabric.arrays import Floats, Ints, summed
-from sim.spec.cluster import Dimension
+from sim.spec.site_keys import Dimension
 
 _MOST_HOPS = 1 << 20
 """Chips × relabellings is kept below this, so very large meshes and graphs get fewer rings."""

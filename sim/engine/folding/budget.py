@@ -5,7 +5,7 @@ docs/model.md states the count for users, under "Cohorts".
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,6 +32,8 @@ MAX_OPS = 20_000_000
 MAX_UNFOLDED_RANKS = 1 << 17
 """An unfolded replay of more ranks is refused, for the memory that their agents would take."""
 
+_REPEATED_STEP = 10
+"""The ops that a step counts as if it is repeated, and not played."""
 _USE_FOLDING = "Use `method: auto` or `folded`: folding gives the same answer."
 _WAYS_OUT = {
     "unfolded": _USE_FOLDING,
@@ -60,7 +62,19 @@ def _role_ops(workload: Workload, split: bool) -> Floats:
         program.step.breaks + _passes(program) + (_splitting_calls(program) if split else 0)
         for program in workload.programs
     ]
-    return np.array(per_step, np.float64) * float(workload.steps)
+    played = played_steps(workload)
+    return np.array(per_step, np.float64) * played + _REPEATED_STEP * (workload.steps - played)
+
+
+def played_steps(workload: Workload) -> float:
+    """An island that repeats its steps plays one beside an exchange, and one without."""
+    return min(workload.steps, 2.0) if workload.repeats_steps else float(workload.steps)
+
+
+def too_long_to_play(islands: Sequence[Workload]) -> bool:
+    """Whether playing every step of these adds more than the limit to repeating them."""
+    each = (_role_ops(x, False) - _role_ops(replace(x, repeats_steps=True), False) for x in islands)
+    return sum(float(ops.sum()) for ops in each) > LIMIT
 
 
 def _passes(program: Program) -> int:
@@ -109,7 +123,7 @@ def shared_calls(jobs: Sequence[PlacedJob], classes: LinkClasses) -> list[Shared
     # Communicators of the same cohorts call one after another, so together they are one sharer.
     links_of_sharer: dict[tuple[PlacedJob, tuple[int, ...]], list[Ints]] = defaultdict(list)
     for placed, communicators in zip(jobs, classes.communicators, strict=True):
-        workload = placed.workload
+        workload, steps = placed.workload, int(played_steps(placed.workload))
         split = workload.coupled and any(len(rows.callers) > 1 for rows in communicators)
         passes = [_passes(program) or program.step.breaks for program in workload.programs]
         for rows in communicators:
@@ -125,7 +139,7 @@ def shared_calls(jobs: Sequence[PlacedJob], classes: LinkClasses) -> list[Shared
             if not split:  # coalescing can leave as little as one call of each kind in a pass
                 kinds = {(call.op, call.purpose): each[call] for call in made}
                 fewest = min(phases, passes[role] * sum(kinds.values()))
-            found.append((groups, links, phases * workload.steps, fewest * workload.steps))
+            found.append((groups, links, phases * steps, fewest * steps))
     sharers = np.zeros(len(classes.first), np.int64)
     for parts in links_of_sharer.values():
         sharers[np.concatenate(parts)] += 1
@@ -143,6 +157,8 @@ def check_steps(workload: Workload, job: Job) -> None:
         way_out = "Replay a few steps, or add `campaign` to simulate the whole run."
         if workload.steps == 1:
             way_out = "Make it smaller."
+        elif workload.exchange:
+            way_out = f"Islands play whole rounds: use `method: auto`. {way_out}"
         raise ScenarioError(
             f'replaying {workload.steps:,} step{"s" * (workload.steps > 1)} of job "{job.name}" '
             f"{_too_many(ops)} {way_out}",

@@ -128,7 +128,7 @@ class LinkClasses:
                 found.append((routed, of_row, mine))
         if self._banded:
             areas = table.detour_area[(limits & _INSIDE_BAND > 0) & (table.detour_area >= 0)]
-            trunks = table.fabric.links.are(table.ids, "trunk")
+            trunks = table.fleet.links.are(table.ids, "trunk", "site_link")
             limits[np.isin(table.detour_area, areas) | trunks] |= _INSIDE_BAND
         limits[table.non_blocking] = 0
         of = factorize(colours + limits)
@@ -144,7 +144,7 @@ class LinkClasses:
 
     def agents(self) -> Ints:
         """Each class's link agent, by its kind of link, its history and its first user's stage."""
-        links = self.table.fabric.links
+        links = self.table.fleet.links
         kinds = factorize(np.array([family.kind for family in links.families], object))
         kind = kinds[links.family(self.table.ids[self.first])]
         everyone = [(job, rows) for job, some in enumerate(self.communicators) for rows in some]

@@ -13,7 +13,7 @@ from sim.engine.folding.colours import fold
 from sim.engine.folding.link_classes import CohortMap, LinkClasses
 from sim.engine.routing.link_table import LinkTable
 from sim.engine.routing.placed_job import PlacedJob
-from sim.engine.routing.router import GroupRouter
+from sim.engine.routing.router import Routers
 from sim.fabric.arrays import Ints
 from sim.spec.errors import ScenarioError
 from sim.spec.scenario import Method
@@ -39,7 +39,7 @@ class Partition:
 def partition(
     jobs: Sequence[PlacedJob],
     table: LinkTable,
-    router: GroupRouter,
+    routers: Routers,
     method: Method,
     bands: int,
     share: float = 1.0,
@@ -50,7 +50,7 @@ def partition(
     """
     limit = share * budget.LIMIT
     if method == "banded" or any(placed.sampled for placed in jobs):
-        return _banded(jobs, table, router, bands, limit, may_drop=method == "auto")
+        return _banded(jobs, table, routers, bands, limit, may_drop=method == "auto")
     most_ops: float = budget.MAX_OPS
     if method == "auto":
         most_ops = min(budget.band_ops(jobs, bands) + limit, most_ops)
@@ -77,7 +77,7 @@ def partition(
             f"play more than {budget.MAX_OPS:,} ops one by one. Use `method: auto` or `banded`.",
             ("method",),
         )
-    return _banded(jobs, table, router, bands, limit, may_drop=True)
+    return _banded(jobs, table, routers, bands, limit, may_drop=True)
 
 
 def _cohort_ops(jobs: Sequence[PlacedJob], cohorts: Sequence[CohortMap]) -> float:
@@ -87,7 +87,7 @@ def _cohort_ops(jobs: Sequence[PlacedJob], cohorts: Sequence[CohortMap]) -> floa
 def _banded(
     jobs: Sequence[PlacedJob],
     table: LinkTable,
-    router: GroupRouter,
+    routers: Routers,
     bands: int,
     limit: float,
     may_drop: bool,
@@ -98,7 +98,7 @@ def _banded(
     """
     asked = bands
     while True:
-        cohorts = [band(placed, table, router, bands) for placed in jobs]
+        cohorts = [band(placed, table, routers[placed.fabric], bands) for placed in jobs]
         classes = LinkClasses(jobs, table, cohorts)
         shared = budget.shared_calls(jobs, classes)
         coalesced = _coalescing(shared, limit)

@@ -185,10 +185,10 @@ class Executor:
             member.calls[op.next_call].peer_wait += times * idle
 
     def count_fused(self) -> None:
-        """Add all that was played fused to the members' counters, once the replay has ended."""
+        """Bring the members' counters up to date with all that was played fused."""
         for timetable in self._timetables:
             speeds = timetable.speeds if self._computes else (1,) * len(self.members)
-            for op, times in timetable.played().items():
+            for op, times in timetable.take_played().items():
                 in_flight = timetable.in_flight[op]
                 for member, speed in zip(self.members, speeds, strict=True):
                     compute = timetable.compute_time(op, speed)

@@ -71,7 +71,14 @@ class ComputeRun:
     amount: int
 
 
-Instruction = ComputeRun | Play | Launch | Wait | Send | Receive | Sleep | EndStep
+@dataclass(slots=True)
+class Skip:
+    """Let the time of steps pass that are repeated, and not played."""
+
+    length: int
+
+
+Instruction = ComputeRun | Play | Skip | Launch | Wait | Send | Receive | Sleep | EndStep
 """What a chip agent executes."""
 
 

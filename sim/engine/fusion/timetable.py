@@ -119,11 +119,12 @@ class Timetable:
         played.times += 1
         return played.deliveries
 
-    def played(self) -> Counter[SegmentOp]:
-        """How often each op has been played."""
+    def take_played(self) -> Counter[SegmentOp]:
+        """How often each op has been played since this was last asked."""
         total: Counter[SegmentOp] = Counter()
         for indices, played in self._played.items():
             total.update({op: n * played.times for op, n in self._counts(indices).items()})
+            played.times = 0
         return total
 
     def _each_burst(self, indices: range) -> Iterator[Burst]:

@@ -15,6 +15,7 @@ from sim.engine.fusion.segments import (
     Segment,
     SegmentOp,
     SegmentTable,
+    Skip,
 )
 from sim.engine.hardware.collective_engine import CollectiveEngine
 from sim.engine.hardware.rendezvous import Mailbox, Rendezvous, Request, SentCall, StepBarrier
@@ -72,6 +73,8 @@ class ChipAgent:
                         cohort.ledger["idle"] += cohort.speed.uptime(self.began, env.now)
                 case EndStep():
                     yield from self._end_step()
+                case Skip():
+                    yield env.timeout(op.length)
             self.began = env.now
             self.breaks += not isinstance(op, (ComputeRun, Play))
         self.instruction = None

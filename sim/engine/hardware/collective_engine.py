@@ -59,7 +59,10 @@ class CollectiveEngine:
                 request.done.succeed()
                 continue
             rendezvous, start = self._rendezvous[request.segment.first.groups], self._env.now
-            if executor := rendezvous.arrive(request, start):  # the last to arrive drives
+            executor = rendezvous.arrive(request, start)  # the last to arrive drives
+            if executor and rendezvous.islands:
+                yield from self._exchange(rendezvous, executor)
+            elif executor:
                 for peer in rendezvous.waiting:
                     _call_started(peer, start)
                 yield from executor.play(1, self._play_call)
@@ -70,6 +73,24 @@ class CollectiveEngine:
                     rendezvous.deliver(request.background, start, end)
             else:
                 yield request.done(self._env)
+
+    def _exchange(self, rendezvous: Rendezvous, executor: Executor) -> ProcessGenerator:
+        """An island's part of an exchange, which starts and ends with the others' parts.
+
+        It trickles out over the slow links between sites, and so slows no compute.
+        """
+        assert rendezvous.islands
+        env, call = self._env, executor.segment.first
+        yield from rendezvous.meet_islands(env)
+        start = env.now
+        for member in executor.members:
+            member.count_dp_call(1, start)
+        yield from executor.play(1, self._play_call)
+        own_end = env.now
+        yield rendezvous.islands.arrive()
+        for peer in rendezvous.leave(env.now):
+            peer.cohort.calls[call].in_flight += env.now - own_end
+            _count_exposed(peer, start, env.now)
 
     def _play_call(
         self, executor: Executor, op: SegmentOp, progress: OpProgress
@@ -122,11 +143,15 @@ def _call_started(request: Request, now: int) -> None:
 
 
 def _call_ended(request: Request, start: int, now: int) -> None:
-    """The call was exposed for as long as the chip was waiting for its engine."""
+    _count_exposed(request, start, now)
+    if isinstance(request.background, Launch):
+        request.cohort.speed.count_background_call(-1)
+
+
+def _count_exposed(request: Request, start: int, now: int) -> None:
+    """A call that has ended was exposed for as long as the chip was waiting for its engine."""
     cohort, call = request.cohort, request.segment.first
     if cohort.awaited_stream == call.groups.stream:
         cohort.calls[call].exposed += cohort.speed.uptime(max(start, cohort.waiting_since), now)
     if call.groups.axis == "dp":
         cohort.count_dp_call(-1, now)
-    if isinstance(request.background, Launch):
-        cohort.speed.count_background_call(-1)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import simpy
+from simpy.events import ProcessGenerator
 
 from sim.engine.clock import TickEnvironment
 from sim.engine.cohort import Cohort
@@ -87,7 +88,9 @@ class Rendezvous:
         self.waiting: list[Request] = []
         self.executors: dict[Segment, Executor] = {}
         self.playing: Executor | None = None
-        self._met_at = self.last_end = 0
+        self._met_at = self.last_end = self.calls_ended = 0
+        self.islands: StepBarrier | None = None
+        """If its calls are exchanges: where the islands wait for each other, before and after."""
 
     def arrive(self, request: Request, now: int) -> Executor | None:
         """The last to arrive gets the executor, and plays it for all. The others await `done`."""
@@ -106,6 +109,12 @@ class Rendezvous:
         self.playing, self._met_at = self.executor(segment), now
         return self.playing
 
+    def meet_islands(self, env: TickEnvironment) -> ProcessGenerator:
+        """The wait for the other islands counts as one for peers."""
+        assert self.islands
+        yield self.islands.arrive()
+        self._met_at = env.now
+
     def executor(self, segment: Segment) -> Executor:
         if (executor := self.executors.get(segment)) is None:
             executor = self.executors[segment] = self._new_executor(segment, self.callers)
@@ -114,6 +123,7 @@ class Rendezvous:
     def leave(self, now: int) -> list[Request]:
         """The segment has ended. Ends every request, counts its waits, and returns them all."""
         requests, self.waiting, self.playing, self.last_end = self.waiting, [], None, now
+        self.calls_ended += 1
         for request in requests:
             counters = request.cohort.calls[request.segment.first]
             counters.queued += request.arrived - request.submitted

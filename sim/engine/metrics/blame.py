@@ -34,6 +34,7 @@ class _HealthyStep:
         self.timer, self.call_s, workload = timer, timer.healthy(), placed.workload
         known = all(program.step_ops is not None for program in workload.programs)
         self._path = CriticalPath(workload) if known else None
+        self._exchange, self._per_step = workload.exchange, workload.exchanges / workload.steps
 
     def delays(self, added_s: Floats, call_s: CallTimes, speeds: Floats | float = 1.0) -> Floats:
         """How much longer the step is in each column, whose slow part adds `added_s` to its ops.
@@ -42,7 +43,10 @@ class _HealthyStep:
         """
         if self._path is None or not added_s.any():
             return added_s
-        return self._path.walk(call_s, speeds) - self._path.step_s(self.call_s)
+        delays = self._path.walk(call_s, speeds) - self._path.step_s(self.call_s)
+        if call := self._exchange:  # it is no part of a step, and is taken to be exposed
+            delays = delays + self._per_step * (call_s[call] - self.call_s[call])
+        return delays
 
 
 def blame(
@@ -55,12 +59,13 @@ def blame(
         for x, delay in zip(accounts, delays, strict=True)
         if delay > 1e-9 * (x.step_s or 0)
     ]
-    contended = bool(late) and len(accounts) > 1
+    contended = bool(late) and len(simulation.by_job) > 1
     everyone = sum(_offered(x.job.placed, table) for x in accounts) if contended else 0.0
     for account, delay in late:
         placed, share = account.job.placed, np.ones(len(table.ids))
         if contended:
-            own = _offered(placed, table)
+            parts = simulation.by_job[placed.number]
+            own = sum((_offered(x.placed, table) for x in parts), np.zeros(len(table.ids)))
             np.divide(own, everyone, out=share, where=own > 0)
             share[share > 1 - 1e-9] = 1.0
         step = _HealthyStep(placed, CallTimer(placed, table, (table.label > 0) | (share < 1)))
@@ -82,9 +87,10 @@ def blame(
 
 def _offered(placed: PlacedJob, table: LinkTable) -> Floats:
     """The bytes that a job puts on each link."""
-    total = np.zeros(len(table.ids))
+    total, workload = np.zeros(len(table.ids)), placed.workload
     for routed in placed.routed:
-        total[table.places[routed]] += routed.bytes_a_step() * placed.workload.steps
+        times = workload.exchanges if workload.exchange in routed.calls else workload.steps
+        total[table.places[routed]] += routed.bytes_a_step() * times
     return total
 
 
@@ -117,7 +123,8 @@ def _chips(metrics: JobMetrics, step: _HealthyStep) -> Iterator[_Suspect]:
     for rank, delay in zip(ranks.tolist(), delays.tolist(), strict=True):
         mean = histories[labels[rank]].mean(job.start, job.end)
         cause = "fault" if mean < 1 else "variation"
-        yield _Suspect(delay, f"chip {chips[rank]}", "chip", cause, float(own_speed[rank] * mean))
+        number = simulation.fleet.chips.number(chips[rank])
+        yield _Suspect(delay, f"chip {number}", "chip", cause, float(own_speed[rank] * mean))
 
 
 def _faulty_links(metrics: JobMetrics, step: _HealthyStep) -> Iterator[_Suspect]:
@@ -166,7 +173,7 @@ def _links(
     for call, links, call_s in slowed:
         added_s[links] += counts[call] * np.maximum(call_s - step.call_s[call], 0.0)
     chosen = _candidates(np.maximum(added_s, outage_s * (added_s > 0)))
-    parts = [table.fabric.describe(link) for link in table.ids[chosen].tolist()]
+    parts = [table.fleet.describe(link) for link in table.ids[chosen].tolist()]
     columns = {part: index for index, part in enumerate(parts)}  # both directions are one part
     column_of = np.full(len(factors), -1, np.int32)
     column = column_of[chosen] = np.array([columns[part] for part in parts], np.int64)

@@ -16,7 +16,7 @@ def summary(simulation: Simulation, measured: Sequence[JobMetrics]) -> dict[str,
     total_s = seconds(simulation.end)
 
     def share(chip_s: float) -> float:
-        return min(chip_s / (simulation.router.fabric.chips * total_s), 1.0) if total_s else 0.0
+        return min(chip_s / (simulation.fleet.chips.total * total_s), 1.0) if total_s else 0.0
 
     return {
         "simulated_s": total_s,
@@ -32,7 +32,7 @@ def approximations(
 ) -> Iterator[Approximation]:
     """The shortcuts that banding, each workload and each collective took."""
     yield from simulation.approximations
-    links_shared = len(measured) > 1 or simulation.arbiter.rates.shared_peak.any()
+    links_shared = len(simulation.by_job) > 1 or simulation.arbiter.rates.shared_peak.any()
     for metrics in measured:
         placed, found = metrics.job.placed, dict(metrics.findings.approximations)
         if links_shared or simulation.health.covered:
@@ -51,7 +51,7 @@ def unallocated(simulation: Simulation) -> list[dict[str, Any]]:
         return sum(health.downtime(start, end) * count for health, count in counts)
 
     histories = simulation.health.chips
-    free = simulation.router.fabric.chips * simulation.end
+    free = simulation.fleet.chips.total * simulation.end
     down = downtime(histories.labels, 0, simulation.end)
     for job in simulation.jobs:
         free -= len(job.placed.chips) * (job.end - job.start)
@@ -62,7 +62,7 @@ def unallocated(simulation: Simulation) -> list[dict[str, Any]]:
 
 def chips(simulation: Simulation, measured: Sequence[JobMetrics]) -> Callable[[], dict[str, Any]]:
     """A function that gives the columns of `chips`. It does not keep the agents alive."""
-    count, end_s = simulation.router.fabric.chips, seconds(simulation.end)
+    fleet, end_s = simulation.fleet, seconds(simulation.end)
     jobs = [
         (placed.job.name, placed.chips, placed.rails, metrics.compute_s)
         for metrics in measured
@@ -70,12 +70,13 @@ def chips(simulation: Simulation, measured: Sequence[JobMetrics]) -> Callable[[]
     ]
 
     def columns() -> dict[str, Any]:
-        job, compute_s = np.empty(count, object), np.zeros(count)
+        job, compute_s = np.empty(fleet.size, object), np.zeros(fleet.size)
         for name, held, rails, by_rank in jobs:
             job[held] = name
             compute_s[held] = rails.spread(by_rank).reshape(len(held), -1).mean(axis=1)
+        job, compute_s = job[fleet.mask()], compute_s[fleet.mask()]
         return {
-            "chip": np.arange(count),
+            "chip": np.arange(len(job)),
             "job": job,
             "compute_s": compute_s,
             "utilisation": np.minimum(compute_s / (end_s or 1.0), 1.0),
@@ -87,7 +88,7 @@ def chips(simulation: Simulation, measured: Sequence[JobMetrics]) -> Callable[[]
 def events(simulation: Simulation) -> list[dict[str, Any]]:
     """The rows of `events`: each job's start and end, and each change of health."""
     rows: list[dict[str, Any]] = []
-    for job in simulation.jobs:
+    for job, *_ in simulation.by_job:
         name, ending = job.placed.job.name, "fail" if job.failure else "finish"
         rows.append({"time_s": job.placed.job.start, "kind": "start", "job": name})
         rows.append({"time_s": seconds(job.end), "kind": ending, "job": name})
@@ -98,7 +99,7 @@ def events(simulation: Simulation) -> list[dict[str, Any]]:
 
 def _health_events(simulation: Simulation) -> Iterator[dict[str, Any]]:
     health, end_s = simulation.health, seconds(simulation.end)
-    holder = np.full(simulation.router.fabric.chips, None, object)
+    holder = np.full(simulation.fleet.size, None, object)
     for job in simulation.jobs:
         holder[job.placed.chips] = job.placed.job.name
     changes = [(x.start, index, "fault", x.factor) for index, x in enumerate(health.faults)]

@@ -11,9 +11,11 @@ from sim.engine.clock import ONE, seconds
 from sim.engine.cohort import CallCounters, Cohort
 from sim.engine.health import PartHealth
 from sim.engine.job import ReplayedJob
+from sim.engine.routing.placed_job import RoutedGroups
 from sim.engine.sharing.communicator import Communicator
 from sim.engine.simulation import Simulation
 from sim.fabric.arrays import Floats
+from sim.fabric.topology import Fabric
 from sim.workloads.program import Collective, ProcessGroups
 
 _SYNCHRONISING = ("all_reduce", "reduce_scatter", "all_gather")
@@ -46,7 +48,7 @@ class JobMetrics:
         if not job.placed.chips.size:
             return np.zeros(0)
         fabric, health, chip_health = (
-            simulation.router.fabric,
+            job.placed.fabric,
             simulation.health,
             simulation.chip_health,
         )
@@ -105,6 +107,7 @@ class JobMetrics:
             "kind": spec.kind,
             "user": spec.user,
             "chips": len(job.placed.chips),
+            "sites": self.simulation.fleet.site_names(job.placed.chips),
             "status": "failed" if job.failure else "finished",
             "reason": job.failure,
             "submit_s": spec.start,
@@ -128,7 +131,7 @@ class JobMetrics:
                 totals[call].add(counted, cohort.size)
                 callers[call] += cohort.size if counted.count else 0
         slowest = _slowest_communicators(self.job)
-        planner = self.simulation.router.planner
+        router = self.simulation.routers[self.job.placed.fabric]
         for call in (call for routed in self.job.placed.routed for call in routed.calls):
             if not (total := totals[call]).count:
                 continue
@@ -138,7 +141,7 @@ class JobMetrics:
                 communicator.slowest_route(routed.pattern[call]),
                 seconds(total.in_flight) / total.count,
             )
-            terms = planner.terms(route.flows, call.size_bytes)
+            terms = router.planner.terms(route.flows, call.size_bytes)
             on_the_bus = call.size_bytes * (
                 1.0 if call.op == "send" else bus_factor(call.op, ranks)
             )
@@ -160,11 +163,20 @@ class JobMetrics:
                 "exposed_s": seconds(total.exposed) / each,
                 "latency_s": terms.latency_s,
                 "transfer_s": terms.transfer_s,
+                "site_link_bytes": _between_sites(router.fabric, routed, call),
                 "binding_link": communicator.binding_link(call),
-                "wire_bound_s": self.simulation.router.wire_bound(
-                    call, communicator.rows.shapes[0].route
-                ),
+                "wire_bound_s": router.wire_bound(call, communicator.rows.shapes[0].route),
             }
+
+
+def _between_sites(fabric: Fabric, routed: RoutedGroups, call: Collective) -> float:
+    """The bytes that one call of all of its groups puts on site links, when they are healthy."""
+    total = 0.0
+    for shape in routed.shapes if fabric.site_graph else ():
+        crosses = fabric.links.are(shape.route.links, "site_link")
+        for phase in shape.route.calls[routed.pattern[call]].phases:
+            total += len(shape.rows) * float(phase.payload[crosses[phase.columns]].sum())
+    return total * call.size_bytes
 
 
 def _synchronisation(cohort: Cohort) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """The `links` and `link_load` tables, read from the link agents."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from sim.engine.byte_counter import MAX_INTERVALS
 from sim.engine.folding.link_classes import LinkClasses
 from sim.engine.simulation import Simulation
 from sim.fabric.arrays import NO_INTS, Floats, Ints
+from sim.fabric.fleet import Fleet
 
 _MAX_LOAD_ROWS = 500_000
 """In `link_load`. With many rows in `links`, each gets fewer intervals."""
@@ -18,6 +20,7 @@ class _RowKey(NamedTuple):
     """What the links of one row have in common, to ten digits."""
 
     family: int
+    name: str
     capacity: float
     carried: float = 0.0
     peak: float = 0.0
@@ -32,30 +35,34 @@ def link_tables(
     same. `link_load` follows the first of them.
     """
     table, classes = simulation.link_table, simulation.partition.classes
-    families = table.fabric.links.families
+    families = table.fleet.links.families
     carried, peak = np.zeros(len(classes.first)), simulation.arbiter.rates.shared_peak.copy()
     for link in simulation.links:
         carried[link.classes] = link.counter.carried()
         peak[link.classes] = np.maximum(peak[link.classes], link.counter.peak())
     peak = np.maximum(peak, carried / (duration_s or np.inf))
-    counts: Counter[_RowKey] = Counter()
-    for index, family in enumerate(families):
-        for rate, count in zip(*np.unique(family.capacity, return_counts=True), strict=True):
-            share = family.count * int(count) // np.size(family.capacity)
-            counts[_RowKey(index, float(rate))] = share
+    ids, counts = table.ids[classes.first], Counter(dict(_all_links(table.fleet)))
+    hidden, family = table.fleet.links.hidden(ids), table.fleet.links.family(ids)
+    names = np.array([x.name for x in families], object)[family]
+    for link in table.site_links.tolist():  # each is named for its sites
+        names[classes.of[link]] = name = table.fleet.describe(table.ids[link])[0].partition(" ")[2]
+        counts[_RowKey(len(families) - 1, name, float(table.capacity[link]))] += 1
     followed: dict[_RowKey, int] = {}
     columns = (
-        table.fabric.links.family(table.ids[classes.first]),
+        family,
+        names,
         table.capacity[classes.first],
         carried,
         peak,
         _class_sizes(classes),
     )
     by_class = zip(*(column.tolist() for column in columns), strict=True)
-    for link_class, (index, rate, total, most, count) in enumerate(by_class):
-        key = _RowKey(index, rate, float(f"{total:.10g}"), float(f"{most:.10g}"))
+    for link_class, (index, name, rate, total, most, count) in enumerate(by_class):
+        if hidden[link_class]:
+            continue
+        key = _RowKey(index, name, rate, float(f"{total:.10g}"), float(f"{most:.10g}"))
         followed.setdefault(key, link_class)
-        counts[_RowKey(index, rate)] -= count
+        counts[_RowKey(index, name, rate)] -= count
         counts[key] += count
     keys = sorted(+counts, key=lambda x: (x.family, -x.carried / x.capacity, -x.peak))
     rows = []
@@ -64,7 +71,7 @@ def link_tables(
         rows.append(
             {
                 "kind": families[key.family].kind,
-                "name": families[key.family].name,
+                "name": key.name,
                 "count": counts[key],
                 "capacity_bytes_per_s": key.capacity,
                 "carried_bytes": total,
@@ -74,6 +81,19 @@ def link_tables(
         )
     loaded = {followed[key]: row for row, key in enumerate(keys) if key.carried}
     return rows, _link_load(simulation, loaded)
+
+
+def _all_links(fleet: Fleet) -> Iterator[tuple[_RowKey, int]]:
+    """How many links of each capacity each family has, but for the site links."""
+    for index, family in enumerate(fleet.links.families):
+        rates = np.ravel(family.capacity)
+        shown = rates if family.hidden is None else rates[~family.hidden]
+        for rate, count in zip(*np.unique(shown, return_counts=True), strict=True):
+            if family.kind != "site_link":
+                yield (
+                    _RowKey(index, family.name, float(rate)),
+                    family.count * int(count) // len(rates),
+                )
 
 
 def _class_sizes(classes: LinkClasses) -> Ints:

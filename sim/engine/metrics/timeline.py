@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from sim.engine.clock import seconds
 from sim.engine.cohort import Cohort, TimedOp, TimedSegment
+from sim.engine.job import ReplayedJob
 from sim.engine.simulation import Simulation
 from sim.fabric.arrays import Floats, firsts, members
 from sim.spec.errors import ScenarioError
@@ -20,23 +21,33 @@ MAX_OPS = 20_000
 
 
 class TimelineRecorder:
-    """Follows the given ranks of each job, or else one rank of each role."""
+    """Follows the given ranks of each job, or else one rank of each role.
+
+    Ranks are numbered on from island to island.
+    """
 
     def __init__(self, simulation: Simulation, ranks: Sequence[int] | None) -> None:
         self._followed: list[tuple[str, int, Cohort]] = []
-        most = max(len(job.placed.endpoints) for job in simulation.jobs)
+        most = max(sum(len(x.placed.endpoints) for x in parts) for parts in simulation.by_job)
         if ranks and max(ranks) >= most:
             message = f"no job has a rank {max(ranks)}: the largest has ranks 0 to {most - 1}."
             raise ScenarioError(message, ("timeline_ranks",))
-        for job in simulation.jobs:
-            placed, rails = job.placed, job.placed.rails
-            leads = firsts(placed.kept.role) // len(rails.kept) * rails.width
-            leads = leads[np.unique(np.linspace(0, len(leads) - 1, MAX_RANKS).round().astype(int))]
-            for rank in dict.fromkeys(leads.tolist() if ranks is None else ranks):
-                if rank < len(placed.endpoints):
-                    cohort = job.agents[job.cohorts.of[rails.place(np.array(rank))]].cohort
-                    cohort.timeline_room = MAX_OPS
-                    self._followed.append((job.placed.job.name, rank, cohort))
+        for parts in simulation.by_job:
+            first = 0
+            for job in parts:
+                own = None if ranks is None else [rank - first for rank in ranks]
+                self._follow(job, own, first, max(MAX_RANKS // len(parts), 1))
+                first += len(job.placed.endpoints)
+
+    def _follow(self, job: ReplayedJob, ranks: Sequence[int] | None, first: int, most: int) -> None:
+        placed, rails = job.placed, job.placed.rails
+        leads = firsts(placed.kept.role) // len(rails.kept) * rails.width
+        leads = leads[np.unique(np.linspace(0, len(leads) - 1, most).round().astype(int))]
+        for rank in dict.fromkeys(leads.tolist() if ranks is None else ranks):
+            if 0 <= rank < len(placed.endpoints):
+                cohort = job.agents[job.cohorts.of[rails.place(np.array(rank))]].cohort
+                cohort.timeline_room = MAX_OPS
+                self._followed.append((placed.job.name, first + rank, cohort))
 
     def notes(self) -> list[str]:
         if all(cohort.timeline_room for *_, cohort in self._followed):

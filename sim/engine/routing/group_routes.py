@@ -155,7 +155,7 @@ def thinned(
             kinds = _nics_apart(fabric, links, np.array(stand_in))
         elif _joins_slabs(fabric, index, slab_chips):
             kinds = _rails_apart(fabric, links, index, slab_chips)
-        elif inside == "shared" or family.kind in ("nic", "trunk"):
+        elif inside == "shared" or family.kind in ("nic", "trunk", "site_link"):
             kinds = np.arange(len(links))
         elif inside == "even":
             kinds = _rails_apart(fabric, links, index, slab_chips)
@@ -184,7 +184,8 @@ def loads_rails_evenly(
     ranks = slab_chips * fabric.ranks_per_chip
     for index, part in fabric.links.by_family(route.links):
         kind, links = fabric.links.families[index].kind, route.links[part]
-        if kind == "trunk" or inside == (kind == "nic" or _joins_slabs(fabric, index, slab_chips)):
+        between = kind == "nic" or _joins_slabs(fabric, index, slab_chips)
+        if kind in ("trunk", "site_link") or inside == between:
             continue
         if kind == "nic":
             kinds = _nics_apart(fabric, links, np.zeros(ranks, np.int64))

@@ -13,6 +13,7 @@ from sim.engine.cache import digest
 from sim.engine.routing.group_routes import GroupRoute
 from sim.engine.routing.rails import KeptGroups, Rails
 from sim.fabric.arrays import Floats, Ints
+from sim.fabric.topology import Fabric
 from sim.spec.jobs import Job
 from sim.workloads.program import Collective, ProcessGroups, Workload
 
@@ -83,9 +84,12 @@ class KeptRanks(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PlacedJob:
-    """A job with its chips, its programs and its routes."""
+    """A job, or one of its islands, with its chips, its programs and its routes."""
 
     job: Job
+    number: int
+    """The job's place among those of the replay. Its islands share it."""
+    fabric: Fabric
     chips: Ints
     """Those that it holds, in rank order."""
     endpoints: Ints

@@ -133,7 +133,7 @@ def kept_rails(fabric: Fabric, health: Health, endpoints: Ints, width: int, visi
     touched = np.zeros(width // fabric.ranks_on_nic, np.bool_)  # rails on one NIC go together
     touched[rails[np.isin(domains, endpoints[::width] // width)] // fabric.ranks_on_nic] = True
     # A slow trunk touches all rails alike, but banding may set the first of its groups apart.
-    touched[0] |= fabric.links.are(faulty, "trunk").any()
+    touched[0] |= health.fleet.links.are(faulty, "trunk", "site_link").any()
     return Rails(factorize(np.where(touched.repeat(fabric.ranks_on_nic), np.arange(width), -1)))
 
 

@@ -8,6 +8,7 @@ from weakref import ref
 import numpy as np
 
 from sim.collectives.deduplication import TokenRouting
+from sim.collectives.island_exchange import IslandExchange
 from sim.collectives.planner import Choice, Planner
 from sim.engine.cache import CACHE, digest, network_key
 from sim.engine.routing.group_routes import (
@@ -20,7 +21,18 @@ from sim.engine.routing.group_routes import (
 )
 from sim.engine.routing.placed_job import RoutedGroups, SameShape
 from sim.engine.routing.rails import KeptGroups
-from sim.fabric.arrays import NO_INTS, Hashes, Ints, among, distinct, factorize, members, union
+from sim.fabric.arrays import (
+    NO_INTS,
+    Hashes,
+    Ints,
+    among,
+    distinct,
+    factorize,
+    members,
+    mixed,
+    union,
+)
+from sim.fabric.fleet import Fleet
 from sim.fabric.health import Health
 from sim.fabric.links import Down
 from sim.fabric.routing.symmetry import rough_shapes, translate
@@ -56,7 +68,7 @@ class GroupRouter:
 
     def __init__(self, fabric: Fabric) -> None:
         self.fabric, self.planner = fabric, Planner(fabric)
-        self._network = network_key(fabric.cluster)
+        self._network = network_key(fabric.whole), fabric.hardware
         self._examples: dict[int, _Example] = {}
         self._kept: dict[Hashable, Any] = {}
         self._bound = cache(
@@ -65,6 +77,8 @@ class GroupRouter:
 
     def wire_bound(self, call: Collective, route: GroupRoute) -> float:
         """The seconds that no algorithm could beat for a call by the group of this route."""
+        if isinstance(call.algorithm, IslandExchange):
+            return call.algorithm.wire_time(call.size_bytes)
         routing = call.algorithm if isinstance(call.algorithm, TokenRouting) else None
         return call.size_bytes * self._bound(call.op, route, routing)
 
@@ -72,8 +86,14 @@ class GroupRouter:
         """The shape of each of these groups."""
         return kept.shapes(self.fabric, self._network)
 
-    def plan(self, kept: KeptGroups, calls: dict[Collective, int], shapes: Hashes) -> PlannedGroups:
-        """Plan these groups, which have these shapes."""
+    def plan(
+        self, kept: KeptGroups, calls: dict[Collective, int], shapes: Hashes | None = None
+    ) -> PlannedGroups:
+        """Plan these groups, as if they had these shapes."""
+        if isinstance(exchange := next(iter(calls)).algorithm, IslandExchange):
+            shapes = mixed(np.array([hash(exchange)]))  # no other group's route is like it
+        elif shapes is None:
+            shapes = self.shapes(kept)
         alike = [(int(shapes[rows[0]]), rows) for _, rows in members(factorize(shapes))]
         for shape, rows in alike:
             if shape not in self._examples:
@@ -200,6 +220,13 @@ class GroupRouter:
             shift,
             lambda found: found[1].nbytes + sum(x.links.nbytes + x.rows.nbytes for x in found[0]),
         )
+
+
+Routers = dict[Fabric, GroupRouter]
+
+
+def routers_of(fleet: Fleet) -> Routers:
+    return {fabric: GroupRouter(fabric) for fabric in fleet.fabrics}
 
 
 def sample_shapes(

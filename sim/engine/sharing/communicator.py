@@ -37,6 +37,7 @@ class _Contribution(NamedTuple):
     classes: Ints
     columns: Ints
     sign: float = 1.0
+    """Or a count, if it is the load of so many groups."""
 
 
 class Communicator:
@@ -56,7 +57,7 @@ class Communicator:
         self.listeners: list[Callable[[], None]] = []
         self._loads: dict[tuple[int, Down], list[tuple[LinkLoad | None, int]]] = {}
         self._flows: dict[tuple[Collective, int], tuple[FoldedFlow, ...]] = {}
-        self._detours: dict[tuple[int, Down], GroupRoute] = {}
+        self._detours: dict[tuple[int | GroupRoute, Down], GroupRoute] = {}
         table, class_of = network.table, network.classes.of
         self._places = table.places[rows.routed]
         crossed = rows.classes
@@ -70,9 +71,14 @@ class Communicator:
                 int(table.ids[x]): network.carrier(class_of[x])
                 for x in nearby[table.bypassable[nearby]]
             }
+        self._site_links: dict[int, Carrier] = {}
+        if table.site_links.size and np.isin(class_of[table.site_links], rows.classes).any():
+            crossed = np.concatenate([crossed, class_of[table.site_links]])
+            faulty = table.site_links[table.label[table.site_links] > 0]
+            self._site_links = {int(table.ids[x]): network.carrier(class_of[x]) for x in faulty}
         self._chips: list[PartHealth] = []
         if (may_stop := table.health.chips.may_stop).size:
-            chips = table.fabric.chip_of(rows.routed.kept.endpoints[rows.pacing_rows])
+            chips = router.fabric.chip_of(rows.routed.kept.endpoints[rows.pacing_rows])
             labels = table.health.chips.of(chips[np.isin(chips, may_stop)])
             self._chips = [chip_health[label] for label in np.unique(labels)]
         for link in network.carriers(crossed[network.classes.label[crossed] > 0]):
@@ -82,7 +88,8 @@ class Communicator:
         self._health_changed()
 
     def _health_changed(self) -> None:
-        self._down = frozenset(link for link, agent in self._bypassable.items() if not agent.factor)
+        agents = self._bypassable | self._site_links
+        self._down = frozenset(link for link, agent in agents.items() if not agent.factor)
         self._chip_down = any(not chip.factor for chip in self._chips)
         self._flows.clear()
         for listener in self.listeners:
@@ -132,7 +139,7 @@ class Communicator:
                 left = network.arbiter.rates.capacity[load.path]
                 need = load.weights / np.where(left > 0, left, table.capacity[links])
                 link = table.ids[links[need >= need.max() * (1 - 1e-9)].min()]
-                family = table.fabric.links.families[table.fabric.links.family(link)]
+                family = table.fleet.links.families[table.fleet.links.family(link)]
                 time[family.name] += phase.lead * need.max()
         return max(time, key=time.__getitem__, default=None)
 
@@ -140,7 +147,7 @@ class Communicator:
         """For each phase: the load of all process groups on each class of link, and the latency."""
         parts = [_Contribution(x.route.calls[pattern], on, at) for x, on, at in self.rows.crossings]
         latency = [flow.latency_s for flow in slowest.flows]
-        for detour in self._reroute(pattern, parts):
+        for detour in self._reroute(pattern, parts) + self._reroute_sites(pattern, parts):
             if _same_phases(detour, slowest):
                 latency = [max(x, y.latency_s) for x, y in zip(latency, detour.flows, strict=True)]
         classes, places = distinct(np.concatenate([NO_INTS, *(part.classes for part in parts)]))
@@ -182,6 +189,28 @@ class Communicator:
                 classes = class_of[links[columns]]
                 parts.append(_Contribution(route.calls[pattern], classes, columns, sign))
             detours.append(detour.calls[pattern])
+        return detours
+
+    def _reroute_sites(self, pattern: int, parts: list[_Contribution]) -> list[CallRoute]:
+        """The same for site links. Groups of one shape lie at the same sites, so one is routed."""
+        table, class_of = self._network.table, self._network.classes.of
+        down, detours = self._down.intersection(self._site_links), []
+        for shape, classes, columns in self.rows.crossings if down else ():
+            old = shape.route
+            if not np.isin(list(down), old.links).any():
+                continue
+            if (old, down) not in self._detours:
+                choices = tuple(call.choice for call in old.calls)
+                self._detours[old, down] = self._router.route_group(old.endpoints, choices, down)
+            new = self._detours[old, down]
+            left = table.fleet.links.are(old.links[columns], "site_link")
+            taken = np.flatnonzero(table.fleet.links.are(new.links, "site_link"))
+            last = columns[left].max()
+            groups = float(np.count_nonzero(columns == last) * old.users[last])
+            onto = class_of[table.ids.searchsorted(new.links[taken])]
+            parts.append(_Contribution(old.calls[pattern], classes[left], columns[left], -1.0))
+            parts.append(_Contribution(new.calls[pattern], onto, taken, groups))
+            detours.append(new.calls[pattern])
         return detours
 
 

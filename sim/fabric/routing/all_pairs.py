@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from sim.fabric.arrays import NO_LOADS, Bools, Floats, Ints, Loads, among, summed
+from sim.fabric.arrays import NO_LOADS, Bools, Floats, Ints, Loads, among, distinct, firsts, summed
 from sim.fabric.links import IN, OUT, Down, LinkFamily
 from sim.fabric.routing.paths import MAX_HOPS, broken_domains, route_inside, too_many_hops
-from sim.fabric.routing.sends import Route, nic_loads, nics_of
+from sim.fabric.routing.sends import Route, nic_loads, nics_of, route
+from sim.fabric.site_graph import SiteGraph
 from sim.fabric.topology import Fabric
 
 _MAX_PAIRS = MAX_HOPS // 8
@@ -17,13 +18,34 @@ def route_all_pairs(
     """Route a send of `share` from every endpoint of each row to every other."""
     dead = np.array(sorted(down), np.int64)
     (links, load), longest = _count(fabric, groups, dead)
+    if fabric.site_graph:
+        between, farthest = _between_sites(fabric, fabric.site_graph, groups, down)
+        (links, load), longest = summed([(links, load), between]), max(longest, farthest)
     # A path crosses two links of a switch, port, NIC or trunk for one latency.
     direct = {x.name for x in fabric.domain.dimensions if x.wiring != "switch"}
-    families = fabric.links.families
-    delay = np.array([x.latency if x.name in direct else x.latency / 2 for x in families])
-    sends = groups.size * (groups.shape[1] - 1)
-    mean = float(load @ delay[fabric.links.family(links)]) / sends if links.size else 0.0
+    delay = np.empty(len(links))
+    for index, part in fabric.links.by_family(links):
+        family = fabric.links.families[index]
+        delay[part] = family.latency
+        if family.latencies is not None:
+            delay[part] = family.latencies[family.owner(links[part])]
+        delay[part] /= 1 if family.name in direct or family.kind == "site_link" else 2
+    mean = float(load @ delay) / (groups.size * (groups.shape[1] - 1)) if links.size else 0.0
     return Route(links, load * share, mean, longest, bool(among(dead, links).any()))
+
+
+def _between_sites(
+    fabric: Fabric, graph: SiteGraph, groups: Ints, down: Down
+) -> tuple[Loads, float]:
+    """The site links' part of `_count`, and the longest latency between sites."""
+    sites, which = distinct(graph.site_of(fabric.chip_of(groups)))
+    cells = np.arange(len(groups))[:, None] * len(sites) + which
+    held = np.bincount(cells.ravel(), minlength=len(groups) * len(sites)).reshape(len(groups), -1)
+    sends = (held.T @ held * (1.0 - np.eye(len(sites)))).astype(np.float64)
+    here, there = sends.nonzero()
+    loads, _ = graph.route(sites[here], sites[there], sends[here, there], down)
+    leads = groups.ravel()[firsts(which.ravel())]
+    return loads, route(fabric, leads[here], leads[there], down=down).longest_latency_s
 
 
 def _count(fabric: Fabric, groups: Ints, dead: Ints) -> tuple[Loads, float]:
@@ -61,11 +83,13 @@ def _count(fabric: Fabric, groups: Ints, dead: Ints) -> tuple[Loads, float]:
     if inside.min() < width:
         parts.append(nic_loads(fabric, (chips, width - inside), (chips, width - inside), dead))
         delay = np.where(inside < width, nics_of(fabric).latency, 0.0)
+        # The latency of sends between sites is left to `_between_sites`.
+        away = width - sharing(fabric.site_graph.site_of(chips)) if fabric.site_graph else 0
         for tier, trunks in enumerate(fabric.trunks):
             group = fabric.group_of(tier, chips)
             sends = width - inside - sharing(group) + sharing(group, domains)
             cross(trunks, group, sends)
-            delay += (sends > 0) * trunks.latency
+            delay += (sends > away) * trunks.latency_at(group)
         longest = max(longest, float(delay.max()))
     return summed(parts), longest
 

@@ -95,6 +95,7 @@ class Repeats:
         self.stride = fabric.domain.chips * fabric.ranks_per_chip
         self._blocks: dict[Hashable, LoadBlock] = {}
         domain = fabric.domain
+        self.sites_down = fabric.site_graph.down(down) if fabric.site_graph else frozenset()
         self.broken = fabric.domains_with(self.dead)
         firsts = (int(np.gcd.reduce(starts)) * fabric.node_chips for starts in fabric.tier_starts)
         self.pod = (math.gcd(*firsts) or domain.count * domain.chips) * fabric.ranks_per_chip
@@ -190,7 +191,8 @@ class Repeats:
     def _between(self, sources: Ints, targets: Ints, share: Floats) -> list[tuple[Routed, float]]:
         here, there = sources // self.pod, targets // self.pod
         starts = np.flatnonzero(np.diff(here, prepend=-1) | np.diff(there, prepend=-1))
-        runs = route(self.fabric, sources[starts], targets[starts], np.add.reduceat(share, starts))
+        totals = np.add.reduceat(share, starts)
+        runs = route(self.fabric, sources[starts], targets[starts], totals, self.sites_down)
         ends_at = [np.bincount(self.fabric.chip_of(ends), share) for ends in (sources, targets)]
         routed = self._across(runs, ends_at, None, lambda x: (np.flatnonzero(x), x[x > 0]))
         return [(routed, float(share.sum()))]
@@ -202,9 +204,9 @@ class Repeats:
         key: Hashable,
         by_chip: Callable[[Floats], Loads],
     ) -> Routed:
-        """The trunks' loads from `found`, and the NICs' from the totals that leave and enter."""
+        """The NICs' loads from the totals that leave and enter, and the rest from `found`."""
         fabric = self.fabric
-        trunks = fabric.links.are(found.links, "trunk")
+        trunks = fabric.links.are(found.links, "trunk", "site_link")
         scale = float(ends_at[0].max()) or 1.0
         leaving, entering = (rounded(total / scale) for total in ends_at)
         key = key, hash(leaving.tobytes()), hash(entering.tobytes())

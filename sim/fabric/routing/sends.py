@@ -38,6 +38,7 @@ def route(
 
     A send takes the innermost network that joins its ends: the ports of their chip, their
     scale-up domain, or else their NICs and the trunks of each tier in which their groups differ.
+    Between sites that is every tier of both, and the site links on its way.
     """
     amount = np.broadcast_to(np.asarray(share, np.float64), sources.shape)
     dead = np.array(sorted(down), np.int64)
@@ -52,7 +53,8 @@ def route(
         rows = rows[crosses]
         parts.append((family.ids(leaving[crosses], OUT), amount[rows]))
         parts.append((family.ids(entering[crosses], IN), amount[rows]))
-        latency[rows] += family.latency
+        ends = (family.latency_at(owners[crosses]) for owners in (leaving, entering))
+        latency[rows] += sum(ends) / 2
 
     if fabric.ports:
         cross_switch(fabric.ports, np.flatnonzero(here == there))
@@ -65,6 +67,11 @@ def route(
         latency[rows] = nics_of(fabric).latency
         for trunks in fabric.trunks:
             cross_switch(trunks, rows)
+        if graph := fabric.site_graph:
+            sites = graph.site_of(here[rows]), graph.site_of(there[rows])
+            loads, delay = graph.route(*sites, amount[rows], down)
+            parts.append(loads)
+            latency[rows] += delay
     links, load = summed(parts)
     weights = amount if amount.any() else None
     mean = float(np.average(latency, weights=weights)) if latency.size else 0.0

@@ -37,6 +37,8 @@ def shapes(fabric: Fabric, groups: Ints) -> Hashes:
     for tier, (trunks, group) in enumerate(zip(fabric.trunks, tiers, strict=True)):
         if np.ptp(trunks.capacity):
             code += mixed(np.asarray(trunks.capacity), 3 + tier)[group]
+    if fabric.site_graph:  # no shift takes one site onto another
+        code += mixed(fabric.site_graph.site_of(chips), -3)
     return np.asarray(mixed(code).sum(axis=1), np.uint64)
 
 
@@ -53,6 +55,9 @@ def rough_shapes(fabric: Fabric, groups: Ints) -> Hashes:
         sharing = groups.shape[1] - 1 - apart
         scale = np.where(apart < sharing, -np.log2(1 + apart) - 2, np.log2(1 + sharing) / 2)
         code = mixed(code + np.ceil(scale).astype(np.int64).view(np.uint64))
+    if graph := fabric.site_graph:
+        sites = graph.site_of(chips)
+        code += (mixed(sites, -3) * (np.diff(sites, axis=1, prepend=-1) > 0)).sum(axis=1)
     return code
 
 
@@ -67,7 +72,9 @@ def translate(fabric: Fabric, links: Ints, model: Ints, groups: Ints) -> Ints:
     for index, part in fabric.links.by_family(links):
         family, some = fabric.links.families[index], links[part]
         owner = family.owner(some)
-        if family.kind == "scale_up":  # a link follows the first member in its domain
+        if family.kind == "site_link":
+            shift = np.zeros_like(owner)
+        elif family.kind == "scale_up":  # a link follows the first member in its domain
             anchor = np.searchsorted(fabric.domain_of(chips), fabric.domain_of(owner))
             leads, lead = distinct(anchor)
             shift = their_chips[:, leads] - chips[leads]

@@ -16,6 +16,7 @@ from sim.inputs.scenarios.overrides import Override, apply, read_overrides
 from sim.inputs.scenarios.starts import with_starts_as_times
 from sim.inputs.scenarios.validation import validate
 from sim.spec.campaign import Campaign
+from sim.spec.cluster import NOT_INHERITED
 from sim.spec.errors import Location, ScenarioError
 from sim.spec.failures import FailurePreset
 from sim.spec.names import plain, quote, suggest
@@ -109,7 +110,7 @@ class Resolver:
         if tree.get("resolved") is True:
             self._resolve(tree, "cluster", lambda cluster, _: self._settled(cluster, tree))
         else:
-            self._resolve(tree, "cluster", lambda value, at: self.entry("system", value, at))
+            self._resolve(tree, "cluster", self._cluster)
         self._resolve(tree, "jobs", self._jobs)
         self._resolve(tree, "campaign", self._campaign)
         _resolve_starts(tree)
@@ -139,6 +140,31 @@ class Resolver:
             with _blaming(place_of(own, start), start):
                 base = self.entry(kind, _reference(kind, name), place_of(own, start))
         return self._system(base, own) if kind == "system" else _laid_over(base, own)
+
+    def _cluster(self, written: Any, place: Place | None) -> Any:
+        """A site starts from the cluster, or from its own system and the keys written for all."""
+        cluster = self.entry("system", written, place)
+        if not (isinstance(cluster, dict) and isinstance(cluster.get("sites"), list)):
+            return cluster
+
+        def site(own: Any, _: Place | None) -> Any:
+            if not isinstance(own, dict):
+                return own
+            if own.get("system") is None:
+                return self._system(_without(cluster, *NOT_INHERITED), _without(own, "system"))
+            shared = _without(written, "system", "base", *NOT_INHERITED)
+            found = self.entry("system", merge(shared, own))
+            return found if "chips" in own else _without(found, "chips")
+
+        sites = cluster["sites"] = Seq(cluster["sites"])
+        with _blaming(place_of(cluster, "sites"), "sites"):
+            for index in range(len(sites)):
+                self._resolve(sites, index, site)
+        if sites and "chips" not in written:
+            cluster.pop("chips", None)
+        if "chip" not in cluster and has(sites, 0) and has(sites[0], "chip"):
+            cluster["chip"] = sites[0]["chip"]
+        return cluster
 
     def _system(self, base: Map, own: Map) -> Map:
         for part in ("chip", "software"):

@@ -100,13 +100,19 @@ def _from_list(scenario: Scenario, path: str, values: list[Any], place: Place) -
 
 def from_catalog(scenario: Scenario) -> list[Unknown]:
     """Each profile's error, and each figure with a `range` that the scenario has left as it is."""
-    return [*_profile_errors(scenario), *{x.path: x for x in _figures(scenario)}.values()]
+    figures: dict[str, Unknown] = {}
+    for figure in _figures(scenario):  # like sites must stay alike, so one draw sets them all
+        others = figures.get(figure.cause, figure).targets
+        figures[figure.cause] = figure._replace(targets=(*dict.fromkeys(figure.targets + others),))
+    return [*_profile_errors(scenario), *figures.values()]
 
 
 def _profile_errors(scenario: Scenario) -> Iterator[Unknown]:
-    cluster = scenario.cluster
+    """A job that may run on unlike sites has the error of the one with the most chips."""
     for job in (job for job in scenario.jobs if isinstance(job, TrainingJob)):
-        chips, profile = job.chips_held(cluster.chips), (job.software or cluster.software).name
+        cluster = max(scenario.cluster.by_site(job.sites).values(), key=lambda site: site.chips)
+        chips = job.chips_held(scenario.cluster.chips_in(job.sites))
+        profile = (job.software or cluster.software).name
         if error := profile_error(job, cluster, chips):
             path = f"jobs.{job.name}.step_error"
             reasons = [f"A real step over the one that the {profile} profile predicts."]
@@ -139,7 +145,10 @@ def _figures(scenario: Scenario) -> Iterator[Unknown]:
                     f"key's limits of {key.least:g} to {key.most:g}. Narrow it."
                 )
             distribution = between(*ends, key)
-            yield Unknown(path, "catalog", distribution, source.source, (*keys,), Place(path), path)
+            cause = f"{entry.system} {entry.prefix}{name}" if entry.system else path
+            yield Unknown(
+                path, "catalog", distribution, source.source, (*keys,), Place(path), cause
+            )
 
 
 def _targets(scenario: Scenario, path: str) -> list[str]:

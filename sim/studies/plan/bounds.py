@@ -9,6 +9,7 @@ from sim.collectives.planner import Planner
 from sim.collectives.solo import SoloTimer
 from sim.engine.placement import place
 from sim.fabric.arrays import Ints
+from sim.fabric.fleet import Fleet
 from sim.fabric.health import chip_speeds
 from sim.fabric.topology import Fabric
 from sim.spec.scenario import Scenario
@@ -118,7 +119,7 @@ class Bounds:
 
     def _new_endpoints(self, bundle: int) -> Ints:
         fabric, scenario = self._timer.planner.fabric, self._scenario
-        held = place(fabric, scenario.jobs, scenario.seed, {self._index: bundle})
+        held = place(Fleet(self._cluster), scenario.jobs, scenario.seed, {self._index: bundle})
         return fabric.endpoints(held[self._index])
 
 

@@ -10,8 +10,8 @@ from sim.spec.scenario import Scenario
 from sim.spec.training import TrainingJob
 from sim.studies.plan.search import Trial, with_job
 from sim.studies.plan.space import KEYS, ON_REQUEST
+from sim.tables import costs
 from sim.tables.columns import COLUMNS
-from sim.tables.costs import cluster_costs
 from sim.views.formats import records
 
 _NOT_NUMBERS = ("recompute", "order", "schedule")
@@ -77,9 +77,7 @@ def whole_job(scenario: Scenario, index: int, trial: Trial) -> Design:
 
 def cluster_rates(scenario: Scenario) -> tuple[float, float]:
     """The whole cluster's dollars a second, and its watts; NaN if unknown."""
-    costs = cluster_costs(scenario.cluster, 1.0, pd.DataFrame(columns=list(COLUMNS["breakdown"])))
-    usd, watts = (costs[key] for key in ("cost_usd", "peak_power_w"))
-    return math.nan if usd is None else usd, math.nan if watts is None else watts
+    return costs.cluster_rates(scenario.cluster)
 
 
 def as_table(designs: list[Design], searched: tuple[str, ...]) -> pd.DataFrame:

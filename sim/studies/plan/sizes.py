@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count, groupby
 
-from sim.spec.cluster import MAX_RANKS
 from sim.spec.errors import ScenarioError
 from sim.spec.scenario import Scenario
+from sim.spec.site_keys import MAX_RANKS
 from sim.studies.plan.limits import PlanLimits
 from sim.studies.plan.rows import Design, cluster_rates, steps_only, whole_job
 from sim.studies.plan.search import Timer, Trial, fastest

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from sim.spec.errors import ScenarioError
 from sim.spec.names import choose, quote, suggest
 from sim.tables.record import Record
-from sim.views.plots import campaign, canvas, link_load, network, operations, topology
+from sim.views.plots import campaign, canvas, link_load, network, operations, power, topology
 
 PLOTS: dict[str, Callable[..., Axes]] = {
     "ledger": operations.ledger,
@@ -21,6 +21,7 @@ PLOTS: dict[str, Callable[..., Axes]] = {
     "link_load": link_load.link_load,
     "bus_bandwidth": network.bus_bandwidth,
     "topology": topology.topology,
+    "power": power.power,
 }
 """Each takes a result and a `NewAxes`, and may raise `NothingToPlot`."""
 _OVERLAID = {"goodput": "Goodput", "bus_bandwidth": "Bus bandwidth by size"}
@@ -76,9 +77,13 @@ class Plots:
         """When each job waited and ran."""
         return self._draw("schedule", ax)
 
-    def topology(self, *, ax: Axes | None = None) -> Axes:
-        """How a scale-up domain is wired, and each chip's bandwidth at each level."""
-        return self._draw("topology", ax)
+    def topology(self, site: str | None = None, *, ax: Axes | None = None) -> Axes:
+        """The sites and their links; for one site, its domain and the bandwidth at each level."""
+        return self._draw("topology", ax, site=site)
+
+    def power(self, *, ax: Axes | None = None) -> Axes:
+        """What each site draws over time, against the rated power."""
+        return self._draw("power", ax)
 
     def __call__(self, kind: str = "ledger", **options: Any) -> Axes:
         """The plot with this name: `result.plot("links")` is `result.plot.links()`."""

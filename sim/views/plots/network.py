@@ -11,15 +11,14 @@ from sim.collectives.ops import bus_factor
 from sim.collectives.planner import Planner
 from sim.collectives.solo import SoloTimer
 from sim.engine.placement import place
+from sim.engine.routed_jobs import build_job
 from sim.fabric.arrays import Ints
-from sim.fabric.topology import Fabric
-from sim.spec.jobs import TransferJob
+from sim.fabric.fleet import Fleet
 from sim.tables.record import Record
 from sim.views import formats as f
 from sim.views.links import family_name
 from sim.views.plots import style
 from sim.views.plots.style import NewAxes, NothingToPlot
-from sim.workloads.build import workload
 from sim.workloads.program import Collective
 
 _MOST_ROWS = 16
@@ -109,37 +108,35 @@ class _Curves:
     """Finds the process groups behind the rows of `collectives`, and times them at other sizes."""
 
     def __init__(self, record: Record) -> None:
-        self._scenario, self._fabric = record.scenario, Fabric(record.scenario.cluster)
-        self._timer = SoloTimer(Planner(self._fabric))
-        self._chips = place(self._fabric, record.scenario.jobs, record.scenario.seed)
+        self._scenario, self._fleet = record.scenario, Fleet(record.scenario.cluster)
+        self._timers = {x: SoloTimer(Planner(x)) for x in self._fleet.fabrics}
+        self._chips = place(self._fleet, record.scenario.jobs, record.scenario.seed)
         self._calls = cache(self._calls_of)
 
     def alone(self, row: dict[str, Any], sizes: list[float]) -> list[float] | None:
         op = "send" if row["op"] == "send_recv" else row["op"]
         found = [
-            (call, group)
-            for call, group in self._calls(row["job"])
+            (call, group, timer)
+            for call, group, timer in self._calls(row["job"])
             if call.op in (op, row["op"])
             and (call.groups.axis, call.stage, len(group))
             == (row["axis"], row["stage"], row["ranks"])
         ]
         if not found or row["ranks"] > _LARGEST_CURVE:
             return None
-        call, group = found[0]
+        call, group, timer = found[0]
         factor = 1.0 if call.op == "send" else bus_factor(call.op, len(group))
-        shape = self._timer.shape(group)
-        calls = (self._timer.call(shape, call.op, size, call.algorithm) for size in sizes)
+        shape = timer.shape(group)
+        calls = (timer.call(shape, call.op, size, call.algorithm) for size in sizes)
         return [x * factor / (y.terms.time_s or np.nan) for x, y in zip(sizes, calls, strict=True)]
 
-    def _calls_of(self, name: str) -> list[tuple[Collective, Ints]]:
+    def _calls_of(self, name: str) -> list[tuple[Collective, Ints, SoloTimer]]:
         """A job's calls, each with the endpoints of its first group."""
-        fabric, jobs = self._fabric, self._scenario.jobs
-        job, chips = next(
-            pair for pair in zip(jobs, self._chips, strict=True) if pair[0].name == name
-        )
-        endpoints = fabric.endpoints(chips)
-        if isinstance(job, TransferJob):
-            endpoints = np.array([job.source, job.target]) * fabric.ranks_per_chip
-        programs = workload(job, fabric.cluster, len(chips)).programs
-        calls = dict.fromkeys(call for program in programs for call in program.step.calls)
-        return [(call, endpoints[call.groups.ranks[0]]) for call in calls]
+        jobs = self._scenario.jobs
+        number = [job.name for job in jobs].index(name)
+        return [
+            (call, part.endpoints[call.groups.ranks[0]], self._timers[part.fabric])
+            for part in build_job(self._fleet, jobs[number], number, self._chips[number])
+            for call in dict.fromkeys(x for y in part.workload.programs for x in y.step.calls)
+            if call is not part.workload.exchange
+        ]

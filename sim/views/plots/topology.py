@@ -13,10 +13,12 @@ from matplotlib.path import Path
 
 from sim.fabric.arrays import Floats
 from sim.fabric.topology import Fabric
-from sim.spec.cluster import Cluster, Dimension
+from sim.spec.cluster import Cluster
+from sim.spec.site_keys import Dimension
 from sim.tables.record import Record
 from sim.views import formats as f
 from sim.views.plots import style
+from sim.views.plots.site_map import site_map
 from sim.views.plots.style import NewAxes
 
 _WIDE, _HIGH, _ROW = 100.0, 27.0, 4.4
@@ -31,8 +33,11 @@ class _NetworkLevel(NamedTuple):
     """Each chip's bandwidth out of this level, when all of them send at once."""
 
 
-def topology(record: Record, new: NewAxes) -> Axes:
-    cluster = record.scenario.cluster
+def topology(record: Record, new: NewAxes, site: str | None = None) -> Axes:
+    sites = (everything := record.scenario.cluster).by_site()
+    if site is None and len(sites) > 1:
+        return site_map(everything, new)
+    cluster = list(sites.values())[0 if site is None else everything.site_index(site)]
     dimensions = [x for x in cluster.dimensions if x.size > 1]
     levels = list(_levels(cluster, dimensions))
     top, key = _HIGH + 4 if dimensions else 0.0, 1 + 2.6 * len(dimensions)
@@ -57,7 +62,7 @@ def topology(record: Record, new: NewAxes) -> Axes:
         part = "one" if whole else "part of a"
         about += f" Drawn: {part} scale-up domain of {cluster.domain_chips:,} chips"
         about += ", with one chip's links between planes." if len(dimensions) > 2 else "."
-    title = f"Topology of {style.short(cluster.system or 'the cluster', 48)}"
+    title = f"Topology of {style.short(site or cluster.system or 'the cluster', 48)}"
     style.finish(ax, title, about, legend=legend, columns=1)
     if box := ax.get_legend():
         box.set_bbox_to_anchor((0, 0), ax.transData)

@@ -4,16 +4,18 @@ from collections import Counter
 from collections.abc import Iterator
 
 from sim.spec.campaign import Campaign, Checkpoint, Recovery
-from sim.spec.cluster import Cluster, Tier
+from sim.spec.cluster import Cluster
 from sim.spec.failures import FaultLog
 from sim.spec.inference import InferenceJob, Spread
 from sim.spec.jobs import CollectiveJob, FixedJob, Job, TransferJob
 from sim.spec.model import Model
+from sim.spec.money import YEAR_S
 from sim.spec.scenario import Scenario
-from sim.spec.software import Software
+from sim.spec.site_keys import Tier
 from sim.spec.training import Parallel, TrainingJob
 from sim.views import formats as f
 from sim.views.measures import MOST_JOBS_IN_FULL, expectation
+from sim.views.sites import chips_in_words
 from sim.views.text.sections import LabelledText
 from sim.workloads.models.shapes import parameters
 
@@ -43,17 +45,38 @@ def question(scenario: Scenario) -> list[LabelledText]:
 
 
 def _cluster(cluster: Cluster) -> Iterator[LabelledText]:
-    chip = "chip" if cluster.chip.name == "chip" else f"{cluster.chip.name} chip"
-    system = f" of {cluster.system}" if cluster.system else ""
-    yield (
-        "cluster",
-        f"{f.counted(cluster.chips, chip)} in {f.counted(cluster.nodes, 'node')}{system}",
-    )
+    yield "cluster", chips_in_words(cluster)
+    sites = cluster.by_site()
+    described = {name: dict(_site(site)) for name, site in sites.items()}
+    for label in ("network", "price", "power"):
+        texts = {name: own[label] for name, own in described.items() if label in own}
+        each = [f"{name}: {text}" for name, text in texts.items()]
+        alike = len(texts) == len(sites) and len(set(texts.values())) == 1
+        yield label, next(iter(texts.values())) if alike else _listed(each, "\n")
+    if len(sites) > 1:
+        yield (
+            "sites",
+            _listed([f"{name} {f.counted(x.chips, 'chip')}" for name, x in sites.items()]),
+        )
+        links = [
+            f"{'-'.join(x.between)} {f.figure(x.bandwidth * 8e-12)} Tb/s, {f.duration(x.latency_s)}"
+            for x in cluster.site_links
+        ]
+        yield "site links", _listed(links, "; ")
+
+
+def _site(cluster: Cluster) -> Iterator[LabelledText]:
     if nic := cluster.nic:
         tiers = "; ".join(map(_tier, cluster.tiers)) or "no oversubscription"
         yield "network", f"{f.rate(nic.count * nic.bandwidth / cluster.node_chips)} a chip; {tiers}"
     price, power = cluster.price_per_node_hour, cluster.power_per_node
-    if price is None:
+    if owned := cluster.ownership:
+        yield (
+            "price",
+            f"bought at {f.money(owned.node_price or 0)} a node, over {owned.life / YEAR_S:g} "
+            f"years at {100 * owned.interest:g}%; {f.money(owned.electricity_per_kwh)} a kWh",
+        )
+    elif price is None:
         yield "price", "none is set, so there is no cost"
     else:
         basis = cluster.sources.get("price_per_node_hour")
@@ -81,7 +104,10 @@ def _job(scenario: Scenario, job: Job) -> Iterator[LabelledText]:
         yield "steps", f"{job.steps:,}" if job.steps else ""
         yield "batch", _batch(job)
         yield "layout", f"{_degrees(job.parallel)}; {job.precision}"
-        yield "software", _software(job.software or cluster.software)
+        if islands := job.islands:
+            count = f"{islands.count:,} equal ones" if islands.count else "one at each site"
+            yield "islands", f"{count}, which meet every {f.counted(islands.sync_every, 'step')}"
+        yield "software", _software(job, cluster)
     elif isinstance(job, InferenceJob):
         asked = job.requests
         yield "model", _model(job.model)
@@ -89,7 +115,7 @@ def _job(scenario: Scenario, job: Job) -> Iterator[LabelledText]:
         rate = f"{f.figure(asked.rate)} a second" if asked.rate else "all at once"
         yield "requests", f"{asked.count:,} of {lengths}, {rate}"
         yield "layout", f"{_degrees(job.parallel)}; {job.weight_precision} weights"
-        yield "software", _software(job.software or cluster.software)
+        yield "software", _software(job, cluster)
     elif isinstance(job, CollectiveJob | TransferJob):
         yield "work", f"{getattr(job, 'op', 'a transfer')} of {f.size(job.size)}"
     else:
@@ -99,7 +125,7 @@ def _job(scenario: Scenario, job: Job) -> Iterator[LabelledText]:
         )
     if job.chips or job.spares:
         spares = f", and {f.counted(job.spares, 'spare')}" * bool(job.spares)
-        yield "chips", f"{job.chips_at_work(cluster.chips):,}{spares}"
+        yield "chips", f"{job.chips_at_work(cluster.chips_in(job.sites)):,}{spares}"
     if scenario.campaign:
         yield "checkpoints", "\n".join(map(_checkpoints, job.checkpoint_levels)) or "none"
         yield "recovery", _recovery(job.recovery, saves=bool(job.checkpoint))
@@ -138,8 +164,10 @@ def _degrees(parallel: Parallel) -> str:
     return ", ".join(degrees or ["data parallel"]) + f", ZeRO-{parallel.zero}" * bool(parallel.zero)
 
 
-def _software(software: Software) -> str:
-    return "ideal: no real stack is this fast" if software.is_ideal else software.name
+def _software(job: TrainingJob | InferenceJob, cluster: Cluster) -> str:
+    used = (job.software or site.software for site in cluster.by_site(job.sites).values())
+    names = ("ideal: no real stack is this fast" if x.is_ideal else x.name for x in used)
+    return ", ".join(dict.fromkeys(names))
 
 
 def _tokens(lengths: int | tuple[int, ...] | Spread) -> str:

@@ -19,13 +19,15 @@ from sim.views.text.sections import SummarySection
 _MOST_TILES = 5
 _MOST_ROWS = 20
 _FATES = {"failed": "failed", "rejected": "was rejected", "queued": "is still queued"}
-TABLES: dict[str, str] = {"blame": "What slows it"}
+TABLES: dict[str, str] = {"blame": "What slows it", "bill": "What is bought"}
 """The tables of a result that the report shows as they are, if they have rows, and their titles."""
 
 
 def run_page(record: Record) -> str:
     scenario, totals = record.scenario, record.summary
     queued = bool(scenario.campaign) and len(record.jobs) > 1
+    varies = record.power.groupby("site")["power_w"].nunique().gt(1).any()
+    wanted = {"schedule": queued, "power": varies}
     how = f"{totals['method']}, {'exactly' if totals['exact'] else 'as an estimate'}"
     return ReportPage(
         name=totals["name"],
@@ -34,7 +36,7 @@ def run_page(record: Record) -> str:
         findings=list(_findings(record)),
         shortfalls=summary.failures(record),
         doubts=largest_doubt(scenario),
-        plots={x: partial(plot, record) for x, plot in PLOTS.items() if x != "schedule" or queued},
+        plots={x: partial(plot, record) for x, plot in PLOTS.items() if wanted.get(x, True)},
         tables=[*summary.sections(record, bars=False), *_tables(record)],  # a plot has the ledger
         notes=record.notes,
         scenarios=[scenario],
@@ -53,7 +55,7 @@ def run_page(record: Record) -> str:
 def _tables(record: Record) -> Iterator[SummarySection]:
     for name, title in TABLES.items():
         table = getattr(record, name).dropna(axis="columns", how="all")
-        if len(table):
+        if len(table) and (name != "bill" or "price_usd" in table):
             rows = [
                 [f.cell(*cell) for cell in row.items()] for row in f.records(table[:_MOST_ROWS])
             ]

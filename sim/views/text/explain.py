@@ -10,6 +10,7 @@ from sim.spec.names import quote, suggest
 from sim.tables.record import Record
 from sim.views import formats as f
 from sim.views.caveats import figure_sources
+from sim.views.sites import rank_memory
 
 _MOST_JOBS = 8
 _MOST_ROWS = 16
@@ -82,8 +83,8 @@ def _job(result: Record, job: ResultRow) -> Iterator[str]:
     yield "\n".join(lines)
     yield _time(mine(result.breakdown), None if result.scenario.campaign else job["step_time_s"])
     yield _collectives(mine(result.collectives))
-    cluster = result.scenario.cluster
-    yield _memory(mine(result.memory), cluster.chip.memory / cluster.ranks_per_chip)
+    yield _between_sites(mine(result.collectives), job["step_time_s"])
+    yield _memory(mine(result.memory), rank_memory(result.scenario.cluster, job))
     yield _blame(mine(result.blame))
 
 
@@ -152,6 +153,33 @@ def _call(call: ResultRow, staged: bool) -> Iterator[str]:
     times = f"{f.count(call['count'])} call{'s' * (call['count'] != 1)} a step"
     text = f"{times}, {f.duration(call['exposed_s'])} exposed"
     yield f.wrap("    in all     ", text + f"; the mean call {' and '.join(waited)}" * bool(waited))
+
+
+def _between_sites(calls: pd.DataFrame, step_s: float) -> str:
+    """Which axes cross site links, with their bytes, and their times where they are worst."""
+    calls = calls[calls["site_link_bytes"] > 0]
+    if calls.empty:
+        return ""
+    each = calls.assign(
+        axis=calls["axis"].where(calls["purpose"] != "outer_gradients", "islands"),
+        site_link_bytes=calls["site_link_bytes"] * calls["count"],
+        time_s=calls["time_s"] * calls["count"],
+    )
+    columns = ["site_link_bytes", "time_s", "exposed_s"]
+    by_stage = each.groupby(["axis", "stage", "island"], dropna=False)[columns].sum()
+    by_axis = by_stage.groupby("axis").agg(dict(zip(columns, ("sum", "max", "max"), strict=True)))
+    rows = [
+        (
+            axis,
+            f.size(size),
+            f.duration(flight_s),
+            f.duration(exposed_s),
+            f.percent(exposed_s / step_s),
+        )
+        for axis, size, flight_s, exposed_s in by_axis.itertuples()
+    ]
+    header = ("axis", "on site links", "in flight", "exposed", "of the step")
+    return f"What crosses between sites, in a step\n{f.text_table(rows, header, '<>>>>', '  ')}"
 
 
 def _memory(memory: pd.DataFrame, room: float) -> str:

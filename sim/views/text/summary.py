@@ -7,6 +7,7 @@ from sim.tables.record import Record
 from sim.views import formats as f
 from sim.views.measures import MOST_JOBS_IN_FULL
 from sim.views.rendering import render
+from sim.views.sites import chips_in_words, rank_memory
 from sim.views.text.sections import LabelledText, SummarySection, summary_text
 
 _MOST_ROWS = 12
@@ -47,12 +48,7 @@ def failures(record: Record, unless_expected: bool = False) -> list[str]:
 
 
 def _headline(record: Record) -> str:
-    cluster = record.scenario.cluster
-    chip = "chip" if cluster.chip.name == "chip" else f"{cluster.chip.name} chip"
-    return (
-        f"{record.summary['name']}: {f.counted(cluster.chips, chip)} in "
-        f"{f.counted(cluster.nodes, 'node')} ({cluster.system or 'ideal'})"
-    )
+    return f"{record.summary['name']}: {chips_in_words(record.scenario.cluster)}"
 
 
 def sections(record: Record, bars: bool = True) -> list[SummarySection]:
@@ -64,6 +60,7 @@ def sections(record: Record, bars: bool = True) -> list[SummarySection]:
     found += [
         _ledger(record, bars),
         SummarySection("Cluster", list(_cluster(record))),
+        _sites(record),
         _checks(record),
     ]
     return [section for section in found if section.rows]
@@ -75,6 +72,7 @@ def _job(record: Record, job: JobRow) -> SummarySection:
     if job["chips"]:
         what += f" on {f.counted(job['chips'], 'chip')}"
     lines = [*_KINDS.get(job["kind"], _timed)(record, job, spec)]
+    lines.append(("sites", _fill("{}", job, "sites")))
     if record.scenario.campaign:
         lines += _campaign_lines(record, job)
     elif abs(job["slowdown"] - 1) >= 0.0005:
@@ -94,8 +92,7 @@ def _model(job: JobRow, spec: Any) -> Iterator[LabelledText]:
 
 
 def _memory(record: Record, job: JobRow) -> LabelledText:
-    cluster = record.scenario.cluster
-    room = f.size(cluster.chip.memory / cluster.ranks_per_chip)
+    room = f.size(rank_memory(record.scenario.cluster, job))
     return "memory", _fill(f"{{}} of {room} on the fullest rank", job, "memory_bytes")
 
 
@@ -210,12 +207,22 @@ def _cluster(record: Record) -> Iterator[LabelledText]:
         "waits": _fill("95% within {}", totals, "wait_p95_s") if len(record.jobs) > 1 else "",
         "skipped rows": _fill("{}", totals, "skipped_rows") if totals.get("skipped_rows") else "",
         "cost": _fill("{}", totals, "cost_usd"),
+        "purchase": _fill("{}", totals, "capex_usd"),
         "power": _fill("{} at the peak, {} in all", totals, "peak_power_w", "energy_j"),
+        "swing": _fill("{} within a step", totals, "power_swing_w")
+        * bool(totals.get("power_swing_w")),
         "simulated": _fill("{} in {}", totals, "simulated_s", "wall_s")
         + f" ({totals['method']}, {'exact' if totals['exact'] else 'an estimate'}, "
         + f"{f.counted(totals['agents'], 'cohort')})",
     }
     yield from ((label, text) for label, text in lines.items() if text)
+
+
+def _sites(record: Record) -> SummarySection:
+    headers = {"site": "site", "system": "system", "chips": "chips", "utilisation": "computing"}
+    headers |= {"peak_power_w": "power", "cost_usd": "cost"}
+    rows = [[f.cell(x, site[x]) for x in headers] for site in f.records(record.sites)]
+    return SummarySection("Sites", rows if len(rows) > 1 else [], [*headers.values()], "<<>>>>")
 
 
 def _checks(record: Record) -> SummarySection:

@@ -13,6 +13,8 @@ _THRASHING_FROM = 0.85
 """The share of memory in use above which the allocator slows compute down."""
 _VALUES_PER_SCORE = 2.5
 """Unfused attention saves the softmax, the dropout's output and its half-size mask."""
+_OUTER_BYTES = 8
+"""An island keeps each weight as it was at the last exchange, and the outer momentum, in FP32."""
 
 
 def needed(step: Step, stage: int) -> dict[str, float]:
@@ -28,6 +30,7 @@ def needed(step: Step, stage: int) -> dict[str, float]:
         "weights": step.share(stage, 3) * step.job.value_bytes,
         "gradients": step.share(stage, 2) * step.gradient_bytes,
         "optimiser": state_bytes(step, stage),
+        **({"outer_state": step.share(stage, 1) * _OUTER_BYTES} if step.job.islands else {}),
         "activations": max(
             sum(n * size for n, size in zip(peak, per_chunk, strict=True)) for peak in peaks
         ),
@@ -47,7 +50,7 @@ def memory(step: Step) -> list[dict[str, float]]:
 
 def churned(parts: dict[str, float]) -> float:
     """The bytes that every microbatch touches. The allocator's overhead is a share of these."""
-    return sum(parts.values()) - parts["optimiser"]
+    return sum(parts.values()) - parts["optimiser"] - parts.get("outer_state", 0.0)
 
 
 def pressure(step: Step) -> float:

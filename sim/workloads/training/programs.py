@@ -27,6 +27,11 @@ from sim.workloads.training.planned import PlannedCall
 from sim.workloads.training.schedules import ChunkPass, Turn, turns
 from sim.workloads.training.step import Step, settle
 
+_CONVERGENCE = (
+    "Convergence is not modelled: islands may need more tokens than synchronous training for the "
+    "same loss."
+)
+
 
 def training(job: TrainingJob, cluster: Cluster, chips: int) -> Workload:
     """The workload of a training job: a rank's role is its pipeline stage."""
@@ -94,7 +99,8 @@ def _findings(
 
 
 def step_notes(step: Step, stages: list[dict[str, float]]) -> list[str]:
-    return _memory_notes(step, stages) + dispatch_notes(step.job, step.software)
+    notes = _memory_notes(step, stages) + dispatch_notes(step.job, step.software)
+    return notes + [_CONVERGENCE] * bool(step.job.islands)
 
 
 def _memory_notes(step: Step, stages: list[dict[str, float]]) -> list[str]:

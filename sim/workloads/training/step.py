@@ -151,16 +151,16 @@ def settle(
     chunks = [layers.blocks[a:b] for a, b in pairwise(accumulate(sizes, initial=0))]
     chunks[0] = layers.entry + chunks[0]
     chunks[-1] += (*layers.predictors, layers.head)
-    micro_batches = _micro_batches(job, layout.dp)
-    _check_micro_batches(job, layout, micro_batches)
-    if micro_batches * len(chunks) > MAX_PASSES:
+    count = micro_batches(job, layout.dp)
+    _check_micro_batches(job, layout, count)
+    if count * len(chunks) > MAX_PASSES:
         raise ScenarioError(
-            f"a step of {micro_batches:,} microbatches through {len(chunks):,} chunks of layers is "
+            f"a step of {count:,} microbatches through {len(chunks):,} chunks of layers is "
             f"more than the {MAX_PASSES:,} passes that can be replayed. Use a smaller batch or a "
             "larger micro_batch.",
             ("global_batch" if job.global_batch else "micro_batches",),
         )
-    return Step(job, cluster, software, layout, cut, micro_batches, tuple(chunks), layers.tied)
+    return Step(job, cluster, software, layout, cut, count, tuple(chunks), layers.tied)
 
 
 def _imbalance(job: TrainingJob, software: Software, ep: int) -> float:
@@ -172,7 +172,8 @@ def _imbalance(job: TrainingJob, software: Software, ep: int) -> float:
     return job.routing_imbalance * (1 + spread * math.sqrt(2 * math.log(ep)))
 
 
-def _micro_batches(job: TrainingJob, dp: int) -> int:
+def micro_batches(job: TrainingJob, dp: int) -> int:
+    """Of each of so many replicas, in a step."""
     if job.global_batch is None:
         return job.micro_batches or 1
     together = dp * job.micro_batch

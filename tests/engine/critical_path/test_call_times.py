@@ -6,11 +6,11 @@ from engine.trials import lone_chips, training
 
 import sim
 from sim.engine.critical_path.call_times import CallTimer
-from sim.engine.placement import route_jobs
+from sim.engine.routed_jobs import route_jobs
 from sim.engine.routing.link_table import LinkTable
-from sim.engine.routing.router import GroupRouter
+from sim.engine.routing.router import routers_of
+from sim.fabric.fleet import Fleet
 from sim.fabric.health import Health
-from sim.fabric.topology import Fabric
 
 
 def test_a_slow_nic_slows_the_calls_of_its_own_replica_set():
@@ -18,10 +18,10 @@ def test_a_slow_nic_slows_the_calls_of_its_own_replica_set():
     scenario = sim.load(
         {"cluster": lone_chips(6), "jobs": [job], "faults": [{"nic": 2, "factor": 0.25}]}
     )
-    fabric = Fabric(scenario.cluster)
-    health = Health(fabric, scenario.faults)
-    (placed,) = route_jobs(GroupRouter(fabric), health, [(scenario.jobs[0], np.arange(6))], "auto")
-    table = LinkTable(fabric, health, [placed])
+    fleet = Fleet(scenario.cluster)
+    health = Health(fleet, scenario.faults)
+    (placed,) = route_jobs(routers_of(fleet), health, [(scenario.jobs[0], np.arange(6))], "auto")
+    table = LinkTable(health, [placed])
     timer, factors = CallTimer(placed, table, table.label > 0), np.where(table.label, 0.25, 1.0)
     times = timer.by_replica_set(factors)
     call = next(x for x in times if (x.groups.axis, x.op) == ("tp", "all_reduce"))
@@ -30,5 +30,5 @@ def test_a_slow_nic_slows_the_calls_of_its_own_replica_set():
     assert times[call] == pytest.approx([healthy, 4 * healthy, healthy])
     assert {x.max() for call, x in times.items() if call.groups.axis == "dp"} == {0}
     links, seconds = next(x[1:] for x in timer.by_slow_link(factors) if x[0] is call)
-    assert [fabric.describe(link)[0] for link in table.ids[links]] == ["nic 2", "nic 2"]
+    assert [fleet.describe(link)[0] for link in table.ids[links]] == ["nic 2", "nic 2"]
     assert seconds == pytest.approx([4 * healthy] * 2)

@@ -8,6 +8,7 @@ import sim
 from sim.collectives.planner import Planner
 from sim.engine.critical_path.walk import CriticalPath
 from sim.engine.placement import place
+from sim.fabric.fleet import Fleet
 from sim.fabric.health import chip_speeds
 from sim.fabric.topology import Fabric
 from sim.workloads.build import workload
@@ -88,7 +89,10 @@ def walked(scenario):
     """The first job's step, with each call at the time of its first group alone."""
     scenario = sim.load(scenario)
     fabric = Fabric(scenario.cluster)
-    planner, chips = Planner(fabric), place(fabric, scenario.jobs, scenario.seed)[0]
+    planner, chips = (
+        Planner(fabric),
+        place(Fleet(scenario.cluster), scenario.jobs, scenario.seed)[0],
+    )
     built, endpoints = (
         workload(scenario.jobs[0], scenario.cluster, len(chips)),
         fabric.endpoints(chips),

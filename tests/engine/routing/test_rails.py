@@ -6,10 +6,10 @@ import pytest
 from engine.trials import CHIP, dimension, training, transfer
 
 import sim
-from sim.engine import placement
-from sim.engine.routing.router import GroupRouter
+from sim.engine import placement, routed_jobs
+from sim.engine.routing.router import routers_of
+from sim.fabric.fleet import Fleet
 from sim.fabric.health import Health
-from sim.fabric.topology import Fabric
 
 TABLES = ("jobs", "chips", "steps", "collectives", "links", "breakdown", "blame")
 
@@ -43,10 +43,10 @@ def on_rails(seed):
 
 def kept_of(source, overrides=None):
     scenario = sim.load(source, overrides)
-    fabric = Fabric(scenario.cluster)
-    placed = list(zip(scenario.jobs, placement.place(fabric, scenario.jobs, 0), strict=True))
-    health = Health(fabric, scenario.faults)
-    jobs = placement.route_jobs(GroupRouter(fabric), health, placed, scenario.method)
+    fleet = Fleet(scenario.cluster)
+    placed = list(zip(scenario.jobs, placement.place(fleet, scenario.jobs, 0), strict=True))
+    health = Health(fleet, scenario.faults)
+    jobs = routed_jobs.route_jobs(routers_of(fleet), health, placed, scenario.method)
     return jobs[0].rails.kept.tolist() if jobs[0].rails.width > 1 else None
 
 
@@ -77,7 +77,7 @@ def test_the_kept_rails_give_what_all_of_them_do(seed, monkeypatch):
     if seed % 7 == 6:
         scenario["jobs"].append(transfer("noise", 3, 6))
     first = sim.run(scenario, overrides)
-    monkeypatch.setattr(placement, "count_rails", lambda *_: 1)
+    monkeypatch.setattr(routed_jobs, "count_rails", lambda *_: 1)
     every = sim.run(scenario, overrides)
     assert first.summary["agents"] == every.summary["agents"]
     for name in TABLES:

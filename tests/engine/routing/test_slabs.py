@@ -8,10 +8,10 @@ import pytest
 from engine.trials import CHIP, MODEL, dimension, training, transfer
 
 import sim
-from sim.engine import placement
-from sim.engine.routing.router import GroupRouter
+from sim.engine import placement, routed_jobs
+from sim.engine.routing.router import routers_of
+from sim.fabric.fleet import Fleet
 from sim.fabric.health import Health
-from sim.fabric.topology import Fabric
 
 TABLES = ("jobs", "chips", "steps", "collectives", "links", "breakdown", "blame")
 WIDE = MODEL | {"heads": 16, "kv_heads": 16}
@@ -73,10 +73,10 @@ def over_domains(seed):
 
 def rails_of(source, overrides=None):
     scenario = sim.load(source, overrides)
-    fabric = Fabric(scenario.cluster)
-    placed = list(zip(scenario.jobs, placement.place(fabric, scenario.jobs, 0), strict=True))
-    health = Health(fabric, scenario.faults)
-    return placement.route_jobs(GroupRouter(fabric), health, placed, scenario.method)[0].rails.width
+    fleet = Fleet(scenario.cluster)
+    placed = list(zip(scenario.jobs, placement.place(fleet, scenario.jobs, 0), strict=True))
+    health = Health(fleet, scenario.faults)
+    return routed_jobs.route_jobs(routers_of(fleet), health, placed, scenario.method)[0].rails.width
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_the_first_rail_gives_what_all_ranks_do(drawn, seed, monkeypatch):
     scenario = drawn(seed)
     overrides = {"method": "banded", "bands": 2} if seed % 4 == 3 else {}
     first = sim.run(scenario, overrides)
-    monkeypatch.setattr(placement, "count_rails", lambda *_: 1)
+    monkeypatch.setattr(routed_jobs, "count_rails", lambda *_: 1)
     every = sim.run(scenario, overrides)
     assert first.summary["agents"] == every.summary["agents"]
     for name in TABLES:

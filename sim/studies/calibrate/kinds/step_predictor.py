@@ -20,7 +20,13 @@ from sim.spec.errors import ScenarioError
 from sim.spec.software import Generation, Software
 from sim.studies.calibrate.fitter import Constant, FitProblem, fit, one_at_a_time
 from sim.studies.calibrate.predictor import Predictor
-from sim.studies.calibrate.profiles import CONSTANTS, EXPERT_CONSTANTS, replay_job, software_of, with_constants
+from sim.studies.calibrate.profiles import (
+    CONSTANTS,
+    EXPERT_CONSTANTS,
+    replay_job,
+    software_of,
+    with_constants,
+)
 from sim.studies.step_walker import FirstGroups, StepWalker
 from sim.workloads.models.shapes import Cut, Stack
 from sim.workloads.training.memory import churned, needed
