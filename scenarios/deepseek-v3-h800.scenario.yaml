@@ -17,6 +17,7 @@ jobs:
       schedule: dualpipe_v
       split: [4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 1]  # inferred from four layers a chunk
     dispatch: {deduplicate: true, max_domains: 4, precision: fp8, overlap: true}
+    routing: learned
     recompute: [projections]  # the nearest to its recomputing of attention's up-projections
     # The real run fitted in 80 GB by also saving activations in FP8, and by recomputing norms and
     # SwiGLU. Neither is simulated.

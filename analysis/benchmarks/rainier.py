@@ -25,6 +25,17 @@ from sim.engine.cache import CACHE
 
 BENCH = Path(__file__).with_name("rainier-bench.yaml")
 CHIPS = 524_288
+SITES = {
+    "cluster.sites": [
+        {"name": name, "chips": chips}
+        for name, chips in zip("abc", (262_144, 163_840, 98_304), strict=True)
+    ],
+    "cluster.site_links": [
+        {"between": list(pair), "bandwidth": "100 Tbps", "distance": f"{km} km"}
+        for pair, km in {"ab": 1400, "bc": 500, "ac": 1600}.items()
+    ],
+    "jobs.pretrain.parallel.order": ["tp", "pp", "dp"],
+}
 
 
 def measure(overrides: dict[str, Any]) -> tuple[float, float, dict[str, Any]]:
@@ -62,6 +73,8 @@ def variants() -> dict[str, dict[str, Any]]:
         "one dead NeuronLink": {"faults": [{"link": [0, 1]}]},
         "2% variation, 1,000 slow chips and NICs": {"variation": "2%", "faults": slow},
         "random placement": {"jobs.pretrain.placement": "random"},
+        "three uneven sites": SITES,
+        "the same as islands": SITES | {"jobs.pretrain.islands": {"sync_every": 100}},
     }
 
 
@@ -125,7 +138,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     if arguments.part in (None, "cases"):
         cases()
-    if arguments.part in (None, "imported"):
-        imported()
     if arguments.part in (None, "scaling"):
         scaling(arguments.plot)
+    if arguments.part in (None, "imported"):  # last: a child's peak memory starts at its parent's
+        imported()

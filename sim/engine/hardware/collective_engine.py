@@ -83,8 +83,6 @@ class CollectiveEngine:
         env, call = self._env, executor.segment.first
         yield from rendezvous.meet_islands(env)
         start = env.now
-        for member in executor.members:
-            member.count_dp_call(1, start)
         yield from executor.play(1, self._play_call)
         own_end = env.now
         yield rendezvous.islands.arrive()
@@ -144,6 +142,8 @@ def _call_started(request: Request, now: int) -> None:
 
 def _call_ended(request: Request, start: int, now: int) -> None:
     _count_exposed(request, start, now)
+    if request.segment.first.groups.axis == "dp":
+        request.cohort.count_dp_call(-1, now)
     if isinstance(request.background, Launch):
         request.cohort.speed.count_background_call(-1)
 
@@ -153,5 +153,3 @@ def _count_exposed(request: Request, start: int, now: int) -> None:
     cohort, call = request.cohort, request.segment.first
     if cohort.awaited_stream == call.groups.stream:
         cohort.calls[call].exposed += cohort.speed.uptime(max(start, cohort.waiting_since), now)
-    if call.groups.axis == "dp":
-        cohort.count_dp_call(-1, now)
