@@ -158,7 +158,8 @@ def check_steps(workload: Workload, job: Job) -> None:
         if workload.steps == 1:
             way_out = "Make it smaller."
         elif workload.exchange:
-            way_out = f"Islands play whole rounds: use `method: auto`. {way_out}"
+            shorter = "a smaller `sync_every`" if workload.repeats_steps else "`method: auto`"
+            way_out = f"Islands play whole rounds, so use {shorter}, and ask for few steps."
         raise ScenarioError(
             f'replaying {workload.steps:,} step{"s" * (workload.steps > 1)} of job "{job.name}" '
             f"{_too_many(ops)} {way_out}",
