@@ -1,4 +1,4 @@
-"""Installed as users install it, the command runs Rainier in another folder.
+"""Installed as users install it, the command runs Rainier and a forecast in another folder.
 
 Nothing is downloaded: the dependencies are this environment's.
 """
@@ -12,7 +12,6 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-WHERE_IS_THE_DATA = "import sim.inputs.scenarios.catalog as c; print(c.shipped(''))"
 
 
 def python(*arguments, **options):
@@ -49,3 +48,6 @@ def test_installed(source, tmp_path):
     answer = json.loads(python(site / "bin" / "ultrasim", "run", "rainier", "--json", **elsewhere))
     assert answer["summary"]["chips"] > 490_000
     assert answer["jobs"][0]["status"] == "finished"
+    forecast = ["forecast", "llama-8b", "--draws", "2", "--workers", "1", "--out", "odds"]
+    python(site / "bin" / "ultrasim", *forecast, **elsewhere)
+    assert (tmp_path / "odds" / "quantiles.csv").exists()
