@@ -24,6 +24,7 @@ from sim.tables.outcome import Outcome, SiteUse
 from sim.tables.power import power_columns
 from sim.tables.record import Record
 from sim.tables.step_errors import StepErrors, scaled_replay
+from sim.tables.users import users
 from sim.version import VERSION
 from sim.views import formats
 from sim.views.caveats import caveats, largest_doubt
@@ -107,6 +108,8 @@ def run_loaded(
     full["sites"] = sites = list(site_rows(cluster, end_s, use))
     full["bill"] = partial(bill_rows, cluster)
     full["power"] = partial(power_columns, cluster, end_s, outcome.intervals)
+    if scenario.campaign:
+        full["users"] = partial(users, full["jobs"], full["breakdown"])
     full["approximations"] = [x._asdict() for x in outcome.approximations]
     totals: dict[str, Any] = storage.plain_data(
         {"name": scenario.name, "version": VERSION, "chips": scenario.cluster.chips}

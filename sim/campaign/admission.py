@@ -1,26 +1,45 @@
 """Refuses, before it starts, a campaign that is sure to have too many events to simulate."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from sim.campaign.failures.hazards import Hazard
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.limits import MAX_EVENTS
-from sim.spec.errors import ScenarioError
+from sim.campaign.service import ServiceState
+from sim.spec.campaign import Campaign
+from sim.spec.errors import Location, ScenarioError
 from sim.spec.names import quote
 
 
 def ideal_end_s(jobs: Iterable[CampaignJob]) -> float:
     """When the last of these jobs, which have not begun, would end if none waited or failed."""
+    jobs = (job for job in jobs if not isinstance(job, ServiceState))
     return max((job.submission.submit_s + job.remaining_s() for job in jobs), default=0.0)
 
 
-def check_size(
-    jobs: Sequence[CampaignJob], hazards: Sequence[Hazard], duration: float | None
-) -> None:
-    """Raise if one job's checkpoints, or one kind of failure, would pass `MAX_EVENTS`."""
+def _check_recurring(count: float, what: str, at: Location) -> None:
+    if count > MAX_EVENTS:
+        raise ScenarioError(
+            f"there would be about {count:,.0f} {what}; the limit is {MAX_EVENTS:,}. "
+            f"Lengthen `{at[-1]}`, or shorten the campaign.",
+            at,
+        )
+
+
+def check_size(jobs: Sequence[CampaignJob], hazards: Sequence[Hazard], campaign: Campaign) -> None:
+    """Raise if one job's checkpoints, or anything else that recurs, would pass `MAX_EVENTS`."""
+    services = [job for job in jobs if isinstance(job, ServiceState)]
+    jobs = [job for job in jobs if not isinstance(job, ServiceState)]
     outage_s = max((x.failure.repair for x in hazards if x.crash_rates(1)), default=0.0)
     outage_s += max((job.recovery.detect + job.plan.restart.seconds for job in jobs), default=0.0)
-    span_s = duration or ideal_end_s(jobs) + outage_s
+    span_s = campaign.duration or ideal_end_s(jobs) + outage_s
+    for service in services:
+        changes = span_s / service.spec.period * len(service.spec.demand)
+        _check_recurring(changes, "changes of demand", (*service.submission.at, "period"))
+    for index, entry in enumerate(campaign.maintenance):
+        windows = (span_s - entry.start) / (entry.every or math.inf)
+        _check_recurring(windows, "windows", ("campaign", "maintenance", index, "every"))
     longest_s = 0.0
     for job in jobs:
         length_s = min(job.remaining_s(), max(span_s - job.submission.submit_s, 0.0))

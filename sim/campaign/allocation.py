@@ -1,5 +1,7 @@
 """The chips that one job holds: those at work, the gaps that failures left, and its spares."""
 
+from itertools import islice
+
 import numpy as np
 
 from sim.campaign.ledger import JobLedger
@@ -51,6 +53,7 @@ class Allocation:
         self._unreported: set[int] = set()
         if submission.flexible:
             self.holders = StateHolders(self.full_sets, submission.replicas)
+        submission.charge(len(chips) + len(spares))
         pool.claim(chips, self._owner)
         if len(spares):
             pool.claim(spares, self._owner)
@@ -96,6 +99,11 @@ class Allocation:
     def missing_spares(self) -> int:
         """How many bundles its spares are short of."""
         return max(self._submission.job.spares // self.bundle - self.spares.bundles, 0)
+
+    @property
+    def _useless(self) -> int:
+        """Its dead chips, and the spares that make no whole bundle."""
+        return len(self._dead) + self.spares.count - self.spares.bundles * self.bundle
 
     def chips_running(self) -> Ints:
         return self.chips_at_work()
@@ -165,8 +173,7 @@ class Allocation:
             del broken[0]
         for slot in broken:
             self._gaps.setdefault(slot // self._consecutive_slots % self.full_sets, []).append(slot)
-        if broken:
-            self._vacate(broken)
+        self._vacate(broken)
 
     def regain(self, chips: Ints) -> None:
         """These of its chips have been repaired, and become spares."""
@@ -201,6 +208,33 @@ class Allocation:
             self._occupy(sorted(slots))
         return sets >= fewest_sets
 
+    def replacements_wanted(self, available: int) -> int:
+        """How many of so many bundles it would take for dead ones, to make whole replica sets."""
+        filled, empty, fewest_sets = self._waiting_part()
+        have, missing = filled + self.spares.bundles, empty - self.spares.bundles
+        most = have + min(available, missing, self._useless // self.bundle)
+        sets = most // self._slots_per_set
+        return max(sets * self._slots_per_set - have, 0) if sets >= fewest_sets else 0
+
+    def _waiting_part(self) -> tuple[int, int, int]:
+        """Of what waits for chips: its filled slots, its empty ones, and the fewest sets of use."""
+        filled = self.at_work // self.bundle
+        return filled, len(self._slots) - filled, self._submission.fewest_sets
+
+    def shrink(self, count: int) -> None:
+        """Give back so many chips: its spares first, and then those of its last replica sets."""
+        while (short := count - self.spares.count) > 0:
+            self._shed(short)
+        leftovers = self.spares.leftovers()
+        chips = np.append(leftovers, np.setdiff1d(self.spares.all(), leftovers)[::-1])[:count]
+        self.spares.remove(np.sort(chips))
+        self._pool.release(chips)
+        self._submission.charge(-count)
+
+    def _shed(self, chips: int) -> None:
+        """Turn replica sets into spares, of which up to so many more are needed."""
+        self._resize(self.replica_sets - -(-chips // self._submission.set_chips))
+
     def refill_spares(self, room: int) -> None:
         if self._pool.free.count:
             self._swap_in(self.missing_spares, room, 1)
@@ -219,6 +253,7 @@ class Allocation:
 
     def release(self) -> None:
         """Give every chip back to the pool."""
+        self._submission.charge(-self.owned)
         chips = self.chips_at_work()
         self._book(chips, -1, None)
         self._pool.release(chips)
@@ -226,12 +261,16 @@ class Allocation:
             self._pool.release(np.append(self.spares.all(), np.fromiter(self._dead, np.int64)))
 
     def _resize(self, sets: int) -> None:
-        """Drop the replica sets that have the most gaps, or bring dropped ones back as gaps."""
+        """Drop the replica sets with the most gaps, then the last; or bring some back as gaps."""
         if surplus := max(self.replica_sets - sets, 0):
             worst = sorted(self._gaps, key=lambda x: (len(self._gaps[x]), x))[-surplus:]
             for replica_set in worst:
                 del self._gaps[replica_set]
             self._dropped.update(dict.fromkeys(worst))
+            if len(worst) < surplus:
+                whole = (x for x in reversed(range(self.full_sets)) if x not in self._dropped)
+                worst += islice(whole, surplus - len(worst))
+                self._dropped.update(dict.fromkeys(worst))
             self.holders.leave(worst)
             slots = self._slots_of(worst)
             self._vacate(slots[self._filled[slots]].tolist())
@@ -251,6 +290,8 @@ class Allocation:
         return slots
 
     def _vacate(self, slots: list[int]) -> None:
+        if not slots:
+            return
         chips = self._slots.take(slots, axis=0).ravel()
         for slot in slots:
             self._filled[slot] = False
@@ -298,7 +339,7 @@ class Allocation:
         It may take `room` more chips than it gives up, to reach a `multiple` of bundles in all.
         """
         pool, bundle = self._pool, self.bundle
-        useless = len(self._dead) + self.spares.count - self.spares.bundles * bundle
+        useless = self._useless
         if useless + room < bundle:
             return
         # Leftovers count as free while it chooses, since free chips may complete their bundles.
@@ -322,3 +363,4 @@ class Allocation:
         self.spares.remove(pool.in_service(given_up))
         self._dead.difference_update(given_up.tolist())
         pool.release(given_up)
+        self._submission.charge(len(new) - len(given_up))

@@ -3,14 +3,16 @@
 import math
 from functools import partial
 
-from simpy import Environment, Event
+from simpy import Event
 from simpy.events import ProcessGenerator
 
+from sim.campaign.clock import CampaignClock
 from sim.campaign.history import EventLog
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.limits import EventBudget
 from sim.campaign.saved import SavedState
 from sim.campaign.storage import CheckpointStorage, StateTransfer
+from sim.campaign.windows import MaintenanceWindows
 
 _LOAD = -1
 """Stands for a level among the transfers under way."""
@@ -21,22 +23,25 @@ class Checkpointer:
 
     def __init__(
         self,
-        env: Environment,
+        env: CampaignClock,
         job: CampaignJob,
         storage: CheckpointStorage,
         log: EventLog,
         budget: EventBudget,
+        windows: MaintenanceWindows,
     ) -> None:
         self._env, self._job, self._storage = env, job, storage
-        self._log, self._budget = log, budget
+        self._log, self._budget, self._windows = log, budget, windows
         self._levels = job.plan.levels
         self._transfers: dict[int, Event] = {}
         self.due: list[int] = []
         """The levels that save at the stop that `next_due` last gave."""
+        self._drains_until: float | None = None
+        """If that stop is to save for maintenance instead, when the window begins."""
 
     def next_due(self) -> float:
         """The progress at which the job next stops to save, or its length if it need not."""
-        job, self.due = self._job, []
+        job, self.due, self._drains_until = self._job, [], None
         first = length = job.submission.length
         progress, begun_s = job.progress, job.checkpoints.begun_s
         for index, level in enumerate(self._levels):
@@ -52,11 +57,33 @@ class Checkpointer:
                 first, self.due = due, [index]
             elif due <= first * (1 + 1e-12):
                 self.due.append(index)
-        return first
+        return self._before_maintenance(first) if self._windows.entries and self._levels else first
+
+    def _before_maintenance(self, due: float) -> float:
+        """The stop that takes the place of `due`, if the job must save for a window by then."""
+        job, now, length = self._job, self._env.now, self._job.submission.length
+        save_from_s = now + (due - job.progress) * job.pace
+        save_from_s += sum(self._levels[index].stall_s for index in self.due)
+        longest_s = max(level.save.seconds for level in self._levels)
+        window_s = None
+        for start, chips in self._windows.coming(now, save_from_s + longest_s):
+            begin_s = start - self._levels[job.plan.level_before(chips)].save.seconds
+            if begin_s < save_from_s and job.allocation.running_among(chips).size:
+                save_from_s, window_s = begin_s, start
+        if window_s is None:
+            return due
+        self.due = []
+        if now + (length - job.progress) * job.pace <= window_s:
+            return length
+        self._drains_until = window_s
+        goal = job.progress + max(save_from_s - now, 0.0) / job.pace
+        return max(math.floor(goal + 1e-9), job.progress) if job.submission.template else goal
 
     def checkpoint(self) -> ProcessGenerator:
         """Take the checkpoints that are due, one after another. Returns when the job may run on."""
         job = self._job
+        if self._drains_until is not None:  # `MaintenanceCrew` completes this save
+            yield self._env.at(self._drains_until)
         for index in self.due:
             job.checkpoints.begun_s[index] = job.running_s
             level = self._levels[index]
@@ -94,8 +121,7 @@ class Checkpointer:
     def complete(self, level: int, state: SavedState) -> None:
         job = self._job
         self._transfers.pop(level, None)
-        job.checkpoints.add(level, state)
-        job.setbacks = 0
+        job.keep(level, state)
         self._log.add("checkpoint", job, self._levels[level].spec.survives)
         self._budget.spend()
 

@@ -1,14 +1,14 @@
-"""One pass of the scheduler: replacements, growth, the queue, evictions, and then deadlocks."""
+"""One pass of the scheduler: replacements, services, growth, the queue, evictions, deadlocks."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from sim.campaign.changes import PendingChanges
 from sim.campaign.failures.stragglers import Stragglers
 from sim.campaign.job_state import CampaignJob
-from sim.campaign.replica_groups import ReplicaGroups
-from sim.campaign.scheduler.allocator import Allocator
-from sim.campaign.scheduler.policies import StartJobs
-from sim.campaign.scheduler.queue import JobQueue
+from sim.campaign.scheduler.growth import Growth
+from sim.campaign.scheduler.policies import PolicyTools, StartJobs
+from sim.campaign.scheduler.replica_groups import ReplicaGroups
 from sim.campaign.scheduler.watchdog import Watchdog
 
 
@@ -16,8 +16,8 @@ from sim.campaign.scheduler.watchdog import Watchdog
 class Dispatcher:
     """Applies the rules that hold under every policy, a user's own included."""
 
-    queue: JobQueue
-    allocator: Allocator
+    tools: PolicyTools
+    growth: Growth
     groups: ReplicaGroups
     stragglers: Stragglers
     watchdog: Watchdog
@@ -26,36 +26,57 @@ class Dispatcher:
 
     def dispatch(self) -> None:
         """Hand out chips. Ending a job frees more and asks for another pass, so this one stops."""
-        changes, queue = self.changes, self.queue
+        changes, queue, services = self.changes, self.tools.queue, self.tools.services
         changes.needs_scheduling = False
         if changes.needs_fit_check:
             changes.needs_fit_check = False
             self.watchdog.fail_if_too_large(list(queue.queued))
-        self._serve_running_jobs()
-        if (queued := len(queue.queued)) and not changes.needs_scheduling:
-            self.start_jobs()
-            if len(queue.queued) < queued and (queue.growing or queue.replacing):
-                changes.reschedule()  # it may be their turn now
+        if queue.replacing:
+            self._replace_dead_chips()
+        if services.all:
+            services.serve(before_queue=True)
+        if queue.growing:
+            self._top_up()
+        if queue.queued and not changes.needs_scheduling:
+            self._serve_queue()
+        if services.all and not changes.needs_scheduling:
+            services.serve(before_queue=False)
+            services.log_changes()
         if not changes.needs_scheduling:
             self.stragglers.look_again()
             self.watchdog.break_deadlock()
 
-    def _serve_running_jobs(self) -> None:
-        """Crashed jobs take free chips before any other job can."""
-        queue = self.queue
-        for job in list(queue.replacing):
+    def _serve_queue(self) -> None:
+        """Once the head has started, it may be a running job's turn for more chips."""
+        queue = self.tools.queue
+        starts = queue.starts
+        self.start_jobs()
+        if queue.starts > starts and (queue.growing or queue.replacing):
+            self._replace_dead_chips()
+            self._top_up()
+
+    def _top_up(self) -> None:
+        for job in list(self.tools.queue.growing):
+            self.growth.top_up(job)
+
+    def _replace_dead_chips(self) -> None:
+        """Crashed jobs take free chips first. Under `priority` they take lower jobs' too."""
+        queue, preempts = self.tools.queue, self.tools.spec.policy == "priority"
+        jobs = list(queue.replacing)
+        if preempts:
+            jobs.sort(key=lambda job: -job.submission.priority)
+        for job in jobs:
             if job.starved:
                 self.watchdog.fail_if_hopeless(job)
-            self._replace(job)
+            if job.activity == "waiting" or (job.at_work and job.groups and job.groups.waiting):
+                if preempts:
+                    self.tools.preemptor.replace(job, partial(self._fill, job))
+                else:
+                    self._fill(job)
             if job.starved:
                 self.watchdog.fail_if_irreplaceable(job)
             if job.activity != "waiting" and not (job.groups and job.groups.waiting):
-                del queue.replacing[job]  # it restarts, has failed, or was preempted
-        for job in list(queue.growing):
-            self.allocator.top_up(job)
+                del queue.replacing[job]  # it restarts, has ended, or was preempted
 
-    def _replace(self, job: CampaignJob) -> None:
-        if job.activity == "waiting":
-            self.allocator.replace(job)
-        elif job.groups and job.groups.waiting and job.at_work:
-            self.groups.replace(job, self.allocator.room(job))
+    def _fill(self, job: CampaignJob) -> None:
+        (self.groups if job.at_work else self.tools.allocator).replace(job, self.growth.room(job))

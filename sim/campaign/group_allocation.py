@@ -39,6 +39,8 @@ class GroupAllocation(Allocation):
         self._group_chips = [0] * submission.replica_sets[0]
         self._runs = np.ones(len(self._group_chips), np.bool_)
         self._running_chips = 0
+        self._united = False
+        """Whether the whole job has stopped, and has yet to find enough chips."""
         self._shown_gaps: set[int] = set()
         self._shown_in: dict[int, int] = {}
         """The gap that still shows each chip."""
@@ -85,6 +87,7 @@ class GroupAllocation(Allocation):
 
     def reunite(self) -> None:
         """The whole job has stopped, so all groups do the same again."""
+        self._united = True
         for group in list(self.stopped):
             self._run(group)
 
@@ -96,6 +99,7 @@ class GroupAllocation(Allocation):
         """For a job that has stopped as a whole. It restarts without the groups that have gaps."""
         self._fill(list(self._gaps), room)
         if enough := self.full_sets - len(self._gaps) >= fewest_sets:
+            self._united = False
             self.absent.intersection_update(self._gaps)
             self._stop_incomplete()
         return enough
@@ -123,6 +127,25 @@ class GroupAllocation(Allocation):
         if slots:
             self._occupy(sorted(slots))
         return whole
+
+    def _waiting_part(self) -> tuple[int, int, int]:
+        if self._united:
+            return super()._waiting_part()
+        filled = sum(self._group_chips[group] for group in self.waiting) // self.bundle
+        return filled, len(self.waiting) * self._slots_per_set - filled, 1
+
+    def _shed(self, chips: int) -> None:
+        """The emptiest groups that wait go first, then other stopped ones, then the last."""
+        order = sorted(
+            (x for x in range(self.full_sets) if self._group_chips[x]),
+            key=lambda x: (x not in self.waiting, x not in self.stopped, self._group_chips[x], -x),
+        )
+        for group in order[: -(-chips // self._submission.set_chips)]:
+            if not (self._united or group in self.waiting):
+                self.enter(group, "waiting")
+                self.absent.add(group)
+            self.holders.leave([group])
+            self._empty(group, self._slots_per_set)
 
     def _empty(self, group: int, bundles: int) -> None:
         """Turn up to so many bundles of a waiting group into spares."""

@@ -22,6 +22,14 @@ class StragglerFound:
     slowdown: Slowdown
 
 
+class Drained:
+    """Maintenance has taken some of the job's chips. It knew beforehand, so needs no `detect`."""
+
+
+class Shrunk:
+    """A service has taken some of an elastic job's chips. It starts again on the rest."""
+
+
 class Halted:
     """The last running group of a `replica` job has stopped, so no save under way can end."""
 
@@ -31,11 +39,13 @@ class Preempted:
 
 
 class Cancelled:
-    """The scheduler has ended the job, which could never have finished."""
+    """The scheduler has ended the job, which has reached its limit or could never finish."""
 
 
 class Replan:
     """The job runs on, but its next stop has moved: its pace changed, or a save completed."""
 
 
-InterruptCause = Crashed | StragglerFound | Halted | Preempted | Cancelled | Replan
+InterruptCause = (
+    Crashed | StragglerFound | Drained | Shrunk | Halted | Preempted | Cancelled | Replan
+)

@@ -11,10 +11,20 @@ from sim.campaign.checkpointer import Checkpointer
 from sim.campaign.clock import CampaignClock
 from sim.campaign.failures.stragglers import Stragglers
 from sim.campaign.history import EventLog
-from sim.campaign.interrupts import Cancelled, Crashed, Halted, Preempted, Replan, StragglerFound
+from sim.campaign.interrupts import (
+    Cancelled,
+    Crashed,
+    Drained,
+    Halted,
+    Preempted,
+    Replan,
+    Shrunk,
+    StragglerFound,
+)
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.pool import Slowdown
 from sim.campaign.scheduler.allocator import Allocator
+from sim.campaign.scheduler.growth import Growth
 
 
 @dataclass
@@ -29,6 +39,7 @@ class JobAgent:
     job: CampaignJob
     checkpointer: Checkpointer
     allocator: Allocator
+    growth: Growth
     stragglers: Stragglers
     changes: PendingChanges
     log: EventLog
@@ -48,6 +59,11 @@ class JobAgent:
                         yield from self._wait_for_replacements()
                     case StragglerFound(slowdown):
                         yield from self._evict(slowdown)
+                    case Drained():
+                        self._go_down()
+                        yield from self._wait_for_replacements()
+                    case Shrunk():
+                        yield self.env.timeout(0)  # the scheduler may have preempted it since
                     case Halted():
                         yield self._resume()
                     case Cancelled():
@@ -100,7 +116,7 @@ class JobAgent:
         job = self.job
         job.enter("checkpoint")
         yield from self.checkpointer.checkpoint()
-        if job.submission.elastic and self.allocator.grow_at_checkpoint(job):
+        if job.submission.elastic and self.growth.grow_at_checkpoint(job):
             yield self._resume()
         else:
             self._run_on()
@@ -135,7 +151,7 @@ class JobAgent:
         if job.submission.flexible:
             job.allocation.share_state()
         self.log.add("resume", job, chips=job.allocation.running)
-        self.allocator.look_again(job)
+        self.growth.look_again(job)
         yield self._resume()
 
     def _evict(self, slowdown: Slowdown) -> ProcessGenerator:

@@ -12,7 +12,7 @@ from sim.campaign.interrupts import InterruptCause, Replan
 from sim.campaign.ledger import JobLedger, WorkStretch
 from sim.campaign.saved import SavedCheckpoints, SavedState
 from sim.campaign.submissions import Submission
-from sim.fabric.arrays import Floats
+from sim.fabric.arrays import Floats, Ints
 
 if TYPE_CHECKING:
     from sim.engine.step_cost import StepCost
@@ -75,7 +75,7 @@ class CampaignJob:
         """Its pace on an empty, healthy cluster."""
         self.healthy: StepCost | None = None
         """A training job's step, alone and healthy on the chips where it first started."""
-        self.interruptions = self.preemptions = self.domains = 0
+        self.interruptions = self.preemptions = self.drains = self.domains = 0
         self.setbacks = 0
         """Since it last kept any work: its interruptions, and all faults while it could not run."""
         self.repair_wait_s = 0.0
@@ -144,10 +144,10 @@ class CampaignJob:
                 if submission.template:
                     cycle_s = math.ceil(cycle_s / pace - 1e-9) * pace
                 total_s += (math.ceil(min(work_s / cycle_s, 1e18) - 1e-9) - 1) * level.stall_s
-        if not (self.preemptions or self.interruptions or self.reloads):
-            return total_s
-        source = self.checkpoints.source if self.reloads else None
-        return total_s + (self.plan if source is None else self.plan.levels[source]).restart.seconds
+        if self.preemptions or self.interruptions or self.drains:
+            source = self.checkpoints.source if self.reloads else None
+            total_s += (self.plan if source is None else self.plan.levels[source]).restart.seconds
+        return min(total_s, submission.timeout_s)
 
     def hold(self, allocation: Allocation) -> None:
         self._allocation = allocation
@@ -155,6 +155,16 @@ class CampaignJob:
     def release_chips(self) -> None:
         self.allocation.release()
         self._allocation = None
+
+    def lose(self, chips: Ints) -> None:
+        """These of its chips have gone out of service."""
+        self.update_ledger()
+        self.allocation.lose(chips)
+
+    def keep(self, level: int, state: SavedState) -> None:
+        """A save is complete."""
+        self.checkpoints.add(level, state)
+        self._note_progress(state.progress)
 
     def interrupt(self, cause: InterruptCause) -> None:
         """SimPy delivers it as soon as the caller yields, before any other event."""
@@ -224,10 +234,15 @@ class CampaignJob:
         self.reloads = True
 
     def count_setback(self) -> None:
-        """It has been stopped. If it is further than it ever was, that wipes the slate clean."""
-        if not self.reloads and self.progress > self._furthest:
-            self._furthest, self.setbacks = self.progress, 0
+        """It has been stopped."""
+        if not self.reloads:
+            self._note_progress(self.progress)
         self.setbacks += 1
+
+    def _note_progress(self, kept: float) -> None:
+        """Only getting further than ever ends its setbacks, since what it keeps may yet be lost."""
+        if kept > self._furthest:
+            self._furthest, self.setbacks = kept, 0
 
     def close_ledger(self, compute_s: Floats) -> None:
         """Split up its running time, and add each chip's compute to `compute_s`."""

@@ -6,7 +6,7 @@ from sim.campaign.job_state import CampaignJob
 from sim.spec.errors import ScenarioError
 
 MAX_EVENTS = 3_000_000
-"""The most failures and checkpoints in one campaign."""
+"""The most failures, checkpoints, maintenance windows and changes of demand in one campaign."""
 MAX_SETBACKS = 10_000
 """With no `duration`, a job that meets this many failures without lasting progress has failed."""
 
@@ -24,8 +24,8 @@ class EventBudget:
         if self._spent > self.most:
             raise ScenarioError(
                 f"the campaign was stopped after {self._env.now / 86400:,.3g} days, at the limit "
-                f"of {self.most:,} failures and checkpoints. Give a shorter `duration`, or make "
-                "them rarer.",
+                f"of {self.most:,} failures, checkpoints and other changes. Give a shorter "
+                "`duration`, or make them rarer.",
                 ("campaign",),
             )
 

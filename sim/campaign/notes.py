@@ -9,7 +9,7 @@ from sim.campaign.job_state import CampaignJob
 from sim.campaign.log_clock import clock_notes
 from sim.spec.campaign import Campaign
 from sim.spec.failures import FaultLog
-from sim.spec.names import quote
+from sim.spec.names import quote, suggest
 from sim.spec.scenario import Scenario
 from sim.workloads.training.memory import memory
 from sim.workloads.training.programs import step_notes
@@ -20,7 +20,7 @@ _MOST_LINES = 8
 def notes(
     scenario: Scenario, campaign: Campaign, jobs: Sequence[CampaignJob], sources: FailureSources
 ) -> Iterator[str]:
-    started = [job for job in jobs if not math.isnan(job.start_s)]
+    started = [x for x in jobs if not math.isnan(x.start_s) and x.submission.job.kind != "service"]
     yield from _state_notes(started)
     yield from _advice(started, sources, scenario.cluster.chips)
     yield from _unread_keys(campaign, jobs)
@@ -59,7 +59,9 @@ def _advice(jobs: Sequence[CampaignJob], sources: FailureSources, chips: int) ->
 
     def waits_for_repairs(job: CampaignJob) -> bool:
         needs_every_chip = job.submission.chips == chips and not job.submission.flexible
-        return bool(job.repair_wait_s or (needs_repairs and needs_every_chip))
+        return bool(
+            (job.repair_wait_s and job.interruptions) or (needs_repairs and needs_every_chip)
+        )
 
     bare = [job for job in jobs if not job.submission.job.spares and waits_for_repairs(job)]
     if rigid := [job for job in bare if not job.submission.flexible]:
@@ -84,15 +86,15 @@ def _advice(jobs: Sequence[CampaignJob], sources: FailureSources, chips: int) ->
 def _state_notes(jobs: Sequence[CampaignJob]) -> Iterator[str]:
     """Where a result rests on state that may not be sound, or may not be there."""
     sentences: dict[str, Callable[[CampaignJob], object]] = {
-        "ended with silent corruption that was not found yet. Its work counts as done, and is "
+        "ended with silent corruption that was not found yet. The work counts as done, and is "
         "marked `corrupted`.": lambda job: job.corruptions,
-        "went on from its other replicas after losing chips, but its state is sharded over all "
+        "went on from other replicas after losing chips, though the state is sharded over all "
         "replicas. The result assumes that a copy of each shard survives elsewhere, at no cost in "
         "memory or time.": lambda job: job.kept_by_peers and _has_one_copy(job),
-        "fits in one of the parts that a level of its checkpoints `survives`. The result assumes "
+        "would fit in one of the parts that a level of checkpoints `survives`. The result assumes "
         "that peers outside the job hold that level.": _needs_outside_peers,
-        "is given less time for a save than its state takes through its NICs. `save: auto` works "
-        "the time out.": _saves_too_fast,
+        "saved in less time than the state takes through the job's NICs. `save: auto` works the "
+        "time out.": _saves_too_fast,
     }
     for sentence, applies in sentences.items():
         if found := [job for job in jobs if applies(job)]:
@@ -125,9 +127,14 @@ def _unread_keys(campaign: Campaign, jobs: Sequence[CampaignJob]) -> Iterator[st
     """These are not refused, so that one scenario can be swept over the policies."""
     others = [job for job in jobs if not job.submission.in_groups]
     if found := [job for job in others if job.recovery.groups or job.recovery.reconfigure]:
-        yield f"{_names(found)} sets `groups` or `reconfigure`, which only `policy: replica` reads."
+        yield f"{_names(found)} set `groups` or `reconfigure`, which only `policy: replica` reads."
     if found := [x for x in others if x.submission.job.min_chips and not x.submission.flexible]:
-        yield f"{_names(found)} sets `min_chips`, but under `policy: restart` needs all its chips."
+        yield f"{_names(found)} set `min_chips`, which `policy: restart` does not read."
+    if unknown := sorted(campaign.scheduler.quotas.keys() - {job.submission.user for job in jobs}):
+        users = dict.fromkeys(filter(None, (job.submission.user for job in jobs)))
+        yield f"User {quote(unknown[0])} has a quota, but no jobs. {suggest(unknown[0], users)}"
+    if campaign.scheduler.enforce_limit and not any(job.submission.limit_s for job in jobs):
+        yield "`enforce_limit` does nothing here: no job has a `limit`."
     if campaign.failure_scale != 1 and not (
         isinstance(campaign.failures, tuple) and campaign.failures
     ):

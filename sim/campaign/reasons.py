@@ -1,11 +1,15 @@
 """The sentences for the `reason` column, which says why a job did not finish."""
 
+import math
+
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.pool import ChipPool
 from sim.campaign.submissions import Submission
+from sim.spec.names import quote
 
 DEADLOCKED = "it waits for chips that are down for ever"
 PASSED_OVER = "the policy left it waiting on an idle cluster"
+CROWDED_OUT = "services never leave it enough chips"
 _POOR_GOODPUT = 0.1
 """At the campaign's end, a job below this that has saved nothing is said to make no progress."""
 
@@ -22,7 +26,25 @@ def never_fits(submission: Submission, most: int) -> str:
         )
     if isinstance(job.placement, tuple) and max(job.placement) >= most:
         return f"it names chip {max(job.placement)}, but the cluster's last is {most - 1}"
+    if submission.quota and submission.least_held > submission.quota.chips:
+        spares = ", spares included" * (submission.least_held > submission.least_chips)
+        return (
+            f"it needs {submission.least_held:,} chips{spares}, but the quota of user "
+            f"{quote(submission.user)} is {submission.quota.chips:,}"
+        )
     return ""
+
+
+def never_follows(preceding: CampaignJob) -> str:
+    fates = {"failed": "failed", "rejected": "was rejected", "timeout": "reached its `limit`"}
+    fate = fates.get(preceding.status, "has no end, and so never finishes")
+    return f"it follows job {quote(preceding.name)}, which {fate}"
+
+
+def timed_out(job: CampaignJob) -> str:
+    if not 0 < (length := job.submission.length) < math.inf:
+        return "it reached its `limit`"
+    return f"it reached its `limit` with {int(100 * job.progress / length)}% of its work done"
 
 
 def too_few_chips(needed: int, pool: ChipPool) -> str:
@@ -42,6 +64,11 @@ def stalled(job: CampaignJob) -> str:
 
 
 def no_progress(job: CampaignJob) -> str:
+    planned = job.drains + job.preemptions
+    if planned > job.interruptions and job.setbacks <= 3 * planned:
+        cause = "maintenance" if job.drains > job.preemptions else "preemption"
+        often = "Checkpoint to storage more often" if job.plan.levels else "Add a `checkpoint`"
+        return f"{cause} stops it before it can keep its work. {often}"
     # A setback is an interruption, or a fault anywhere while the job cannot run. If the second
     # kind are the majority, it is short of chips, and better checkpoints would not help.
     if not job.interruptions or job.setbacks > 2 * job.interruptions:
@@ -62,10 +89,16 @@ def no_progress(job: CampaignJob) -> str:
     )
 
 
-def unfinished(job: CampaignJob, now: float) -> str:
+def unfinished(job: CampaignJob, now: float, awaited: CampaignJob | None) -> str:
     """What is worth saying of a job that the campaign's end has cut off."""
+    if awaited:
+        return f"it follows job {quote(awaited.name)}, which has not finished"
     if job.submission.submit_s >= now:
         return "it is submitted after the campaign's end"
+    if job.submission.job.kind == "service":
+        return ""
+    if job.activity == "queued" and not job.submission.within_quota:
+        return f"it waits for the quota of user {quote(job.submission.user)}"
     if job.starved:
         return "it waits for chips to be repaired"
     behind = not job.progress * job.healthy_pace > _POOR_GOODPUT * (now - job.start_s)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from sim.campaign.history import EventRow, OccupancyRow
 from sim.campaign.job_state import CampaignJob
+from sim.campaign.service import ServiceState
 from sim.fabric.arrays import Floats
 from sim.tables.approximations import Approximation
 from sim.tables.columns import COLUMNS, frame
@@ -63,6 +64,7 @@ def summary(record: CampaignRecord, found: dict[str, pd.DataFrame], method: str)
     jobs, ledger = found["jobs"], found["breakdown"]
     whole = len(record.compute_s) * record.end_s or 1.0
     span = (jobs["end_s"].fillna(record.end_s) - jobs["start_s"]) * jobs["chips"]
+    span = span[jobs["kind"] != "service"]
     waits = jobs["wait_s"].dropna()
     banded = any(x.name == "banding" for x in record.approximations)
     return {
@@ -125,6 +127,9 @@ def _job(job: CampaignJob, now: float) -> dict[str, Any]:
     if plan.saves:
         level = min(plan.levels, key=lambda level: level.interval_s)
         row |= {"checkpoint_interval_s": level.interval_s, "checkpoint_save_s": level.save.seconds}
+    if isinstance(job, ServiceState) and job.status != "rejected" and submission.submit_s < now:
+        asked = job.asked_chip_s
+        row["served"] = min(job.ledger.chip_s["compute"] / asked, 1.0) if asked else 1.0
     if math.isnan(job.start_s):
         return row
     span_s = (now if math.isnan(job.end_s) else job.end_s) - job.start_s
@@ -137,6 +142,8 @@ def _job(job: CampaignJob, now: float) -> dict[str, Any]:
         "repair_wait_s": job.repair_wait_s,
         "domains": job.domains,
     }
+    if isinstance(job, ServiceState):
+        row["goodput"] = None
     if job.status == "finished":
         length_s = max(submission.length * job.healthy_pace, BRIEF_S)
         row["bounded_slowdown"] = max((job.end_s - submission.submit_s) / length_s, 1.0)

@@ -36,7 +36,7 @@ class SavedCheckpoints:
         return max((x.progress for x in self.newest if x), default=0.0)
 
     def add(self, level: int, state: SavedState) -> None:
-        self.newest[level] = state
+        self.newest[level] = max(state, self.newest[level] or state)
         self.saves[level] += 1
 
     def lose(self, chips: Ints | None = None) -> None:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable
 
 from simpy import Event
-from simpy.events import ProcessGenerator
 
 from sim.campaign import reasons
 from sim.campaign.admission import check_size, ideal_end_s
@@ -15,23 +14,30 @@ from sim.campaign.clock import CAMPAIGN_END, CampaignClock
 from sim.campaign.dispatcher import Dispatcher
 from sim.campaign.failures.crashes import Crashes, SoftwareFailures
 from sim.campaign.failures.injector import FaultInjector
+from sim.campaign.failures.maintenance import MaintenanceCrew
 from sim.campaign.failures.outages import Outages
 from sim.campaign.failures.sources import FailureSources
 from sim.campaign.failures.stragglers import Stragglers
 from sim.campaign.history import EventLog, OccupancyLog
 from sim.campaign.job import JobAgent
+from sim.campaign.job_sources import submissions
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.limits import EventBudget
 from sim.campaign.pool import ChipPool
-from sim.campaign.replica_groups import ReplicaGroups
 from sim.campaign.results import CampaignRecord
 from sim.campaign.scheduler.allocator import Allocator
-from sim.campaign.scheduler.policies import SchedulingPolicy
+from sim.campaign.scheduler.growth import Growth
+from sim.campaign.scheduler.policies import PolicyTools, SchedulingPolicy
+from sim.campaign.scheduler.preemption import Preemptor
 from sim.campaign.scheduler.queue import JobQueue
+from sim.campaign.scheduler.replica_groups import ReplicaGroups
+from sim.campaign.scheduler.services import Services
 from sim.campaign.scheduler.watchdog import Watchdog
+from sim.campaign.service import ServiceState
 from sim.campaign.step_cost.scaled import ScaledCostModel
 from sim.campaign.storage import CheckpointStorage
-from sim.campaign.submissions import submissions
+from sim.campaign.submitter import Submitter
+from sim.campaign.windows import MaintenanceWindows
 from sim.fabric.topology import Fabric
 from sim.spec.base import Progress
 from sim.spec.campaign import Campaign
@@ -55,12 +61,18 @@ class CampaignSimulation:
         policy: SchedulingPolicy,
         step_errors: StepErrors | None = None,
     ) -> None:
-        self._sources, self._duration = sources, campaign.duration
+        self._sources, self._campaign, self._duration = sources, campaign, campaign.duration
         self.clock = clock = CampaignClock()
         self.pool = pool = ChipPool(fabric)
         submitted, storage = submissions(scenario, campaign), scenario.cluster.storage
         planner = CheckpointPlanner(fabric, sources.crash_rates)
-        self.jobs = jobs = [CampaignJob(clock, x, planner.plan(x)) for x in submitted]
+        self.jobs = jobs = [
+            ServiceState(clock, x, planner.plan(x), pool)
+            if x.job.kind == "service"
+            else CampaignJob(clock, x, planner.plan(x))
+            for x in submitted
+        ]
+        self.windows = windows = MaintenanceWindows(campaign, fabric)
         self._log = log = EventLog(clock)
         self._occupancy = OccupancyLog(clock, pool)
         self._budget = budget = EventBudget(clock)
@@ -80,26 +92,46 @@ class CampaignSimulation:
             changes,
             log,
             seed=scenario.seed,
+            jobs=sum(x.job.kind != "service" for x in submitted),
             on_start=software.expose,
         )
+        self._submitter = submitter = Submitter(clock, jobs, allocator, self._submit)
+        self._growth = growth = Growth(queue, groups, changes, log)
+        preemptor = Preemptor(pool, queue, allocator, growth)
         self._watchdog = watchdog = Watchdog(
-            pool, queue, allocator, changes, open_ended=not campaign.duration
+            pool,
+            queue,
+            allocator,
+            changes,
+            open_ended=not campaign.duration,
+            services=preemptor.services,
+            submissions_due=lambda: submitter.due,
+        )
+        self.services = services = Services(
+            clock, pool, queue, preemptor, changes, log, budget, watchdog.count_preemption
         )
         outages = Outages(clock, pool, jobs, queue, changes, log)
         self._stragglers = stragglers = Stragglers(clock, pool, outages, groups, log)
         self._injector = FaultInjector(
             clock, pool, jobs, crashes, outages, changes, log, budget, on_fault=watchdog.count_fault
         )
-        start_jobs = policy.set_up(queue, pool, allocator, campaign.scheduler)
+        self._crew = MaintenanceCrew(
+            clock, pool, jobs, windows, groups, outages, log, budget, watchdog.count_fault
+        )
+        tools = PolicyTools(
+            campaign.scheduler, queue, pool, allocator, preemptor, services, windows
+        )
         self._dispatcher = Dispatcher(
-            queue, allocator, groups, stragglers, watchdog, changes, start_jobs
+            tools, growth, groups, stragglers, watchdog, changes, policy.set_up(tools)
         )
 
     def run(self, progress: Progress | None) -> CampaignRecord:
         """Simulate until the `duration`, or else until the last job has ended."""
         clock, allocator = self.clock, self._allocator
         admitted = self._admit()
-        clock.process(self._submit())
+        self._submitter.begin()
+        for index in range(len(self.windows.entries)):
+            clock.process(self._crew.maintain(index))
         for incidents in self._sources.hardware:
             clock.process(self._injector.inject(incidents))
         self._record_occupancy()
@@ -108,10 +140,12 @@ class CampaignSimulation:
         elif self.jobs:
             self._run_until(allocator.all_ended, ideal_end_s(admitted), progress)
         self._record_occupancy(last=True)
-        for job in self.jobs:
-            if job.activity != "ended":
-                job.update_ledger()
-                allocator.cut_off(job, reasons.unfinished(job, clock.now))
+        unfinished = [job for job in self.jobs if job.activity != "ended"]
+        for job in unfinished:
+            job.update_ledger()
+            job.reason = reasons.unfinished(job, clock.now, self._submitter.awaited_by(job))
+        for job in unfinished:
+            allocator.cut_off(job, job.reason)
         return CampaignRecord(
             end_s=clock.now,
             jobs=self.jobs,
@@ -124,37 +158,36 @@ class CampaignSimulation:
 
     def _admit(self) -> list[CampaignJob]:
         """Reject the jobs that could never fit, and refuse a campaign that would take too long."""
-        admitted = []
         for job in self.jobs:
+            if isinstance(job, ServiceState) or job.activity == "ended":
+                continue
             if reason := reasons.never_fits(job.submission, self.pool.fabric.chips):
                 self._allocator.reject(job, reason)
             else:
                 job.best_pace = self._cost_model.best_pace(job.submission)
-                admitted.append(job)
-        check_size(admitted, self._sources.hazards, self._duration)
+        admitted = [job for job in self.jobs if job.activity != "ended"]
+        check_size(admitted, self._sources.hazards, self._campaign)
         return admitted
 
-    def _submit(self) -> ProcessGenerator:
-        """Start each job's process at its time of submission, and put the job in the queue."""
-        clock, log = self.clock, self._log
-        for job in self.queue.by_turn:
-            if job.status == "rejected":
-                continue
-            if job.submission.submit_s > clock.now:
-                yield clock.at(job.submission.submit_s)
-            checkpointer = Checkpointer(clock, job, self._storage, log, self._budget)
-            agent = JobAgent(
-                clock, job, checkpointer, self._allocator, self._stragglers, self._changes, log
-            )
-            job.process = clock.process(agent.run())
-            self._allocator.submit(job)
-            self._watchdog.fail_if_too_large([job])
+    def _submit(self, job: CampaignJob) -> None:
+        """Start a job's process, and put the job in the queue."""
+        if isinstance(job, ServiceState):
+            self.services.submit(job)
+            return
+        clock, log, allocator = self.clock, self._log, self._allocator
+        checkpointer = Checkpointer(clock, job, self._storage, log, self._budget, self.windows)
+        agent = JobAgent(
+            clock, job, checkpointer, allocator, self._growth, self._stragglers, self._changes, log
+        )
+        job.process = clock.process(agent.run())
+        allocator.submit(job)
+        self._watchdog.fail_if_too_large([job])
 
     def _run_until(self, end: Event, expected_s: float, progress: Progress | None) -> None:
         clock, reported = self.clock, -1.0
         while not end.processed:
             if clock.peek() == math.inf:
-                self._watchdog.fail_all(self.jobs)
+                self._watchdog.fail_all()
             clock.step()
             if progress and (share := self._share_done(expected_s)) > reported + 0.002:
                 progress("simulating the campaign", reported := share)
@@ -187,4 +220,5 @@ class CampaignSimulation:
             self._stragglers.watch(job)
 
     def _record_occupancy(self, *, last: bool = False) -> None:
-        self._occupancy.record(len(self.queue.running), len(self.queue.queued), last=last)
+        running = len(self.queue.running) + len(self.services.started)
+        self._occupancy.record(running, len(self.queue.queued), last=last)

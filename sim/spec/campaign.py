@@ -18,6 +18,7 @@ from pydantic import (
 from sim.spec.base import Sourced, Spec
 from sim.spec.errors import ScenarioError
 from sim.spec.failures import Failures, TakesOut
+from sim.spec.faults import Maintenance
 from sim.spec.units import Bytes, Count, Factor, Index, Name, Number, Seconds, parse, parse_count
 
 MAX_JOBS = 2_000_000
@@ -45,6 +46,11 @@ def _text(unit: str) -> Callable[[float | str], str]:
     return lambda value: value if isinstance(value, str) else f"{value!r}{unit}"
 
 
+def _listed(names: object) -> object:
+    return [names] if isinstance(names, str | int) else names
+
+
+_Names = str | tuple[str, ...]
 PositiveSeconds = Annotated[Seconds, Field(gt=0)]
 SecondsOrAuto = Annotated[
     Seconds | Literal["auto"], WrapValidator(_or_auto), PlainSerializer(_text(" s"))
@@ -133,9 +139,12 @@ class CampaignKeys(Spec):
     user: str | None = None
     """Whose job this is."""
     priority: Annotated[int, BeforeValidator(parse_count)] = 0
-    """Under the `priority` policy, a higher one goes first and preempts a lower one."""
+    """Under the `priority` policy, a higher one goes first and preempts a lower one. A service
+    takes chips from lower ones under any policy."""
     limit: PositiveSeconds | None = None
-    """The walltime that backfill plans with; by default, the true length. Not enforced."""
+    """The walltime that backfill plans with; by default, the true length."""
+    after: Annotated[tuple[Name, ...], BeforeValidator(_listed, json_schema_input_type=_Names)] = ()
+    """It joins the queue when these jobs have finished."""
     spares: Index = 0
     """Chips kept in reserve for this job alone, on top of its `chips`."""
     min_chips: Count | None = None
@@ -176,6 +185,10 @@ class Scheduler(Spec):
     """Under `fair_share`, each user's weight; 1 for a user who is not listed."""
     half_life: PositiveSeconds = 7 * 86400.0
     """Under `fair_share`, how long it takes for past use to count half."""
+    quotas: dict[str, Index] = Field(default_factory=dict)
+    """The most chips that each of these users' jobs hold at once."""
+    enforce_limit: bool = False
+    """Whether a job ends at its `limit`, with the status `timeout`."""
 
 
 class Arrivals(Spec):
@@ -207,6 +220,8 @@ class LoggedJobs(Spec):
     limit_s: tuple[Annotated[float, Field(gt=0)] | None, ...]
     user: tuple[str | None, ...]
     priority: tuple[int, ...]
+    after: tuple[tuple[Index, Index, Annotated[float, Field(ge=0)]], ...] = ()
+    """Each job that follows another: its row, the other's, and the seconds between them."""
     skipped: dict[str, tuple[int, ...]] = Field(default_factory=dict)
     """The lines that were left out, by cause."""
     steps: int = 0
@@ -217,7 +232,8 @@ class LoggedJobs(Spec):
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
         columns = self.submit_s, self.runtime_s, self.size, self.limit_s, self.user, self.priority
-        if any(len(column) != len(self.name) for column in columns):
+        beyond = any(max(row, other) >= len(self.name) for row, other, _ in self.after)
+        if beyond or any(len(column) != len(self.name) for column in columns):
             raise ValueError("the columns differ in length: leave `rows` out to read the log anew")
         return self
 
@@ -254,6 +270,8 @@ class Campaign(Sourced):
     """Kinds of random failure, a preset's name, or `{log: PATH}`."""
     failure_scale: Number = 1.0
     """Multiplies every rate of random failure."""
+    maintenance: tuple[Maintenance, ...] = ()
+    """Components that are drained and taken out of service at times known beforehand."""
     takes_out: TakesOut = "node"
     """What a dead part takes out of service, in `faults` and in failures that do not say."""
     reprice: Literal["cached", "always"] = "cached"

@@ -1,4 +1,4 @@
-"""Scripted faults."""
+"""Scripted faults, and planned maintenance."""
 
 import math
 from typing import Annotated, Self
@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from sim.spec.base import Spec
+from sim.spec.errors import ScenarioError
 from sim.spec.units import Factor, Index, Name, Seconds
 
 _TARGETS = ("chip", "node", "nic", "link", "uplink", "group", "site", "site_link")
@@ -62,3 +63,23 @@ class Fault(Component):
     @property
     def end(self) -> float:
         return math.inf if self.duration is None else self.start + self.duration
+
+
+class Maintenance(Component):
+    """A component that is out of service at times that are known beforehand."""
+
+    start: Seconds = 0.0
+    duration: Annotated[Seconds, Field(gt=0)]
+    """How long the component is out of service each time."""
+    every: Seconds | None = None
+    """The time from one start to the next; by default, it happens once."""
+
+    @model_validator(mode="after")
+    def _check_period(self) -> Self:
+        if self.every is not None and self.every <= self.duration:
+            raise ScenarioError(
+                f"it would never end: `every` is {self.every / 3600:,.6g} h, and `duration` "
+                f"{self.duration / 3600:,.6g} h. Make `every` the longer.",
+                ("every",),
+            )
+        return self

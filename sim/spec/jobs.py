@@ -7,6 +7,7 @@ from pydantic import Discriminator, Tag
 from sim.spec.inference import InferenceJob
 from sim.spec.job import BaseJob
 from sim.spec.library import Algorithm, CollectiveOp
+from sim.spec.service import ServiceJob
 from sim.spec.trace import TraceJob
 from sim.spec.training import TrainingJob
 from sim.spec.units import Bytes, Count, Index, Seconds
@@ -52,6 +53,7 @@ Job = Annotated[
     | Annotated[CollectiveJob, Tag("collective")]
     | Annotated[TransferJob, Tag("transfer")]
     | Annotated[FixedJob, Tag("fixed")]
+    | Annotated[ServiceJob, Tag("service")]
     | Annotated[InferenceJob, Tag("inference")]
     | Annotated[TraceJob, Tag("trace")],
     Discriminator(_kind),

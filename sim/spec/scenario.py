@@ -79,6 +79,12 @@ class Scenario(Spec):
         for index, job in enumerate(self.jobs):
             for name in job.sites:
                 self.cluster.site_index(name, ("jobs", index, "sites"))
+            if job.kind == "service" and self.campaign is None:
+                raise ScenarioError(
+                    "a service follows its demand over days, so it needs a campaign. Add "
+                    "`campaign: {duration: 7 d}`, or replay its requests with `kind: inference`.",
+                    ("jobs", index, "kind"),
+                )
         if not self.jobs and self.campaign is None:
             raise ScenarioError("there is nothing to run. List at least one job.", ("jobs",))
         return self

@@ -13,6 +13,14 @@ COLUMNS: dict[str, dict[str, str]] = {
         "domains": "float64",
         "end_date": "datetime64[s]",
         "corrupted": "bool",
+        "served": "float64",
+    },
+    "users": {
+        "user": "object",
+        "jobs": "int64",
+        "chip_s": "float64",
+        "wait_p95_s": "float64",
+        "cost_usd": "float64",
     },
     "checkpoints": {
         "job": "object",

@@ -110,7 +110,9 @@ _BY_SUFFIX = {
     "_usd": money,
     "_j": energy,
     "_w": power,
-} | dict.fromkeys(("mfu", "utilisation", "allocation", "goodput", "fragmentation"), percent)
+} | dict.fromkeys(
+    ("mfu", "utilisation", "allocation", "goodput", "served", "fragmentation"), percent
+)
 
 
 def cell(column: str, value: Any) -> str:

@@ -2,7 +2,18 @@
 
 import numpy as np
 import pytest
-from campaign.toys import checkpoint, cluster, fault, fixed, play, recovery, training
+from campaign.toys import (
+    checkpoint,
+    cluster,
+    fault,
+    fixed,
+    in_order,
+    play,
+    recovery,
+    service,
+    training,
+    window,
+)
 
 from sim.campaign.parts import touched
 from sim.campaign.simulation import CampaignSimulation
@@ -32,9 +43,53 @@ def audit(simulation):
         assert not np.ptp(fabric.domain_of(at_work).reshape(-1, allocation.bundle), axis=1).any()
         felt = {x for x in pool.slowdowns if np.isin(touched(fabric, x.part), running).any()}
         assert set(allocation.slowdowns) == felt
+    for fleet in simulation.services.all:
+        np.add.at(holders, fleet.chips, 1)
+        assert len(fleet.chips) <= fleet.asked
+        assert not (fleet.short and pool.free.count) or simulation._changes.needs_scheduling
+    audit_rules(simulation, holders)
     # Each chip is exactly one of: held by one job, free, or down.
     assert (holders + pool.free.mask[: len(holders)] + (pool.outages > 0) == 1).all()
     assert pool.free.count == pool.free.mask.sum()
+
+
+def audit_rules(simulation, holders):
+    campaign, jobs, now = simulation._campaign, simulation.jobs, simulation.clock.now
+    for user, quota in campaign.scheduler.quotas.items():
+        theirs = [job.submission.index for job in jobs if job.submission.user == user]
+        assert np.isin(simulation.pool.owner, theirs).sum() <= quota
+    finished = {job.name for job in jobs if job.status == "finished"}
+    for job in jobs:
+        assert np.isnan(job.start_s) or finished.issuperset(job.submission.job.after)
+    for entry in campaign.maintenance:
+        if (
+            now >= entry.start
+            and (now - entry.start) % (entry.every or 1e9) < entry.duration - 1e-9
+        ):
+            assert not holders[touched(simulation.pool.fabric, entry)].any()
+
+
+def shared_rules(one, rng, seconds, jobs, parts):
+    """Adds services and dependencies to the jobs, and returns the campaign's keys."""
+    for index, job in enumerate(jobs):
+        job |= one({}, {}, {"limit": f"{10 + seconds(200)} s"})
+        job |= one({}, {}, {"after": [f"j{rng.integers(index)}"]}) if index else {}
+    for index in range(rng.integers(3)):
+        demand = [(at, int(rng.integers(10))) for at in (one(0, 10), 40, 45.5)]
+        keys = {"priority": one(0, 1, 3), "user": one("x", "z"), "start": f"{seconds(100)} s"}
+        jobs.append(service(f"s{index}", one(60, 500), *demand, **keys))
+    return {
+        "maintenance": [
+            window(seconds(200), 1 + seconds(40), one(None, 100, 330), **one(*parts))
+            for _ in range(rng.integers(3))
+        ],
+        "scheduler": {
+            "policy": one("fifo", "backfill", "priority", "fair_share"),
+            "quotas": one({}, {"x": int(rng.integers(4, 14))}),
+            "enforce_limit": one(False, True),
+        },
+        "policy": one(None, None, None, in_order),
+    }
 
 
 def random_campaign(seed, *, trains):
@@ -101,6 +156,9 @@ def random_campaign(seed, *, trains):
         {"component": "nic", "mtbf": "5000 s", "repair": "3 s", "flaps": 3},
         {"component": "software", "mtbf": "400 s", "found_after": one(0, "25 s")},
     ]
+    keys = {"scheduler": {"policy": one("fifo", "backfill", "priority", "fair_share")}}
+    if seed % 3:
+        keys = shared_rules(one, rng, seconds, jobs, parts)
     return play(
         machines,
         jobs,
@@ -110,7 +168,7 @@ def random_campaign(seed, *, trains):
         failures=[kind for kind in kinds if rng.random() < 0.35],
         duration=one(None, "500 s"),
         takes_out=one("node", "node", "chip", "nothing"),
-        scheduler={"policy": one("fifo", "backfill", "priority", "fair_share")},
+        **keys,
     ), jobs
 
 
@@ -128,13 +186,14 @@ def audited(monkeypatch):
 
 
 @pytest.mark.usefixtures("audited")
-@pytest.mark.parametrize(("seed", "trains"), [(seed, seed % 10 == 0) for seed in range(40)])
+@pytest.mark.parametrize(("seed", "trains"), [(seed, seed % 10 == 0) for seed in range(60)])
 def test_every_chip_and_every_job_is_accounted_for(seed, trains):
     result, jobs = random_campaign(seed, trains=trains)
     found = result.jobs
     assert found["name"].tolist() == [job["name"] for job in jobs]
     if result.scenario.campaign.duration is None:
-        assert found["status"].isin(["finished", "failed", "rejected"]).all()
+        ended = found["status"].isin(["finished", "failed", "rejected", "timeout"])
+        assert (ended | (found["kind"] == "service")).all()
     compute = result.breakdown.query("category == 'compute'").set_index("job")["chip_s"]
     for job, status in zip(result.scenario.jobs, found["status"], strict=True):
         if job.kind == "fixed" and status == "finished" and not result.scenario.variation:

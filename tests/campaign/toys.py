@@ -30,6 +30,23 @@ def training(name, chips, **keys):
     return {"name": name, "chips": chips} | shape | keys
 
 
+def service(name, period, *demand, **keys):
+    """`demand` is pairs of a time and chips."""
+    changes = [{"at": f"{at} s", "chips": chips} for at, chips in demand]
+    return {"name": name, "kind": "service", "period": f"{period} s", "demand": changes} | keys
+
+
+def window(start, duration, every=None, **part):
+    return fault(start, duration, **part) | ({"every": f"{every} s"} if every else {})
+
+
+def in_order(queue):
+    """A user's own policy: `fifo` again."""
+    for ticket in queue.waiting:
+        if not queue.start(ticket):
+            return
+
+
 def fault(start, duration=None, **part):
     return part | {"start": f"{start} s"} | ({"duration": f"{duration} s"} if duration else {})
 
@@ -76,6 +93,7 @@ def checked(result):
         ledger(result).get("compute", 0), rel=1e-7, abs=1e-9 * whole
     )
     assert not (jobs["start_s"] < jobs["submit_s"]).any()
+    assert not (jobs["served"] > 1).any()
     assert not (jobs["end_s"] < jobs["start_s"]).any()
     assert jobs["goodput"].dropna().between(0, 1).all()
     assert jobs["reason"][jobs["status"].isin(["failed", "rejected"])].notna().all()

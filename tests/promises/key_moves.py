@@ -474,6 +474,14 @@ QUEUE = PAIR | {"jobs": [fixed("a"), fixed("b", chips=16), fixed("c", runtime="1
 moves(QUEUE, "campaign.scheduler", policy="backfill")
 moves(QUEUE, "jobs.c", {"campaign.scheduler.policy": "backfill"}, limit="20 h")
 moves(QUEUE, "jobs.c", {"campaign.scheduler.policy": "priority"}, priority=1)
+moves(QUEUE, "jobs.c", {"campaign.scheduler.policy": "backfill"}, after=["b"])
+moves(QUEUE, "campaign.scheduler", {"jobs.a.user": "x"}, quotas={"x": 4})
+moves(QUEUE, "campaign.scheduler", {"jobs.a.limit": "1 h"}, enforce_limit=True)
+WINDOW = {"campaign.maintenance": [{"chip": 0, "duration": "1 h"}]}
+moves(WEEKS, "campaign.maintenance.0", WINDOW, start="1 h", duration="2 h", every="3 h")
+DEMAND = [{"at": 0, "chips": 1}, {"at": "1 h", "chips": 2}]
+FLEET = PAIR | {"jobs": [fixed("a"), {"name": "b", "kind": "service", "demand": DEMAND}]}
+moves(FLEET, "jobs.b", period="2 h", demand__1__at="2 h", demand__1__chips=3)
 FAIR = PAIR | {
     "jobs": [
         fixed("a", user="x", chips=16),

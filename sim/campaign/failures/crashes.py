@@ -13,7 +13,7 @@ from sim.campaign.history import EventLog
 from sim.campaign.interrupts import Crashed
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.limits import EventBudget
-from sim.campaign.replica_groups import ReplicaGroups
+from sim.campaign.scheduler.replica_groups import ReplicaGroups
 from sim.fabric.arrays import Ints
 
 

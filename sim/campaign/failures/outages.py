@@ -28,9 +28,9 @@ class Outages:
 
     def take_out(self, chips: Ints, until: float, component: str, cause: str) -> None:
         for job, lost in self._by_owner(self.pool.take_out(chips, until)):
-            job.update_ledger()
-            job.allocation.lose(lost)
-            self.queue.growing[job] = None
+            job.lose(lost)
+            if job.holds_chips:  # a service has let them go
+                self.queue.growing[job] = None
         self.changes.reschedule(check_fit=until == math.inf)
         if until < math.inf:
             self.clock.at(until).callbacks.append(lambda _: self._repair(chips, component, cause))

@@ -10,7 +10,7 @@ from sim.campaign.interrupts import StragglerFound
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.parts import taken_out
 from sim.campaign.pool import ChipPool, Slowdown
-from sim.campaign.replica_groups import ReplicaGroups
+from sim.campaign.scheduler.replica_groups import ReplicaGroups
 from sim.fabric.arrays import Ints
 
 

@@ -1,17 +1,21 @@
 """Carries out the scheduler's decisions: gives jobs chips, and takes them back."""
 
+import math
+import sys
 from collections.abc import Callable
 
 import numpy as np
-from simpy import Environment, Event
+from simpy import Event
 
 from sim.campaign.allocation import Allocation
 from sim.campaign.changes import PendingChanges
+from sim.campaign.clock import CAMPAIGN_END, CampaignClock
 from sim.campaign.group_allocation import GroupAllocation
 from sim.campaign.history import EventLog
 from sim.campaign.interrupts import Cancelled, Preempted
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.pool import ChipPool
+from sim.campaign.reasons import timed_out
 from sim.campaign.scheduler.queue import JobQueue
 from sim.campaign.step_cost.model import StepCostModel
 from sim.fabric.arrays import NO_INTS, Ints
@@ -27,7 +31,7 @@ class Allocator:
 
     def __init__(
         self,
-        env: Environment,
+        env: CampaignClock,
         pool: ChipPool,
         queue: JobQueue,
         cost_model: StepCostModel,
@@ -35,23 +39,26 @@ class Allocator:
         log: EventLog,
         *,
         seed: int,
+        jobs: int,
         on_start: Callable[[CampaignJob], None],
     ) -> None:
+        """`jobs` is how many must end for the campaign to. Services do not count."""
         self._env, self._pool, self._queue, self._cost_model = env, pool, queue, cost_model
         self._changes, self._log, self._seed, self._on_start = changes, log, seed, on_start
-        self.unsubmitted = self.unfinished = len(queue.by_turn)
+        self.unfinished = jobs
+        self.on_end: Callable[[CampaignJob], None] = lambda job: None
+        """Called when a job ends by itself, or is ended by the scheduler."""
         self.all_ended = env.event()
         self.compute_s = np.zeros(pool.fabric.chips)
         """Each chip's compute time, in the jobs that have ended."""
 
     def submit(self, job: CampaignJob) -> None:
-        self.unsubmitted -= 1
+        self._queue.join(job)
         self._enqueue(job)
         self._changes.reschedule()
 
     def reject(self, job: CampaignJob, reason: str) -> None:
-        """End a job that could never fit, without submitting it."""
-        self.unsubmitted -= 1
+        """End a job that could never start, without submitting it."""
         self._end(job, "rejected", reason)
 
     def spares(self, job: CampaignJob) -> int:
@@ -61,14 +68,23 @@ class Allocator:
         most = self._pool.fabric.chips - self._pool.down - job.submission.chips
         return max(min(job.submission.job.spares, most), 0)
 
-    def start(self, job: CampaignJob, allowed: Callable[[Ints], bool] | None = None) -> bool:
-        """Start a queued job, if it fits and the chips that it would get are `allowed`."""
+    def start(
+        self,
+        job: CampaignJob,
+        allowed: Callable[[Ints], bool] | None = None,
+        most: int = sys.maxsize,
+    ) -> bool:
+        """Start a queued job, if it fits and the chips that it would get are `allowed`.
+
+        One with `min_chips` takes as many as it can, up to `most`.
+        """
         pool, submission, count = self._pool, job.submission, self.spares(job)
-        if not submission.fits(pool.free, count):
+        if not (submission.fits(pool.free, count) and submission.within_quota):
             return False
         size = submission.chips
         if submission.starts_small:
-            size = min(size, submission.room_on(pool.free))
+            most = max(most, submission.least_chips)
+            size = min(size, submission.room_on(pool.free), submission.quota_room, most)
             size -= size % submission.set_chips
         chips = submission.choose(pool.free, self._seed, size)
         spares = self._choose_spares(chips, count, submission.bundle) if count else NO_INTS
@@ -92,7 +108,8 @@ class Allocator:
             self._queue.growing[job] = None
             if job.groups and job.groups.waiting:
                 self._queue.replacing[job] = None
-            self._changes.reschedule()
+        if submission.timeout_s < math.inf:
+            self._end_at(job, job.allocation, self._env.now + submission.timeout_s)
         self._on_start(job)
         return True
 
@@ -103,70 +120,13 @@ class Allocator:
         self._changes.reschedule()
         return job.granted
 
-    def replace(self, job: CampaignJob) -> None:
+    def replace(self, job: CampaignJob, room: int) -> None:
         """Fill a crashed job's gaps as far as possible. If that is enough, it restarts."""
         job.update_ledger()
-        if job.allocation.fill(job.submission.fewest_sets, self.room(job)):
+        if job.allocation.fill(job.submission.fewest_sets, room):
             job.enter("restart")
             self._queue.update_end(job)
             job.granted.succeed()
-
-    def room(self, job: CampaignJob) -> int:
-        """How many more chips a running job may have now. It waits its turn for them."""
-        short = job.submission.chips + job.submission.job.spares - job.allocation.owned
-        return short if short and self._queue.goes_first(job) else 0
-
-    def look_again(self, job: CampaignJob) -> None:
-        """A job runs again. Chips that it is short of may have come free meanwhile."""
-        if job in self._queue.replacing or (job in self._queue.growing and self._wants_chips(job)):
-            self._changes.reschedule()
-
-    def top_up(self, job: CampaignJob) -> None:
-        """Let a job grow, if it does not wait for a checkpoint to, and refill its spares."""
-        allocation = job.allocation
-        if not self._wants_chips(job):
-            if not job.is_down:  # it has yet to use its spares, or to shrink
-                del self._queue.growing[job]
-        elif job.at_work:
-            if self._grows_at_once(job) and self._grow(job):
-                self._changes.update_pace(job)
-            whole = allocation.at_work == job.submission.chips
-            if whole and allocation.missing_spares and self._queue.goes_first(job):
-                job.update_ledger()
-                allocation.refill_spares(self.room(job))
-
-    def grow_at_checkpoint(self, job: CampaignJob) -> bool:
-        """Give an elastic job back any replica sets that it can form. Returns whether it grew."""
-        if job.allocation.at_work < job.submission.chips:
-            self._changes.reschedule()
-        return self._grow(job)
-
-    def _wants_chips(self, job: CampaignJob) -> bool:
-        shrunken = job.allocation.at_work < job.submission.chips
-        return bool(job.submission.job.spares and (shrunken or job.allocation.missing_spares)) or (
-            shrunken and self._grows_at_once(job)
-        )
-
-    def _grows_at_once(self, job: CampaignJob) -> bool:
-        submission = job.submission
-        if not submission.elastic:
-            return False
-        return (
-            submission.starts_small or job.allocation.owned < submission.chips or not job.plan.saves
-        )
-
-    def _grow(self, job: CampaignJob) -> bool:
-        allocation = job.allocation
-        before = allocation.replica_sets
-        if before == allocation.full_sets:
-            return False
-        job.update_ledger()
-        allocation.fill(1, self.room(job))
-        if grown := allocation.replica_sets > before:
-            allocation.share_state()
-            self._queue.update_end(job)
-            self._log.add("grow", job, chips=allocation.at_work)
-        return grown
 
     def preempt(self, job: CampaignJob) -> None:
         """Send a running job back to its last checkpoint, and to its old place in the queue."""
@@ -187,33 +147,52 @@ class Allocator:
         self._end(job, "finished")
         del job.process, job.granted  # among 100,000 jobs, they would slow the garbage collector
 
-    def fail(self, job: CampaignJob, reason: str) -> None:
-        """End a job that could never finish. Only what it has saved counts as done."""
+    def fail(self, job: CampaignJob, reason: str, status: str = "failed") -> None:
+        """End a job that could never finish. Only what it has in storage counts as done."""
         job.update_ledger()
         job.checkpoints.lose()
         job.progress, job.end_s = job.checkpoints.progress, self._env.now
-        self._log.add("fail", job)
-        self._end(job, "failed", reason)
+        self._log.add("fail" if status == "failed" else status, job)
+        self._end(job, status, reason)
         job.interrupt(Cancelled())
 
     def cut_off(self, job: CampaignJob, reason: str) -> None:
         """The campaign has ended before this job, which keeps its status."""
-        self._end(job, job.status, reason)
+        self._close(job, job.status, reason)
+
+    def _end_at(self, job: CampaignJob, allocation: Allocation, time: float) -> None:
+        """Enforce the limit of this run of a job. Work that ends at that instant has finished."""
+
+        def time_out(_: Event) -> None:
+            if job.holds_chips and job.allocation is allocation:
+                job.update_ledger()
+                left_s = (job.submission.length - job.progress) * job.pace
+                if job.activity == "running" and left_s <= 1e-12 * time:  # a rounding error
+                    self._end_at(job, allocation, self._env.now * (1 + 2e-12))
+                else:
+                    self.fail(job, timed_out(job), "timeout")
+
+        self._env.at(time, CAMPAIGN_END).callbacks.append(time_out)
 
     def _enqueue(self, job: CampaignJob) -> None:
         job.granted = self._env.event()
         self._queue.add_queued(job)
 
     def _end(self, job: CampaignJob, status: str, reason: str = "") -> None:
+        self._close(job, status, reason)
+        self._changes.reschedule()
+        if job.submission.job.kind != "service":
+            self.unfinished -= 1
+            if not self.unfinished:
+                self.all_ended.succeed()
+        self.on_end(job)
+
+    def _close(self, job: CampaignJob, status: str, reason: str) -> None:
         self._queue.remove(job)
         if job.holds_chips:
             self._release(job)
         job.status, job.reason, job.activity = status, reason, "ended"
         job.close_ledger(self.compute_s)
-        self._changes.reschedule()
-        self.unfinished -= 1
-        if not self.unfinished:
-            self.all_ended.succeed()
 
     def _release(self, job: CampaignJob) -> None:
         job.enter("queued")

@@ -9,87 +9,51 @@ from typing import NamedTuple
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.pool import ChipPool
 from sim.campaign.scheduler.allocator import Allocator
-from sim.campaign.scheduler.queue import JobQueue, limit_s
-from sim.campaign.scheduler.reservation import Reservation
+from sim.campaign.scheduler.backfill import Backfill
+from sim.campaign.scheduler.preemption import Preemptor
+from sim.campaign.scheduler.queue import JobQueue
+from sim.campaign.scheduler.services import Services
+from sim.campaign.windows import MaintenanceWindows
 from sim.spec.campaign import Scheduler
 
 StartJobs = Callable[[], None]
 """Called at the end of each instant at which jobs wait and chips or jobs have come or gone."""
 
 
-def fifo(queue: JobQueue, pool: ChipPool, allocator: Allocator, spec: Scheduler) -> StartJobs:
+class PolicyTools(NamedTuple):
+    """What a policy reads, and acts through."""
+
+    spec: Scheduler
+    queue: JobQueue
+    pool: ChipPool
+    allocator: Allocator
+    preemptor: Preemptor
+    services: Services
+    windows: MaintenanceWindows
+
+
+def fifo(tools: PolicyTools) -> StartJobs:
     """In order of submission. A job that does not fit holds up all behind it."""
 
     def start_jobs() -> None:
-        while queue.queued and allocator.start(queue.heads()[0]):
+        while (head := tools.queue.head()) and tools.allocator.start(head):
             pass
 
     return start_jobs
 
 
-def backfill(queue: JobQueue, pool: ChipPool, allocator: Allocator, spec: Scheduler) -> StartJobs:
-    """EASY: as `fifo`, but a job jumps ahead if that cannot delay the head of the queue."""
-    start_in_order = fifo(queue, pool, allocator, spec)
-
-    def reserve(head: CampaignJob) -> tuple[float, Reservation]:
-        """When the head of the queue will fit, and the chips that will be free then."""
-        reservation, start_s = Reservation(pool, head, allocator.spares(head)), queue.now
-        for end_s, job in queue.by_expected_end():
-            if end_s > start_s * (1 + 1e-12) and reservation.enough:
-                break
-            reservation.add(job)
-            start_s = end_s
-        return (start_s if reservation.enough else max(start_s, pool.last_repair_s)), reservation
-
-    def start_jobs() -> None:
-        start_in_order()
-        free, index = pool.free, queue.backfill_index
-        if len(queue.queued) < 2 or not index.has(free.count):
-            return
-        head = queue.heads()[0]
-        start_s, reservation = reserve(head)
-        window_s, turn = start_s * (1 + 1e-12) - queue.now, queue.turn[head]
-        while (found := index.first(turn, free.count, window_s, reservation.extra)) is not None:
-            turn, job = found, queue.by_turn[found]
-            allocator.start(job, None if limit_s(job) <= window_s else reservation.give_up)
-
-    return start_jobs
+def backfill(tools: PolicyTools) -> StartJobs:
+    return Backfill(tools.queue, tools.pool, tools.allocator, tools.services, tools.windows)
 
 
-def priority(queue: JobQueue, pool: ChipPool, allocator: Allocator, spec: Scheduler) -> StartJobs:
+def priority(tools: PolicyTools) -> StartJobs:
     """The highest priority first. It preempts lower ones, but only if it then fits."""
-    running: dict[int, dict[CampaignJob, None]] = defaultdict(dict)
-
-    def track(job: CampaignJob, change: int) -> None:
-        peers = running[job.submission.priority]
-        if change > 0:
-            peers[job] = None
-        else:
-            del peers[job]
-
-    def victims(head: CampaignJob) -> list[CampaignJob]:
-        """The lowest priorities, and of those the latest to start, less any that is not needed."""
-        levels = sorted(level for level in running if level < head.submission.priority)
-        reservation, chosen = Reservation(pool, head, allocator.spares(head)), []
-        for job in (job for level in levels for job in reversed(running[level])):
-            reservation.add(job)
-            chosen.append(job)
-            if reservation.enough:
-                return [
-                    x for x in chosen[::-1] if not reservation.give_up(x.allocation.chips_held())
-                ]
-        return []
 
     def start_jobs() -> None:
-        while queue.queued:
-            head = max(queue.heads(), key=lambda job: job.submission.priority)
-            if not allocator.start(head):
-                for job in victims(head):
-                    allocator.preempt(job)
-                if not allocator.start(head):
-                    return
+        while head := tools.queue.head():
+            if not (tools.allocator.start(head) or tools.preemptor.start(head)):
+                return
 
-    queue.on_change = track
     return start_jobs
 
 
@@ -110,8 +74,9 @@ class _DecayedUsage:
         return self.chip_s
 
 
-def fair_share(queue: JobQueue, pool: ChipPool, allocator: Allocator, spec: Scheduler) -> StartJobs:
+def fair_share(tools: PolicyTools) -> StartJobs:
     """The oldest job of the user who has had the least chip time for their share."""
+    queue, spec = tools.queue, tools.spec
     usages: dict[str | None, _DecayedUsage] = defaultdict(lambda: _DecayedUsage(spec.half_life))
 
     def track(job: CampaignJob, change: int) -> None:
@@ -124,15 +89,15 @@ def fair_share(queue: JobQueue, pool: ChipPool, allocator: Allocator, spec: Sche
         return usage.at(queue.now) / share, usage.chips / share, queue.turn[job]
 
     def start_jobs() -> None:
-        while queue.queued and allocator.start(min(queue.heads(), key=standing)):
+        while (heads := queue.heads()) and tools.allocator.start(min(heads, key=standing)):
             pass
 
-    queue.on_change = track
+    queue.listeners.append(track)
     return start_jobs
 
 
 class SchedulingPolicy(NamedTuple):
-    set_up: Callable[[JobQueue, ChipPool, Allocator, Scheduler], StartJobs]
+    set_up: Callable[[PolicyTools], StartJobs]
     subqueue: Callable[[CampaignJob], Hashable] = lambda job: None
     """Jobs with the same key wait in order of submission. `JobQueue.heads` has each first one."""
     ranked: bool = False

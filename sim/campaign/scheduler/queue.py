@@ -20,7 +20,8 @@ class JobQueue:
     """It only keeps lists; the `Allocator` moves jobs between them.
 
     A job's turn is its place in the order of submission. Queued jobs are split into subqueues,
-    such as one for each user, and each subqueue is in order of turn.
+    such as one for each user, and each subqueue is in order of turn. Jobs under a quota are also
+    split by size, so that a whole subqueue waits for the quota, or none of it.
     """
 
     def __init__(
@@ -33,35 +34,47 @@ class JobQueue:
     ) -> None:
         """`ranked` means that priorities count for more than turns."""
         self._env, self._subqueue, self.ranked = env, subqueue, ranked
-        self.by_turn = sorted(jobs, key=lambda job: job.submission.submit_s)
-        self.turn = {job: turn for turn, job in enumerate(self.by_turn)}
+        self.by_turn: list[CampaignJob] = []
+        self.turn: dict[CampaignJob, int] = {}
         self.queued: dict[CampaignJob, None] = {}
         """The jobs that hold no chips. One whose activity is `waiting` is in `running` instead."""
         self._subqueues: dict[Hashable, list[int]] = defaultdict(list)
-        self.backfill_index = BackfillIndex([job.submission.least_chips for job in self.by_turn])
+        self.backfill_index = BackfillIndex([job.submission for job in jobs])
         self.running: dict[CampaignJob, float] = {}
         """The jobs that hold chips, with the time at which each is expected to end."""
+        self.starts = 0
         self._ends: list[tuple[float, int]] = []
         self.replacing: dict[CampaignJob, None] = {}
         """The running jobs that have asked for chips to replace dead ones, oldest request first."""
         self.growing: dict[CampaignJob, None] = {}
         """The running jobs that may be short of replica sets or of spares."""
-        self.on_change: Callable[[CampaignJob, int], None] = lambda job, change: None
-        """A policy's hook, called when a job joins `running` (1) or leaves it (-1)."""
+        self.waits_for_maintenance = False
+        """Whether the policy holds the head back only until a window has passed."""
+        self.listeners: list[Callable[[CampaignJob, int], None]] = []
+        """Each is called when a job joins `running` (1) or leaves it (-1)."""
 
     @property
     def now(self) -> float:
         return self._env.now
 
+    def join(self, job: CampaignJob) -> None:
+        """Give a job that is submitted now its turn."""
+        self.turn[job] = len(self.by_turn)
+        self.by_turn.append(job)
+
     def add_queued(self, job: CampaignJob) -> None:
-        turn = self.turn[job]
+        turn, submission, key = self.turn[job], job.submission, self._subqueue(job)
         self.queued[job] = None
-        heappush(self._subqueues[self._subqueue(job)], turn)
-        self.backfill_index.add(turn, limit_s(job))
+        if submission.quota:
+            key = key, submission.user, submission.least_held
+        heappush(self._subqueues[key], turn)
+        self.backfill_index.add(turn, submission, limit_s(job))
 
     def add_running(self, job: CampaignJob) -> None:
+        self.starts += 1
         self._set_end(job)
-        self.on_change(job, 1)
+        for listener in self.listeners:
+            listener(job, 1)
 
     def remove(self, job: CampaignJob) -> None:
         """Forget a job, whether it is queued or running."""
@@ -69,7 +82,8 @@ class JobQueue:
             self._forget_end(job)
             del self.running[job]
             self.growing.pop(job, None)
-            self.on_change(job, -1)
+            for listener in self.listeners:
+                listener(job, -1)
         elif job in self.queued:
             del self.queued[job]
             self.backfill_index.remove(self.turn[job])
@@ -81,21 +95,29 @@ class JobQueue:
             self._set_end(job)
 
     def heads(self) -> list[CampaignJob]:
-        """The first job of each subqueue."""
+        """The first job of each subqueue that does not wait for its quota."""
+        heads, by_turn = [], self.by_turn
         for key, turns in list(self._subqueues.items()):
-            while turns and self.by_turn[turns[0]] not in self.queued:
+            while turns and by_turn[turns[0]] not in self.queued:
                 heappop(turns)
             if not turns:
                 del self._subqueues[key]
-        return [self.by_turn[turns[0]] for turns in self._subqueues.values()]
+            elif by_turn[turns[0]].submission.within_quota:
+                heads.append(by_turn[turns[0]])
+        return heads
+
+    def head(self) -> CampaignJob | None:
+        """The first of the `heads`."""
+        heads = self.heads() if self.queued else []
+        return heads[0] if len(heads) == 1 else min(heads, key=self.rank, default=None)
+
+    def rank(self, job: CampaignJob) -> tuple[int, int]:
+        """The least comes first."""
+        return -job.submission.priority * self.ranked, self.turn[job]
 
     def goes_first(self, job: CampaignJob) -> bool:
         """Whether a running job comes before all that are queued, and so may take more chips."""
-
-        def rank(job: CampaignJob) -> tuple[int, int]:
-            return job.submission.priority * self.ranked, -self.turn[job]
-
-        return not self.queued or all(rank(job) > rank(head) for head in self.heads())
+        return (head := self.head()) is None or self.rank(job) < self.rank(head)
 
     def by_expected_end(self) -> Iterator[tuple[float, CampaignJob]]:
         """The running jobs, the soonest to end first. One that is overdue may end now."""

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.pool import ChipPool
 from sim.campaign.scheduler.allocator import Allocator
-from sim.campaign.scheduler.policies import SchedulingPolicy, StartJobs
+from sim.campaign.scheduler.policies import PolicyTools, SchedulingPolicy, StartJobs
 from sim.campaign.scheduler.queue import JobQueue, limit_s
-from sim.spec.campaign import Scheduler
 from sim.spec.errors import ScenarioError
 from sim.spec.names import quote
 
@@ -47,10 +46,11 @@ class Queue:
 
     @property
     def waiting(self) -> list[Ticket]:
-        """The jobs that wait, in order of submission."""
+        """The jobs that wait, in order of submission. Those that wait for a quota are left out."""
         return [
             self._ticket(job)
             for job in sorted(self._queue.queued, key=self._queue.turn.__getitem__)
+            if job.submission.within_quota
         ]
 
     @property
@@ -59,7 +59,7 @@ class Queue:
         return {self._ticket(job): end_s for end_s, job in self._queue.by_expected_end()}
 
     def start(self, ticket: Ticket) -> bool:
-        """Start a waiting job, placed as it asks. Returns False if it does not fit."""
+        """Start a waiting job, placed as it asks. Returns False if chips or quota are short."""
         job = self._jobs.get(ticket.name)
         if job is None or job not in self._queue.queued:
             raise ScenarioError(f"the policy starts {quote(ticket.name)}, which is not waiting.")
@@ -84,11 +84,22 @@ class Queue:
 def user_policy(decide: Callable[[Queue], object]) -> SchedulingPolicy:
     """A user's function, as a policy."""
 
-    def set_up(queue: JobQueue, pool: ChipPool, allocator: Allocator, spec: Scheduler) -> StartJobs:
-        view = Queue(queue, pool, allocator)
+    def set_up(tools: PolicyTools) -> StartJobs:
+        queue = tools.queue
+        view = Queue(queue, tools.pool, tools.allocator)
 
         def start_jobs() -> None:
-            decide(view)
+            """Again if its starts have filled a quota, since it may have stopped at that."""
+            if not tools.spec.quotas:
+                decide(view)
+                return
+            offered = [job for job in queue.queued if job.submission.within_quota]
+            while offered:
+                decide(view)
+                left = [job for job in offered if job in queue.queued]
+                offered = [job for job in left if job.submission.within_quota]
+                if len(offered) == len(left):
+                    return
 
         return start_jobs
 

@@ -1,7 +1,7 @@
 """Finds jobs that can never finish and ends them, so that every campaign comes to an end."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from sim.campaign import reasons
 from sim.campaign.changes import PendingChanges
@@ -10,6 +10,7 @@ from sim.campaign.limits import hopeless
 from sim.campaign.pool import ChipPool
 from sim.campaign.scheduler.allocator import Allocator
 from sim.campaign.scheduler.queue import JobQueue
+from sim.campaign.service import ServiceState
 
 
 class Watchdog:
@@ -23,8 +24,12 @@ class Watchdog:
         changes: PendingChanges,
         *,
         open_ended: bool,
+        services: Sequence[ServiceState],
+        submissions_due: Callable[[], int],
     ) -> None:
         """`open_ended` means that the campaign has no `duration` to stop a hopeless job."""
+        self._services, self._submissions_due = services, submissions_due
+        self._stuck_since: float | None = None
         self._pool, self._queue, self._allocator = pool, queue, allocator
         self._changes, self._open_ended = changes, open_ended
         self._stalled: dict[CampaignJob, None] = {}
@@ -60,7 +65,13 @@ class Watchdog:
     def fail_if_hopeless(self, job: CampaignJob) -> None:
         if self._open_ended and hopeless(job):
             reason = reasons.stalled if job in self._stalled else reasons.no_progress
-            self._allocator.fail(job, reason(job))
+            crowded_out = self._services and math.isnan(job.start_s)
+            self._allocator.fail(job, reasons.CROWDED_OUT if crowded_out else reason(job))
+
+    def count_preemption(self, job: CampaignJob) -> None:
+        """A service has preempted a job, as it may do for ever."""
+        job.count_setback()
+        self.fail_if_hopeless(job)
 
     def check_pace(self, job: CampaignJob, pace: float) -> None:
         """Fail a job whose new pace shows it stalled for ever, unless it evicts stragglers."""
@@ -86,31 +97,47 @@ class Watchdog:
 
     def break_deadlock(self) -> None:
         """Preempt or fail a job that waits for what nothing will bring, so that others go on."""
-        queue = self._queue
+        queue, since, self._stuck_since = self._queue, self._stuck_since, None
         if queue.running and not queue.replacing and not self._stalled:
             return
         self._stalled = {job: None for job in self._stalled if job.at_work}
         for job in (*self._stalled, *self._blocked_heads()):
             self.fail_if_hopeless(job)
-        if self._pool.repairs_due:
+        if not self._stuck():
             return
-        if not queue.running:
-            for job in () if self._allocator.unsubmitted else list(queue.queued):
-                self._allocator.fail(job, reasons.PASSED_OVER)
-        elif queue.replacing and all(job.starved for job in queue.running):
-            newest = max(queue.running, key=queue.turn.__getitem__)
-            if len(queue.running) == 1:
-                self._allocator.fail(newest, reasons.DEADLOCKED)
-            else:
-                self._allocator.preempt(newest)
-                self._changes.reschedule(check_fit=True)
+        if self._services:  # they may yet give enough back, which one period will show
+            self._stuck_since = queue.now if since is None else since
+            if queue.now <= self._stuck_since + max(x.spec.period for x in self._services):
+                return
+        if len(queue.running) > 1:
+            self._allocator.preempt(max(queue.running, key=queue.turn.__getitem__))
+            self._changes.reschedule(check_fit=True)
+        elif not self._services:
+            reason = reasons.DEADLOCKED if queue.running else reasons.PASSED_OVER
+            for job in list(queue.running or queue.queued):
+                self._allocator.fail(job, reason)
+        elif self._open_ended:
+            first = next(iter(queue.running), None) or min(self._blocked_heads(), key=queue.rank)
+            self._allocator.fail(first, reasons.CROWDED_OUT)
+            self._stuck_since = None
 
-    def fail_all(self, jobs: Iterable[CampaignJob]) -> None:
+    def fail_all(self) -> None:
         """No event is left, so the jobs that have not ended never will."""
-        for job in jobs:
-            if job.activity != "ended":
-                self._allocator.fail(job, reasons.stalled(job))
+        for job in [*self._queue.running, *self._queue.queued]:
+            self._allocator.fail(job, reasons.stalled(job))
+
+    def _stuck(self) -> bool:
+        """Whether jobs wait, none runs, and no repair, submission or window will change that."""
+        queue = self._queue
+        if self._pool.repairs_due:
+            return False
+        if queue.running:
+            return all(job.starved for job in queue.running)
+        return bool(queue.queued) and not (self._submissions_due() or queue.waits_for_maintenance)
 
     def _blocked_heads(self) -> list[CampaignJob]:
-        """The heads of the queue, if they wait though no job runs."""
-        return self._queue.heads() if self._queue.queued and not self._queue.running else []
+        """The heads of the queue, if they wait though no job runs. A service may fill a quota."""
+        queue = self._queue
+        if queue.running or not queue.queued:
+            return []
+        return queue.heads() or [next(iter(queue.queued))]

@@ -49,8 +49,16 @@ def resolve_job_log(value: dict[str, Any]) -> dict[str, Any]:
         "limit_s": _shared(jobs["limit_s"].where(jobs["limit_s"] > 0)),
         "user": _shared(jobs["user"].where(jobs["user"] != "")),
         "priority": _shared(jobs["priority"].fillna(0).astype(int)),
+        "after": _followers(jobs) if "after" in jobs else (),
     }
     return value | {"rows": rows}
+
+
+def _followers(jobs: pd.DataFrame) -> tuple[tuple[int, int, float], ...]:
+    """As `LoggedJobs.after`. A job whose preceding job did not run waits for nothing."""
+    row_of = {name: row for row, name in enumerate(jobs["name"].tolist())}
+    pairs = zip(jobs["after"].tolist(), jobs["think_s"].clip(0, MAX_SECONDS).tolist(), strict=True)
+    return tuple((row, row_of[x], think_s) for row, (x, think_s) in enumerate(pairs) if x in row_of)
 
 
 def _columns(columns: Any) -> dict[str, str]:

@@ -26,6 +26,8 @@ _FIELDS = {
     "limit_s": 8,
     "status": 10,
     "user": 11,
+    "preceding": 16,
+    "think_s": 17,
 }
 """The index of each field that is read."""
 _REGULAR = r"[ \t]*(?:-?[0-9]{1,15}(?:\.[0-9]+)?[ \t]+){17}-?[0-9]+\s*"
@@ -61,6 +63,8 @@ def read_swf(
         rows = rows[~fractions]
     jobs = _without_partial_runs(rows)
     jobs["name"] = _labels(jobs["name"])
+    if (jobs["preceding"] > 0).any():
+        jobs["after"] = _labels(jobs["preceding"]).where(jobs["preceding"] > 0, "")
     jobs["user"] = _labels(jobs["user"]).where(jobs["user"] >= 0, "")
     jobs["priority"] = 0
     if began := _UNIX_START.search(text, 0, 100_000):
@@ -108,7 +112,7 @@ def _floats(fields: list[str], width: int, where: str) -> list[float]:
         number = read_numeral(fields[index]) if index < width else -1
         if number is not None and math.isfinite(number):
             numbers.append(float(number))
-        elif name in ("status", "requested"):  # a job can do without them
+        elif name in ("status", "requested", "preceding", "think_s"):  # a job can do without them
             numbers.append(-1.0)
         else:
             raise BadCell(f"{where}: field {index + 1}, {quote(fields[index])}, is not a number.")

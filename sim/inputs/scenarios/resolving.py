@@ -348,10 +348,10 @@ def _date(value: Any, place: Place | None) -> str:
 def _resolve_starts(tree: Map) -> None:
     campaign = tree.get("campaign")
     start_date = campaign.get("start_date") if isinstance(campaign, dict) else None
-    for key in ("jobs", "faults"):
-        if key in tree:
-            with _blaming(None, key):
-                tree[key] = with_starts_as_times(tree[key], start_date)
+    for parent, *at in ((tree, "jobs"), (tree, "faults"), (campaign, "campaign", "maintenance")):
+        if isinstance(parent, dict) and at[-1] in parent:
+            with _blaming(None, *at):
+                parent[at[-1]] = with_starts_as_times(parent[at[-1]], start_date)
 
 
 def _without(mapping: dict[Any, Any], *keys: str) -> Map:

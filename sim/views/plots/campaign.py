@@ -25,9 +25,10 @@ def goodput(record: Record, new: NewAxes, job: str | None = None) -> Axes:
         raise NothingToPlot("Goodput is measured over a campaign. Add `campaign` to the scenario.")
     end_s = record.summary["simulated_s"]
     jobs = record.jobs if job is None else record.jobs[record.jobs["name"] == job]
-    jobs = _largest(record, jobs[jobs["end_s"].fillna(end_s) > jobs["start_s"]], len(style.SERIES))
+    ran = (jobs["end_s"].fillna(end_s) > jobs["start_s"]) & jobs["goodput"].notna()
+    jobs = _largest(record, jobs[ran], len(style.SERIES))
     if jobs.empty:
-        raise NothingToPlot("No job ran, so there is no goodput.")
+        raise NothingToPlot("No job ran, other than any service, so there is no goodput.")
     ax, alone = new(3.8), len(jobs) == 1
     unit_s, unit = style.time_unit(end_s, ax)
     legend: list[tuple[Artist, str]] = []

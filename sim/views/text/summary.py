@@ -53,24 +53,45 @@ def _headline(record: Record) -> str:
 
 def sections(record: Record, bars: bool = True) -> list[SummarySection]:
     """The summary's tables. `bars` draws the ledger's shares in block characters."""
+    cluster = [SummarySection("Cluster", list(_cluster(record))), _sites(record)]
+    ledger = _ledger(record, bars)
     if len(record.jobs) <= MOST_JOBS_IN_FULL:
-        found = [_job(record, job) for job in f.records(record.jobs)]
+        found = [*(_job(record, job) for job in f.records(record.jobs)), ledger, *cluster]
+    elif record.scenario.campaign:
+        found = [*cluster, users_section(record), _job_table(record), ledger]
     else:
-        found = [_job_table(record)]
-    found += [
-        _ledger(record, bars),
-        SummarySection("Cluster", list(_cluster(record))),
-        _sites(record),
-        _checks(record),
-    ]
+        found = [_job_table(record), ledger, *cluster]
+    found.append(_checks(record))
     return [section for section in found if section.rows]
+
+
+def users_section(record: Record) -> SummarySection:
+    """It has no rows if no job has a `user`."""
+    users = record.users if record.users["user"].notna().any() else record.users[:0]
+    total_s = record.summary["chips"] * record.summary["simulated_s"] or 1.0
+    priced = users["cost_usd"].notna().any()
+    rows = [
+        [
+            "(none)" if f.is_missing(user["user"]) else user["user"],
+            f.cell("jobs", user["jobs"]),
+            f.percent(user["chip_s"] / total_s),
+            f.cell("wait_p95_s", user["wait_p95_s"]),
+            *[f.cell("cost_usd", user["cost_usd"])] * bool(priced),
+        ]
+        for user in f.records(users[:_MOST_ROWS])
+    ]
+    title = (
+        "Users" if len(rows) == len(users) else f"The {len(rows)} largest of {len(users):,} users"
+    )
+    header = ["user", "jobs", "of chip time", "95% start within", *["cost"] * bool(priced)]
+    return SummarySection(title, rows, header, "<>>>>")
 
 
 def _job(record: Record, job: JobRow) -> SummarySection:
     spec = next((spec for spec in record.scenario.jobs if spec.name == job["name"]), None)
     what = str(getattr(spec, "op", job["kind"]))
     if job["chips"]:
-        what += f" on {f.counted(job['chips'], 'chip')}"
+        what += f" on {'up to ' * (job['kind'] == 'service')}{f.counted(job['chips'], 'chip')}"
     lines = [*_KINDS.get(job["kind"], _timed)(record, job, spec)]
     lines.append(("sites", _fill("{}", job, "sites")))
     if record.scenario.campaign:
@@ -135,6 +156,7 @@ def _timed(record: Record, job: JobRow, spec: Any) -> Iterator[LabelledText]:
 _KINDS: dict[str, Callable[[Record, JobRow, Any], Iterator[LabelledText]]] = {
     "training": _training,
     "inference": _inference,
+    "service": lambda record, job, spec: iter(()),
     "collective": _communicating,
     "transfer": _communicating,
 }
@@ -143,7 +165,9 @@ _KINDS: dict[str, Callable[[Record, JobRow, Any], Iterator[LabelledText]]] = {
 def _campaign_lines(record: Record, job: JobRow) -> Iterator[LabelledText]:
     yield "waited", f.duration(job["wait_s"]) if job["wait_s"] > 0 else ""
     yield "goodput", _fill("{}", job, "goodput")
-    yield "interruptions", _fill("{}", job, "interruptions")
+    yield "served", _fill("{} of the chip time that it asked for", job, "served")
+    yield "interruptions", _fill("{}", job, "interruptions") * (job["kind"] != "service")
+    yield "preemptions", _fill("{}", job, "preemptions") if job["preemptions"] else ""
     if job["repair_wait_s"] > 0:
         yield "without chips", _fill("{} waiting for repairs", job, "repair_wait_s")
     levels = f.records(record.checkpoints[record.checkpoints["job"] == job["name"]])
@@ -171,7 +195,7 @@ def _job_table(record: Record) -> SummarySection:
         title += ". The five that used most chip time"
     headers = {"name": "job", "kind": "kind", "status": "status", "chips": "chips"}
     if record.scenario.campaign:
-        headers |= {"wait_s": "waited", "end_s": "ended", "goodput": "goodput"}
+        headers |= {"wait_s": "waited", "end_s": "ended", "goodput": "goodput", "served": "served"}
     else:
         headers |= {"time_s": "time", "bus_bandwidth_bytes_per_s": "bus bandwidth"}
         headers |= {"ttft_s": "first token", "slowdown": "slowdown"}
@@ -203,6 +227,7 @@ def _cluster(record: Record) -> Iterator[LabelledText]:
         yield "busiest link", name + _fill(" ({}): {} used, {} at its peak", link, *loads)
     lines = {
         "chip time": _fill("{} computing, {} held by jobs", totals, "utilisation", "allocation"),
+        "goodput": _fill("{}", totals, "goodput") if len(record.jobs) > MOST_JOBS_IN_FULL else "",
         "failures": _fill("{}", totals, "failures") if totals.get("failures") else "",
         "waits": _fill("95% within {}", totals, "wait_p95_s") if len(record.jobs) > 1 else "",
         "skipped rows": _fill("{}", totals, "skipped_rows") if totals.get("skipped_rows") else "",

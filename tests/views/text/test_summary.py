@@ -32,6 +32,17 @@ def test_a_value_is_shown_in_its_columns_unit(column, value, text):
     assert formats.cell(column, value) == text
 
 
+def test_many_jobs_are_summarised_from_the_cluster_and_its_users():
+    jobs = [{"name": x, "kind": "fixed", "runtime": "1 h", "user": "ada"} for x in "abc"]
+    jobs.append(
+        {"name": "chat", "kind": "service", "demand": [{"at": 0, "chips": 1}], "start": "3 h"}
+    )
+    cluster = {"system": "trn2", "chips": 16}
+    text = str(sim.run({"cluster": cluster, "jobs": jobs, "campaign": {"duration": "4 h"}}))
+    assert text.index("Cluster") < text.index("Users") < text.index("4 jobs")
+    assert ["ada", "3", "75.0%", "114", "min"] in [line.split()[:5] for line in text.splitlines()]
+
+
 def test_a_training_step_is_summarised():
     changes = {"jobs.0.parallel": {"tp": 2, "pp": 2}, "cluster.software": "ideal"}
     text = str(sim.run(paper.training(), changes))
