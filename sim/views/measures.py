@@ -19,6 +19,7 @@ _LABELS = {
     "ttft_s": "first token",
     "tpot_s": "later tokens",
     "goodput": "goodput",
+    "served": "of its demand served",
     "interruptions": "interruptions",
     "mfu": "MFU",
     "bus_bandwidth_bytes_per_s": "bus bandwidth",
@@ -52,6 +53,8 @@ OF_CLUSTERS = [
 
 def measures_of(kind: str, campaign: bool, ends: bool) -> list[str]:
     """A job's columns, the answer first. `ends` says that it does not just run for all the time."""
+    if kind == "service":
+        return ["served", "cost_usd"]
     if campaign:
         return ["end_s" if ends else "steps_done", *_OF_CAMPAIGNS.split()]
     return _OF_REPLAYS.get(kind, "end_s cost_usd").split()

@@ -28,7 +28,7 @@ class Standing:
         self.job, self.labels = job, labels
         self.campaign = "summary.failures" in rows and bool(rows["summary.failures"].notna().all())
         finishes = (rows["status"] == "finished").any() or not rows["steps_done"].any()
-        self.ends = self.campaign and bool(finishes)
+        self.ends = self.campaign and bool(finishes) and not (rows["kind"] == "service").all()
         """Whether the answer is when a campaign's job ends."""
         wanted = OF_CLUSTERS
         if job is not None:
@@ -95,7 +95,8 @@ class Standing:
         speed = self.columns[0]
         if speed in ("step_time_s", "steps_done"):  # steps may differ in their tokens
             speed = "kept_tokens_per_s" if self.campaign else "tokens_per_s"
-        yield from self._best("Soonest" if self.ends else "Fastest", speed)
+        word = "Best served" if speed == "served" else "Soonest" if self.ends else "Fastest"
+        yield from self._best(word, speed)
         costs = ["cost_per_million_tokens_usd", "cost_usd"]
         if cost := next(
             (x for x in costs if x in self.columns and any(p[x] >= 0 for p in self.points)), None
@@ -103,7 +104,7 @@ class Standing:
             yield from self._best("Cheapest", cost)
 
     def _best(self, word: str, column: str) -> Iterator[str]:
-        sign = -1 if column.endswith("_per_s") else 1
+        sign = -1 if column.endswith(("_per_s", "served")) else 1
         known = [x for x in self.points if not math.isnan(self.value(x, column))]
         known.sort(key=lambda point: sign * self.value(point, column))
         if not known:
@@ -119,9 +120,8 @@ class Standing:
         if len(known) == 1:
             sentence = f'Only {best["title"]} can be ranked by "{label_of(column)}" ({figure}).'
         elif len(tied) == len(known):
-            sentence = (
-                f"None is {'cheaper' if 'cost' in column else 'faster'} than another ({figure})."
-            )
+            better = {"Cheapest": "cheaper", "Best served": "better served"}.get(word, "faster")
+            sentence = f"None is {better} than another ({figure})."
         elif self._overlap(best, second := known[len(tied)], column):
             sentence += (
                 f" Its likely range overlaps that of {second['title']}, so that is not settled."

@@ -11,6 +11,7 @@ from sim.spec.jobs import CollectiveJob, FixedJob, Job, TransferJob
 from sim.spec.model import Model
 from sim.spec.money import YEAR_S
 from sim.spec.scenario import Scenario
+from sim.spec.service import ServiceJob
 from sim.spec.site_keys import Tier
 from sim.spec.training import Parallel, TrainingJob
 from sim.views import formats as f
@@ -118,6 +119,10 @@ def _job(scenario: Scenario, job: Job) -> Iterator[LabelledText]:
         yield "software", _software(job, cluster)
     elif isinstance(job, CollectiveJob | TransferJob):
         yield "work", f"{getattr(job, 'op', 'a transfer')} of {f.size(job.size)}"
+    elif isinstance(job, ServiceJob):
+        changes = [f"{x.chips:,} from {f.duration(x.at)}" for x in job.demand]
+        yield "chips", f"{_listed(changes)}, in every {f.duration(job.period)}"
+        return
     else:
         yield (
             "work",
@@ -200,6 +205,13 @@ def _campaign(campaign: Campaign) -> Iterator[LabelledText]:
             [f"{f.quantity(campaign.arrivals.rate, '/s')} arrive"] if campaign.arrivals else []
         )
         yield "queue", f"{'; '.join(others)}; scheduled by {campaign.scheduler.policy}"
+    yield "quotas", _listed([f"{x} {n:,} chips" for x, n in campaign.scheduler.quotas.items()])
+    windows = [
+        f"{x.label} for {f.duration(x.duration)}"
+        + (f" every {f.duration(x.every)}" if x.every else "")
+        for x in campaign.maintenance
+    ]
+    yield "maintenance", _listed(windows)
     failures, scale = campaign.failures, campaign.failure_scale
     scaled = f" At {scale:g} times those rates." * (scale != 1)
     if isinstance(failures, FaultLog):

@@ -18,7 +18,12 @@ from sim.views.text.sections import SummarySection
 
 _MOST_TILES = 5
 _MOST_ROWS = 20
-_FATES = {"failed": "failed", "rejected": "was rejected", "queued": "is still queued"}
+_FATES = {
+    "failed": "failed",
+    "rejected": "was rejected",
+    "queued": "is still queued",
+    "timeout": "timed out",
+}
 TABLES: dict[str, str] = {"blame": "What slows it", "bill": "What is bought"}
 """The tables of a result that the report shows as they are, if they have rows, and their titles."""
 
@@ -29,15 +34,18 @@ def run_page(record: Record) -> str:
     varies = record.power.groupby("site")["power_w"].nunique().gt(1).any()
     wanted = {"schedule": queued, "power": varies}
     how = f"{totals['method']}, {'exactly' if totals['exact'] else 'as an estimate'}"
+    users, sections = summary.users_section(record), summary.sections(record, bars=False)
+    leads = users in sections
     return ReportPage(
         name=totals["name"],
         description=scenario.description,
         question=[SummarySection("", question(scenario))],
         findings=list(_findings(record)),
+        answer_tables=[users] if leads else [],
         shortfalls=summary.failures(record),
         doubts=largest_doubt(scenario),
         plots={x: partial(plot, record) for x, plot in PLOTS.items() if wanted.get(x, True)},
-        tables=[*summary.sections(record, bars=False), *_tables(record)],  # a plot has the ledger
+        tables=[*(x for x in sections if x != users), *_tables(record)],  # a plot has the ledger
         notes=record.notes,
         scenarios=[scenario],
         approximations=[
@@ -89,6 +97,10 @@ def _sentence(record: Record, job: dict[str, Any]) -> str:
     if job["status"] in _FATES:
         why = f": {job['reason']}" if isinstance(job["reason"], str) else ""
         return f"{who} {_FATES[job['status']]}{why.rstrip('.')}."
+    if job["kind"] == "service":
+        return (
+            f'Service "{job["name"]}" gets {f.percent(job["served"])} of the chip time it asks for.'
+        )
     if record.scenario.campaign:
         fate = f"ends after {f.duration(job['end_s'])}"
         likely = _likely(job, "end_s", "it would likely take")

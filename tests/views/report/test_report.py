@@ -184,6 +184,23 @@ def test_the_reports_of_a_forecast_a_sweep_and_a_comparison(browser, cli, tmp_pa
     assert "--trace takes" in cli("report", "forecast", "--trace").err
 
 
+def test_a_shared_cluster_is_answered_by_its_users_and_a_service_by_its_demand(tmp_path):
+    chat = {
+        "name": "chat",
+        "kind": "service",
+        "user": "product",
+        "demand": [{"at": 0, "chips": 32}],
+    }
+    cluster, campaign = {"system": "trn2", "chips": 16}, {"duration": "1 h"}
+    alone = sim.run({"cluster": cluster, "jobs": [chat], "campaign": campaign})
+    assert "gets 50.0% of the chip time" in alone.save_report(tmp_path / "a.html").read_text(
+        "utf-8"
+    )
+    many = sim.run(alone.scenario, {"jobs": [chat | {"name": name} for name in "abcd"]})
+    page = many.save_report(tmp_path / "b.html").read_text("utf-8")
+    assert page.index("The answer") < page.index("product") < page.index("<h2>Plots")
+
+
 def test_a_run_in_which_nothing_ran_has_a_report_and_a_trace(tmp_path):
     job = {"name": "huge", "kind": "fixed", "runtime": "1 h", "chips": 64}
     result = sim.run({"cluster": paper.cluster(), "campaign": {}, "jobs": [job]})
