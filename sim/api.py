@@ -18,7 +18,7 @@ from sim.spec.scenario import Scenario
 from sim.tables import storage
 from sim.tables.bill import bill_rows, capex, price_notes
 from sim.tables.checks import check
-from sim.tables.costs import cluster_costs, site_rows, with_job_costs
+from sim.tables.costs import cluster_costs, is_priced, site_rows, with_job_costs
 from sim.tables.lazy import Tables
 from sim.tables.outcome import Outcome, SiteUse
 from sim.tables.power import power_columns
@@ -116,7 +116,7 @@ def run_loaded(
         | outcome.summary
         | {"exact": not outcome.approximations}
         | (costs := cluster_costs(sites))
-        | {"capex_usd": capex(cluster)}
+        | {"capex_usd": capex(cluster), "priced": is_priced(cluster)}
         | {"power_swing_w": None if costs["peak_power_w"] is None else outcome.swing_w}
         | {"wall_s": time.perf_counter() - started}
     )

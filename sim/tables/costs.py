@@ -16,6 +16,8 @@ from sim.spec.money import YEAR_S
 from sim.spec.scenario import Scenario
 from sim.tables.bill import site_bill
 
+SET_A_PRICE = "Set the cluster's `price_per_node_hour`, or its `ownership.node_price`."
+
 _TOTALS = ("cost_usd", "energy_j", "peak_power_w")
 _KWH_J = 3.6e6
 
@@ -76,6 +78,12 @@ def cluster_rates(cluster: Cluster, utilisation: float = 1.0) -> tuple[float, fl
         )
         watts += rates.joules(slots(site), slots(site))
     return usd_per_s, watts
+
+
+def is_priced(cluster: Cluster) -> bool:
+    """Whether its cost can be ranked: it is known, and counts no bought nodes as free."""
+    bought = (site.ownership for site in cluster.by_site().values() if site.ownership)
+    return all(x.node_price is not None for x in bought) and cluster_rates(cluster)[0] >= 0
 
 
 def site_rows(cluster: Cluster, simulated_s: float, use: pd.DataFrame) -> Iterator[dict[str, Any]]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from sim.tables.costs import SET_A_PRICE
 from sim.views import formats as f
 from sim.views.measures import OF_CLUSTERS, label_of, measures_of, title_of
 
@@ -64,6 +65,8 @@ class Standing:
             }
         fate = "" if short.empty else "never ends" if short.iloc[0] == "running" else short.iloc[0]
         fate += f" in {len(short)} of {len(runs)}" * (0 < len(short) < len(runs))
+        if point.get("summary.priced") is False:  # its nodes may count as free
+            point |= {column: math.nan for column in point if "cost" in column}
         return point | {"title": _title(point, self.labels), "fate": fate, "runs": runs}
 
     def value(self, point: dict[str, Any], column: str) -> float:
@@ -129,7 +132,7 @@ class Standing:
         others = [x for x in self.points if not any(x is y for y in known)]
         if unpriced := [x for x in others if not x["fate"] and "cost" in column]:
             sentence += f" Not ranked, for want of a price: {_some(unpriced)}."
-            sentence += " Set `cluster.price_per_node_hour`."
+            sentence += f" {SET_A_PRICE}"
         if short := [x for x in others if x["fate"]]:
             sentence += f" Not ranked, since the job fell short: {_some(short)}."
         yield sentence

@@ -25,7 +25,7 @@ PARAMETERS = {
     "forecast": "source overrides draws catalog workers scheduler executor out progress",
     "load_forecast": "folder",
     "intervals": "table columns confidence",
-    "plan": "source search deadline max_power budget",
+    "plan": "source search deadline max_power budget objective vary",
     "explain": "",
     "collective": "op system chips",
     "add_algorithm": "",

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sim.cli.options import ScenarioArgument, SetOption, assignments, overrides
+from sim.cli.options import ScenarioArgument, SetOption, VaryOption, assignments, overrides, varied
 from sim.cli.terminal import progress_bar, say, warn
 
 
@@ -17,13 +17,15 @@ def command(
     scenario: ScenarioArgument,
     search: Annotated[
         list[str] | None,
-        _option("KEYS", "What to vary, as in tp,pp or tp=8,16. May be repeated."),
+        _option("KEYS", "Which keys to search, as in tp,pp or tp=8,16. May be repeated."),
     ] = None,
     deadline: Annotated[
         str | None, _option("T", "Find the fewest chips that end by then: 60 d, or a date.")
     ] = None,
     max_power: Annotated[str | None, _option("W", "The most power, as in 20 MW.")] = None,
     budget: Annotated[str | None, _option("USD", "The most dollars, as in 5e6 or 5M.")] = None,
+    objective: Annotated[str, _option("WHAT", "Rank by time, or by the cost of a token.")] = "time",
+    vary: VaryOption = None,
     settings: SetOption = None,
     job: Annotated[str | None, _option("NAME", "Which training job, if there are several.")] = None,
     top: Annotated[int, _option("N", "How many rows to show.")] = 10,
@@ -31,7 +33,7 @@ def command(
     time_limit: Annotated[str, _option("T", "Then stop, and show the best so far.")] = "45 s",
     as_json: Annotated[bool, typer.Option("--json", help="Print every column, as JSON.")] = False,
 ) -> None:
-    """Find the fastest layouts; with a limit, also the chips and spares that meet it."""
+    """Find the best layouts; with a limit, also the chips and spares that meet it."""
     from sim.inputs.scenarios.loading import load
 
     loaded = load(scenario, overrides(settings))
@@ -47,6 +49,8 @@ def command(
             deadline=deadline,
             max_power=max_power,
             budget=budget,
+            objective=objective,
+            vary=varied(vary),
             job=job,
             top=top,
             seeds=seeds,

@@ -7,13 +7,14 @@ from functools import cache, cached_property
 
 from sim.collectives.planner import Planner
 from sim.collectives.solo import SoloTimer
-from sim.engine.placement import place
+from sim.engine.placement import islands_of, place
 from sim.fabric.arrays import Ints
 from sim.fabric.fleet import Fleet
 from sim.fabric.health import chip_speeds
 from sim.fabric.topology import Fabric
+from sim.spec.errors import ScenarioError
 from sim.spec.scenario import Scenario
-from sim.spec.training import TrainingJob
+from sim.spec.training import Parallel, TrainingJob
 from sim.studies.plan.space import Candidate
 from sim.studies.step_walker import FirstGroups, FreeGroups, StepWalker
 from sim.workloads.layout import Layout, lay_out
@@ -25,16 +26,23 @@ from sim.workloads.training.step import Step, settle
 class Bounds:
     """Lower bounds on the step time of a job's layouts, in its place in a replay.
 
-    The fabric is built on first use, as `computing` alone dismisses most numbers of chips.
+    The fabric is built on first use, as `computing` alone dismisses most numbers of chips. A job's
+    step is no shorter than that of its first island alone, so that is what is bounded.
     """
 
     def __init__(self, scenario: Scenario, index: int, job: TrainingJob) -> None:
         self._scenario, self._index, self._job = scenario, index, job
-        self._cluster = cluster = scenario.cluster
-        self._chips = scenario.jobs[index].chips_held(cluster.chips)
-        self.ranks = self._chips * cluster.ranks_per_chip
-        self._software = job.software or cluster.software
-        self._speeds = chip_speeds(cluster.chips, scenario.variation, scenario.seed)
+        cluster = scenario.cluster
+        self._cluster, self._chips = cluster, job.chips_held(cluster.chips_in(job.sites))
+        self._held: Ints | None = None
+        """Its chips, or its first island's, if they are found before any layout is known."""
+        self._island_ranks = [self._chips * cluster.ranks_per_chip]
+        if cluster.sites or job.islands:
+            self._find_sites()
+        self.ranks = sum(self._island_ranks)
+        self._software = job.software or self._cluster.software
+        size = self._fleet.size if cluster.sites else cluster.chips
+        self._speeds = chip_speeds(size, scenario.variation, scenario.seed)
         self._top_speed = float(self._speeds.max())
         self._stacks: dict[Cut, Stack] = {}
         self._exchanging: dict[Hashable, float] = {}
@@ -42,8 +50,29 @@ class Bounds:
         self._calls_s = cache(self._new_calls_s)
         self._shared = cache(self._new_shared_walker)
 
+    def _find_sites(self) -> None:
+        fleet, jobs = self._fleet, list(self._scenario.jobs)
+        jobs[self._index] = self._job.model_copy(update={"parallel": Parallel()})
+        held = place(fleet, jobs, self._scenario.seed)[self._index]
+        islands = islands_of(fleet, self._job, held)
+        self._island_ranks = [len(x) * fleet.fabric_of(x[0]).ranks_per_chip for x in islands]
+        self._held, self._chips = islands[0], len(islands[0])
+        self._cluster = self._fabric.cluster
+
+    def _applied(self, layout: Candidate) -> TrainingJob:
+        """The job with this layout; of one with islands, the first island."""
+        job, replica = layout.applied(self._job), self.ranks // layout.dp
+        if not job.islands:
+            return job
+        if uneven := [ranks for ranks in self._island_ranks if ranks % replica]:
+            message = f"an island of {uneven[0]:,} ranks holds no whole replicas of {replica:,}."
+            raise ScenarioError(message, ("parallel",))
+        parallel = job.parallel.model_copy(update={"dp": None})
+        own = {"global_batch": None, "micro_batches": layout.micro_batches(self._job)}
+        return job.model_copy(update=own | {"parallel": parallel})
+
     def step(self, layout: Candidate) -> Step:
-        return settle(layout.applied(self._job), self._cluster, self._chips, self._stacks)
+        return settle(self._applied(layout), self._cluster, self._chips, self._stacks)
 
     def computing(self, family: Candidate, known: dict[Hashable, float]) -> float:
         """A family's work with free collectives. What is `known` holds for any number of chips."""
@@ -54,8 +83,8 @@ class Bounds:
 
     def exchanging(self, family: Candidate) -> float:
         """A family's work with the collectives inside its layers, which `pp` seldom changes."""
-        job = family.applied(self._job)
-        groups = self._groups(lay_out(job.parallel, job.model, self.ranks, job.name))
+        job = self._applied(family)
+        groups = self._groups(lay_out(job.parallel, job.model, self._island_ranks[0], job.name))
         shapes = frozenset(groups.stage_shapes(across_replicas=False))
         if (key := (_layer_key(family), shapes, self._speeds_of(groups))) not in self._exchanging:
             step = self._without(family, "thrashing", "host_time_per_peer")
@@ -93,7 +122,7 @@ class Bounds:
 
     def _without(self, family: Candidate, *slowdowns: str) -> Step:
         """A family's step without these constants of its software, which only ever add time."""
-        job = family.applied(self._job)
+        job = self._applied(family)
         job = job.model_copy(update={"parallel": job.parallel.model_copy(update={"split": "even"})})
         software = self._software.model_copy(update=dict.fromkeys(slowdowns, 0.0))
         return replace(settle(job, self._cluster, self._chips, self._stacks), software=software)
@@ -106,7 +135,7 @@ class Bounds:
         """Of each stage's first rank, or one figure for all."""
         if not self._scenario.variation:
             return (1.0,)
-        chips = self._timer.planner.fabric.chip_of(groups.first_endpoints)
+        chips = self._fabric.chip_of(groups.first_endpoints)
         return tuple(self._speeds[chips].tolist())
 
     def _new_groups(self, layout: Layout) -> FirstGroups:
@@ -114,13 +143,24 @@ class Bounds:
         return FirstGroups(layout, self._timer, self._endpoints(bundle))
 
     @cached_property
+    def _fleet(self) -> Fleet:
+        return Fleet(self._scenario.cluster)
+
+    @cached_property
+    def _fabric(self) -> Fabric:
+        return self._fleet.fabric_of(0 if self._held is None else self._held[0])
+
+    @cached_property
     def _timer(self) -> SoloTimer:
-        return SoloTimer(Planner(Fabric(self._cluster)))
+        return SoloTimer(Planner(self._fabric))
 
     def _new_endpoints(self, bundle: int) -> Ints:
-        fabric, scenario = self._timer.planner.fabric, self._scenario
-        held = place(Fleet(self._cluster), scenario.jobs, scenario.seed, {self._index: bundle})
-        return fabric.endpoints(held[self._index])
+        scenario, held = self._scenario, self._held
+        if held is None or not self._job.islands:
+            held = place(self._fleet, scenario.jobs, scenario.seed, {self._index: bundle})[
+                self._index
+            ]
+        return self._fabric.endpoints(held)
 
 
 def _layer_key(family: Candidate) -> Hashable:

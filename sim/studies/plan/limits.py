@@ -11,6 +11,7 @@ from sim.spec.names import quote
 from sim.spec.scenario import Scenario
 from sim.spec.training import TrainingJob
 from sim.spec.units import parse, parse_number
+from sim.tables.costs import SET_A_PRICE, cluster_rates, is_priced
 from sim.views import formats as f
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -65,11 +66,17 @@ def positive(name: str, value: Any, read: Callable[[Any], float]) -> float:
 def check_limits(scenario: Scenario, index: int, job: TrainingJob, limits: PlanLimits) -> None:
     """Refuse limits that the scenario gives no way to judge."""
     cluster = scenario.cluster
+    if cluster.sites:
+        raise ScenarioError(
+            "a limit asks how many chips the job needs, but `sites` have theirs. Plan one site "
+            "with the limit, or leave the limit out and `vary` the sites' `chips` or `max_power`.",
+            ("cluster", "sites"),
+        )
     if limits.power_w < math.inf and not cluster.power_per_node:
         message = "`max_power` needs the cluster's `power_per_node`. Give it, like 12 kW."
         raise ScenarioError(message, ("cluster",))
-    if limits.budget_usd < math.inf and not cluster.price_per_node_hour:
-        message = "`budget` needs the cluster's `price_per_node_hour`. Give it, in dollars."
+    if limits.budget_usd < math.inf and not (is_priced(cluster) and cluster_rates(cluster)[0]):
+        message = f"`budget` needs a price. {SET_A_PRICE}"
         raise ScenarioError(message, ("cluster",))
     if min(limits.deadline_s, limits.budget_usd) < math.inf and not (job.tokens or job.steps):
         raise ScenarioError(

@@ -1,17 +1,19 @@
 """From a layout's step to the whole job: the rows of a plan."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from sim.api import run
 from sim.spec.scenario import Scenario
 from sim.spec.training import TrainingJob
 from sim.studies.plan.search import Trial, with_job
-from sim.studies.plan.space import KEYS, ON_REQUEST
-from sim.tables import costs
+from sim.studies.plan.space import KEYS, ON_REQUEST, Candidate
 from sim.tables.columns import COLUMNS
+from sim.tables.costs import cluster_rates, is_priced
 from sim.views.formats import records
 
 _NOT_NUMBERS = ("recompute", "order", "schedule")
@@ -31,6 +33,17 @@ class Design(NamedTuple):
     most_down: int
     """The most chips that were out of service at once."""
     notes: list[str]
+    token_usd: float
+    """The cost of each token, over the whole job; infinite if it failed or has no price."""
+    layout: Candidate
+
+
+class PlanOutcome(NamedTuple):
+    designs: list[Design]
+    """Best first."""
+    notes: list[str]
+    complete: bool
+    """Whether the search ran to its end."""
 
 
 def steps_only(scenario: Scenario, index: int) -> Scenario:
@@ -39,7 +52,7 @@ def steps_only(scenario: Scenario, index: int) -> Scenario:
     if scenario.campaign:
         job = scenario.jobs[index]
         plain = {key: type(job).model_fields[key].default for key in job.campaign_keys}
-        plain["chips"] = job.chips_at_work(scenario.cluster.chips)
+        plain["chips"] = job.chips_at_work(scenario.cluster.chips_in(job.sites))
         changes |= {"campaign": None, "faults": (), "jobs": (job.model_copy(update=plain),)}
     return scenario.model_copy(update=changes)
 
@@ -64,7 +77,9 @@ def whole_job(scenario: Scenario, index: int, trial: Trial) -> Design:
         until_s = job.start + steps * trial.row["step_time_s"]
         row = trial.row | {key: trial.row[key] * steps for key in ("cost_usd", "energy_j")}
         row["end_s"] = until_s
-    usd_per_s, watts = cluster_rates(scenario)
+    held = row["chips"] + (job.spares if scenario.campaign else 0)
+    busy = np.nan_to_num(row["utilisation"]) * held / scenario.cluster.chips
+    usd_per_s, watts = cluster_rates(scenario.cluster, busy)
     row |= trial.layout.settings() | {
         "spares": job.spares if scenario.campaign else 0,
         "cluster_chips": scenario.cluster.chips,
@@ -72,17 +87,15 @@ def whole_job(scenario: Scenario, index: int, trial: Trial) -> Design:
         "cluster_cost_usd": usd_per_s * (until_s - job.start),
     }
     token_s = (until_s - job.start) / (steps * tokens) if steps > 0 else math.inf
-    return Design(row, token_s, most_down, notes)
+    known = token_s < math.inf and is_priced(scenario.cluster)
+    token_usd = row["cost_per_million_tokens_usd"] / 1e6 if known else math.inf
+    return Design(row, token_s, most_down, notes, token_usd, trial.layout)
 
 
-def cluster_rates(scenario: Scenario) -> tuple[float, float]:
-    """The whole cluster's dollars a second, and its watts; NaN if unknown."""
-    return costs.cluster_rates(scenario.cluster)
-
-
-def as_table(designs: list[Design], searched: tuple[str, ...]) -> pd.DataFrame:
+def as_table(designs: list[Design], searched: Sequence[str], varied: Sequence[str]) -> pd.DataFrame:
     keys = (*KEYS, *(key for key in ON_REQUEST if key in searched))
-    types = {key: "object" if key in _NOT_NUMBERS else "int64" for key in keys} | _TYPES
+    types: dict[str, Any] = dict.fromkeys(varied)
+    types |= {key: "object" if key in _NOT_NUMBERS else "int64" for key in keys} | _TYPES
     return pd.DataFrame(
         {
             name: pd.Series([design.row[name] for design in designs], dtype=dtype)

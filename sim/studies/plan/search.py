@@ -9,7 +9,7 @@ so that the answer is never worse than it, however soon time runs out.
 import heapq
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -27,8 +27,9 @@ from sim.workloads.training.memory import check_fit, memory, needed, rank_capaci
 from sim.workloads.training.step import Step
 
 _GREED = (0, 0, 0, 0, 0.02, 0.02, 0.05, 0.05, 0.1, 0.2, 100)
-"""For each tenth of the time limit, a penalty on a layout for each test that it has yet to pass.
-This turns the search from best-first to depth-first, so that it has answers when time is up."""
+"""For each tenth of the time that the job's own layout leaves, a penalty on a layout for each test
+that it has yet to pass. This turns the search from best-first to depth-first, so that it has
+answers when time is up."""
 _MOST_OVERRUN = 1.5
 """A search with a `slowest_s` may take this multiple of its time while it has found nothing."""
 _FIRST_LAYOUT_TEST = 3
@@ -47,6 +48,19 @@ class Timer:
 
     def __init__(self, limit_s: float, progress: Progress | None) -> None:
         self._limit_s, self._progress, self._start = limit_s, progress, time.perf_counter()
+
+    def part(self, number: int, weights: Sequence[float]) -> "Timer":
+        """For one of several searches in a row: its share of what is left, but never less than
+        half of its share of the whole."""
+        parts = len(weights)
+
+        def report(what: str, share: float) -> None:
+            if self._progress:
+                self._progress(f"{what}, {number + 1} of {parts}", (number + share) / parts)
+
+        left_s = self._limit_s - (time.perf_counter() - self._start)
+        each_s = max(left_s / sum(weights[number:]), self._limit_s / sum(weights) / 2)
+        return Timer(each_s * weights[number], report)
 
     def used(self) -> float:
         """The share of the limit that has passed. Also reports progress."""
@@ -105,10 +119,13 @@ def fastest(
     top: int,
     share: float = 1.0,
     slowest_s: float = math.inf,
+    slack: float = 1.0,
+    patient: bool = False,
 ) -> SearchResult:
     """The `top` layouts of job `index` in a replay, of those that need at most `slowest_s` for a
-    token. The search may take up to `share` of the time."""
-    return _BranchAndBound(scenario, index, space, timer).run(top, share, slowest_s)
+    token. The search may take up to `share` of the time. Any other layout within `slack` times
+    the time of the last of those comes too. If `patient`, a replay that has begun is finished."""
+    return _BranchAndBound(scenario, index, space, timer).run(top, share, slowest_s, slack, patient)
 
 
 def with_job(scenario: Scenario, index: int, job: TrainingJob) -> Scenario:
@@ -137,15 +154,19 @@ class _BranchAndBound:
             self._simulated,
         )
 
-    def run(self, top: int, share: float, slowest_s: float) -> SearchResult:
+    def run(
+        self, top: int, share: float, slowest_s: float, slack: float, patient: bool
+    ) -> SearchResult:
         found, start = self.found, self.timer.used()
         families = list(self.space.families(self.bounds.ranks))
-        heap, greed = [(0.0, _QueuedLayout(0.0, x.cp, x, 0)) for x in families], 0.0
+        # None has a bound yet. If time is too short to give each one, the usual sort must have it.
+        heap = [(-1 / (x.cp * x.micro_batch), _QueuedLayout(0.0, x.cp, x, 0)) for x in families]
+        greed = 0.0
         heapq.heapify(heap)
 
         def cutoff() -> float:
             """What a layout must beat to be listed."""
-            beaten = [trial.token_s * (1 - _TIE) for trial in found.trials[top - 1 : top]]
+            beaten = [trial.token_s * slack * (1 - _TIE) for trial in found.trials[top - 1 : top]]
             return min([slowest_s, *beaten])
 
         def queued(entry: _QueuedLayout) -> tuple[float, _QueuedLayout]:
@@ -160,13 +181,14 @@ class _BranchAndBound:
                 raise _OutOfTime
             return gone
 
-        self._progress = used
+        self._progress = None if patient else used
         too_slow = False
         with suppress(_OutOfTime):
             if own := self.space.own_layout(families):
                 self._try_first(own, slowest_s)
+            begun = min(used(), 0.9)
             while heap and (greed or heap[0][0] <= cutoff()):
-                if (due := _GREED[min(int(used() * 10), 10)]) > greed:
+                if (due := _GREED[min(int((used() - begun) / (1 - begun) * 10), 10)]) > greed:
                     greed = due
                     heap = sorted(queued(entry) for _, entry in heap)
                 promising = heap[0][1].token_s <= cutoff()
@@ -178,7 +200,11 @@ class _BranchAndBound:
         if heap and (least := min(entry.token_s for _, entry in heap)) <= cutoff():
             found.unexplored_s = least
         found.all_refused = not (heap or too_slow or found.trials)
-        found.trials = [trial for trial in found.trials[:top] if trial.token_s <= slowest_s]
+        found.trials = [
+            x
+            for rank, x in enumerate(found.trials)
+            if x.token_s <= (slowest_s if rank < top else cutoff())
+        ]
         return found
 
     def _try_first(self, layout: Candidate, slowest_s: float) -> None:

@@ -5,24 +5,30 @@ bisected but visited on an ever finer grid, and the bounds on step times dismiss
 """
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import count, groupby
+from typing import Any
 
 from sim.spec.errors import ScenarioError
 from sim.spec.scenario import Scenario
 from sim.spec.site_keys import MAX_RANKS
-from sim.studies.plan.limits import PlanLimits
-from sim.studies.plan.rows import Design, cluster_rates, steps_only, whole_job
+from sim.studies.plan.goal import FULL_POWER, PlanGoal
+from sim.studies.plan.rows import Design, steps_only, whole_job
 from sim.studies.plan.search import Timer, Trial, fastest
 from sim.studies.plan.space import Space
+from sim.tables.costs import cluster_rates
 from sim.workloads.layout import lay_out
 from sim.workloads.training.dispatch import expert_bundle
 
 MOST_CHIPS = 1 << 19
-"""The largest job that is tried, unless the scenario's cluster is larger."""
+"""The largest job that is tried, unless the scenario's cluster or `max_power` is larger."""
 _TIME_SHARE = 0.15
 """The share of the time limit that the layouts of one size may take."""
+_FLEET_TIME_SHARE = 0.9
+"""The same for a fleet that fills a power, whose few sizes hardly differ."""
 _GOODPUT_MARGIN = 1.02
 """By how much a job's goodput may exceed what another size's suggests."""
 _LEAST_SPARES_GAIN = 1.01
@@ -46,17 +52,18 @@ class SizingResult:
 
 
 def right_size(
-    scenario: Scenario, space: Space, limits: PlanLimits, seeds: int, timer: Timer
+    scenario: Scenario, space: Space, goal: PlanGoal, seeds: int, timer: Timer
 ) -> SizingResult:
-    """With a deadline, the fewest chips that meet the limits; without, the fastest that do."""
-    return _Sizing(scenario, space, limits, seeds, timer).run()
+    """The sizes that meet the goal's limits, best first."""
+    return _Sizing(scenario, space, goal, seeds, timer).run()
 
 
 class _Sizing:
     def __init__(
-        self, scenario: Scenario, space: Space, limits: PlanLimits, seeds: int, timer: Timer
+        self, scenario: Scenario, space: Space, goal: PlanGoal, seeds: int, timer: Timer
     ) -> None:
-        self.space, self.limits, self.seeds, self.timer = space, limits, seeds, timer
+        self.space, self.goal, self.seeds, self.timer = space, goal, seeds, timer
+        self.limits = limits = goal.limits
         self.job, self.cluster = space.job, scenario.cluster
         self.has_deadline = limits.deadline_s < math.inf
         campaign = scenario.campaign
@@ -66,10 +73,16 @@ class _Sizing:
                 duration = 2 * limits.deadline_s if self.has_deadline else None
             alone = {"job_log": None, "arrivals": None, "duration": duration}
             campaign = campaign.model_copy(update=alone)
-        self.scenario = scenario.model_copy(update={"campaign": campaign, "faults": ()})
+        changes: dict[str, Any] = {"campaign": campaign, "faults": ()}
+        if goal.fills_power and not scenario.variation and "bands" not in scenario.model_fields_set:
+            changes["bands"] = (
+                1  # a layout that does not fold would take a fleet's time many times over
+            )
+        self.scenario = scenario.model_copy(update=changes)
         batch_tokens = (self.job.global_batch or 0) * self.job.seq_len
         self.tokens = self.job.tokens or (self.job.steps or 0) * batch_tokens
-        self._node_rates = cluster_rates(self._on(1))
+        self._rates = cache(lambda chips: cluster_rates(self._on(chips).cluster, 0))
+        """The least dollars a second, and the rated watts, of a cluster of so many chips."""
         chips_of = self.job.chips_at_work if campaign else self.job.chips_held
         self._own_chips = chips_of(self.cluster.chips)
         self.sized = SizingResult()
@@ -78,8 +91,7 @@ class _Sizing:
     def run(self) -> SizingResult:
         sized, sizes = self.sized, self._sizes()
         sized.largest = max(sizes, default=0)
-        order = _coarse_to_fine(sizes, descending=not self.has_deadline)
-        for chips in sorted(order, key=lambda chips: chips != self._own_chips):
+        for chips in self._in_order(sizes):
             if self.timer.used() >= 1 and (sized.designs or self.timer.used() >= 1.2):
                 sized.complete = False
                 break
@@ -89,10 +101,36 @@ class _Sizing:
             self._find_nearest_miss(sizes)
         return sized
 
+    def _in_order(self, sizes: list[int]) -> Iterator[int]:
+        """The sizes within the power, the likeliest first."""
+        goal, sizes = self.goal, self._within(sizes, self.limits.power_w)
+        small_first = goal.by_cost or self.has_deadline
+        order = list(_coarse_to_fine(sizes, descending=not small_first))
+        lower = set(self._within(sizes, FULL_POWER * self.limits.power_w))
+        # Whole domains fold best, and so are quickest to simulate.
+        domain = self.cluster.domain_chips
+        full = sorted(set(sizes) - lower, key=lambda x: (x % domain > 0, -_roundness(x), -x))
+        if not goal.fills_power:
+            first = [self._own_chips] * (self._own_chips in sizes) + full[:1] * (not small_first)
+            yield from dict.fromkeys(first + order)
+            return
+        lead = self.space.lead
+        led = lead and lead.tp * lead.cp * lead.pp * lead.dp // self.cluster.ranks_per_chip
+        yield from sorted(full, key=lambda chips: chips != led)
+        for chips in sorted(lower, reverse=True):
+            if self.sized.designs:
+                return
+            yield chips
+
+    def _within(self, sizes: list[int], power_w: float) -> list[int]:
+        if power_w == math.inf:
+            return sizes
+        return sizes[: bisect_right(sizes, power_w, key=lambda chips: self._rates(chips)[1])]
+
     def _find_nearest_miss(self, sizes: list[int]) -> None:
         """When the bounds rule out every size, simulate a likely one to show how far off it is."""
         own = self._own_chips
-        powered = [x for x in sizes if not self._rates(x)[1] > self.limits.power_w] or sizes[:3]
+        powered = self._within(sizes, self.limits.power_w) or sizes[:3]
         nearby = sorted(powered, key=lambda x: abs(math.log2(x / own)) - _roundness(x) / 3)
         for chips in (*nearby[:3], own):
             if not self.sized.nearest:
@@ -101,7 +139,10 @@ class _Sizing:
     def _sizes(self) -> list[int]:
         """The numbers of chips to try: whole nodes, or less than one node."""
         cluster, per_chip = self.cluster, self.cluster.ranks_per_chip
-        most = min(max(MOST_CHIPS, cluster.chips), MAX_RANKS // per_chip // 2)
+        most = max(MOST_CHIPS, cluster.chips)
+        if self.limits.power_w < math.inf:
+            most = max(most, int(most * self.limits.power_w / self._rates(most)[1]))
+        most = min(most, MAX_RANKS // per_chip // 2)
         if cluster.nic is None:
             most = max(cluster.domain_chips, cluster.chips)
         for tier in cluster.tiers:
@@ -112,9 +153,7 @@ class _Sizing:
         return whole or found
 
     def _may_win(self, chips: int) -> bool:
-        if self._rates(chips)[1] > self.limits.power_w:
-            return False
-        if self.has_deadline and self.sized.designs:
+        if self.goal.fewest_chips and self.sized.designs:
             return bool(chips < self.sized.designs[0].row["cluster_chips"])
         return True
 
@@ -124,8 +163,14 @@ class _Sizing:
         if self.limits.budget_usd < math.inf:
             allowed_s = min(allowed_s, self.limits.budget_usd / self._rates(chips)[0])
         token_s = allowed_s / (self.tokens or 1)
-        if self.sized.designs and not self.has_deadline:
-            token_s = min(token_s, self.sized.designs[0].token_s)
+        if self.sized.designs and not self.goal.fewest_chips:
+            best = self.sized.designs[0]
+            to_beat_s = best.token_s
+            if self.goal.by_cost and best.token_usd < math.inf:
+                # A job pays only for its own share of its last node.
+                share = chips / (-(-chips // self.cluster.node_chips) * self.cluster.node_chips)
+                to_beat_s = best.token_usd / (share * self._rates(chips)[0] or math.ulp(0))
+            token_s = min(token_s, to_beat_s)
         # What failures cost grows with the size, but no faster than in proportion.
         size = min(self._goodput, key=lambda x: abs(math.log(x / chips)), default=chips)
         goodput = 1 - (1 - self._goodput.get(size, 1.0)) * min(chips / size, 1.0)
@@ -135,8 +180,17 @@ class _Sizing:
         sized = self.sized
         try:
             replay = steps_only(self._on(chips), 0)
+            share = _FLEET_TIME_SHARE if self.goal.fills_power else _TIME_SHARE
             found = fastest(
-                replay, 0, self.space, self.timer, top=1, share=_TIME_SHARE, slowest_s=slowest_s
+                replay,
+                0,
+                self.space,
+                self.timer,
+                top=1,
+                share=share,
+                slowest_s=slowest_s,
+                slack=self.goal.slack(replay.cluster),
+                patient=self.goal.fills_power and not (sized.designs or self.space.lead),
             )
             sized.complete &= found.unexplored_s == math.inf
             sized.refusal = found.refusal or sized.refusal
@@ -164,7 +218,7 @@ class _Sizing:
             useful = -(-designs[0].most_down // self.cluster.node_chips)
             most = min(useful, plenty // unit - 1)
             # A deadline takes the fewest spares that meet it, so the most are only a last resort.
-            deferred = self.has_deadline and most > 0
+            deferred = self.goal.fewest_chips and most > 0
             units = most * 2 // 3 if deferred else most
             while units >= 0:
                 designs.append(self._design(chips, units * unit, trial))
@@ -178,17 +232,13 @@ class _Sizing:
     def _keep(self, designs: list[Design]) -> None:
         sized = self.sized
         if met := [design for design in designs if not self.limits.missed(design.row)]:
-            enough_s = (
-                math.inf if self.has_deadline else min(x.token_s for x in met) * _LEAST_SPARES_GAIN
-            )
-            leanest = min((x for x in met if x.token_s <= enough_s), key=lambda x: x.row["spares"])
-            sized.designs = sorted([*sized.designs, leanest], key=self._rank)
+            best = min(met, key=self.goal.rank)
+            if not (self.goal.by_cost or self.goal.fewest_chips):
+                enough = (x for x in met if x.token_s <= best.token_s * _LEAST_SPARES_GAIN)
+                best = min(enough, key=lambda x: x.row["spares"])
+            sized.designs = sorted([*sized.designs, best], key=self.goal.rank)
         else:
             sized.nearest = min(filter(None, [*designs, sized.nearest]), key=self._excess)
-
-    def _rank(self, design: Design) -> tuple[float, float]:
-        chips, token_s = design.row["cluster_chips"], float(f"{design.token_s:.8g}")
-        return (chips, token_s) if self.has_deadline else (token_s, chips)
 
     def _excess(self, design: Design) -> float:
         values = (design.row[key] for key in ("end_s", "cluster_power_w", "cluster_cost_usd"))
@@ -230,11 +280,6 @@ class _Sizing:
         wired = cluster.nic is not None or chips <= cluster.domain_chips
         fits = wired and cluster.nodes <= min(listed, default=math.inf)
         return fits and not self._rates(chips)[1] > self.limits.power_w
-
-    def _rates(self, chips: int) -> tuple[float, float]:
-        """The dollars a second and the watts of the nodes that hold so many chips."""
-        nodes = -(-chips // self.cluster.node_chips)
-        return nodes * self._node_rates[0], nodes * self._node_rates[1]
 
     def _on(self, chips: int, spares: int = 0) -> Scenario:
         """The job alone, on a cluster of just this size."""

@@ -1,7 +1,7 @@
 """The layouts that a plan chooses among."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import permutations, product
 from typing import Any, NamedTuple, get_args
@@ -23,13 +23,15 @@ MOST_MICRO_BATCH = 64
 """The largest micro-batch that is tried if the job has no `global_batch`."""
 EVERY_VIRTUAL_STAGES = 8
 """Beyond this, only the numbers that divide the layers of the fullest stage are tried."""
+BATCH_LEEWAY = 10
+"""A searched `global_batch` stays within this many per cent of the job's."""
 _MOST_VALUES = 1000
 
 
 class Candidate(NamedTuple):
     """A layout to try, with its micro-batch and recomputation. These are a plan's first columns.
 
-    The last four are None, and so as the job has them, unless they are searched.
+    The last five are None, and so as the job has them, unless they are searched.
     """
 
     tp: int
@@ -45,6 +47,7 @@ class Candidate(NamedTuple):
     schedule: PipelineSchedule | None = None
     expert_tp: int | None = None
     shard: int | None = None
+    global_batch: int | None = None
 
     def __str__(self) -> str:
         return ", ".join(f"{key} {as_written(value)}" for key, value in self.settings().items())
@@ -66,6 +69,7 @@ class Candidate(NamedTuple):
                 "parallel": job.parallel.model_copy(update=degrees),
                 "micro_batch": self.micro_batch,
                 "recompute": self.recompute,
+                "global_batch": self.global_batch or job.global_batch,
             }
         )
 
@@ -76,7 +80,8 @@ class Candidate(NamedTuple):
 
     def micro_batches(self, job: TrainingJob) -> int:
         """How many each replica runs in a step."""
-        return job.micro_batches or (job.global_batch or 0) // (self.dp * self.micro_batch)
+        batch = self.global_batch or job.global_batch or 0
+        return job.micro_batches or batch // (self.dp * self.micro_batch)
 
     def tokens(self, job: TrainingJob) -> int:
         """How many the whole job trains on in a step."""
@@ -105,12 +110,21 @@ class Space:
         self.searched = tuple(key for key in Candidate._fields if key in self._asked)
         self.layer_work: dict[Hashable, float] = {}
         """`Bounds.computing`'s cache, kept here since it holds for any number of chips."""
+        self.lead: Candidate | None = None
+        """A layout to try first, wherever it is of one of the families."""
+        self._batches = cache(self._new_batches)
+        if "global_batch" in self._asked and not job.global_batch:
+            raise ScenarioError(
+                f"`global_batch` is searched within {BATCH_LEEWAY}% of the job's, but job "
+                f"{quote(job.name)} gives `micro_batches`. Give `global_batch` in its place.",
+                placed=True,
+            )
 
     def families(self, ranks: int) -> Iterator[Candidate]:
         job = self.job
         for tp, cp, pp in self._replicas():
             dp, left = divmod(ranks, tp * cp * pp)
-            if left or dp not in self._values("dp", [dp]) or (job.global_batch or dp) % dp:
+            if left or dp not in self._values("dp", [dp]) or not self._batches(dp):
                 continue
             experts = self._values("ep", divisors(job.model.experts if job.model.routed else 1))
             for ep, micro_batch, recompute in product(
@@ -126,21 +140,47 @@ class Space:
         """A family with each value of the keys `ON_REQUEST` that were."""
         if self._asked.keys().isdisjoint(ON_REQUEST):
             return [family]
-        orders = self._asked.get("order") or _orders(family)
-        each: dict[str, list[Any]] = {
-            "order": list({_in_use(order, family): order for order in orders}.values()),
-            "schedule": self._values("schedule", get_args(PipelineSchedule)),
-            "expert_tp": self._asked.get("expert_tp") or self._expert_tps(family),
-            "shard": self._asked.get("shard") or list(divisors(family.dp)),
-        }
-        values = (each[key] if key in self._asked else [None] for key in ON_REQUEST)
+        values = (
+            self._requested(key, family) if key in self._asked else [None] for key in ON_REQUEST
+        )
         return [Candidate._make((*family[: len(KEYS)], *some)) for some in product(*values)]
+
+    def _requested(self, key: str, family: Candidate) -> Iterable[Any]:
+        asked = self._asked[key]
+        match key:
+            case "order":
+                return {
+                    _in_use(order, family): order for order in asked or _orders(family)
+                }.values()
+            case "schedule":
+                return self._values(key, get_args(PipelineSchedule))
+            case "expert_tp":
+                return asked or self._expert_tps(family)
+            case "shard":
+                return asked or divisors(family.dp)
+        return self._batches(family.dp * family.micro_batch, family.pp)
+
+    def _new_batches(self, together: int, stages: int = 1) -> list[int]:
+        """The global batches to try that are multiples of `together`; [0] if the job gives none.
+
+        More microbatches only spread a step's overheads further. So of those within the leeway,
+        it is the largest, the largest that makes whole rounds of the stages, and the job's own.
+        """
+        own = self.job.global_batch or 0
+        batches = self._asked.get("global_batch") or [own]
+        if self._asked.get("global_batch", ()) is None:
+            most = own * (100 + BATCH_LEEWAY) // 100
+            largest = (most - most % x for x in (together, together * stages))
+            batches += [x for x in largest if 100 * x >= own * (100 - BATCH_LEEWAY)]
+        return [batch for batch in dict.fromkeys(batches) if batch % together == 0]
 
     def _expert_tps(self, family: Candidate) -> list[int]:
         return list(divisors(family.most_expert_tp)) if self.job.model.routed else [1]
 
-    def own_layout(self, families: Iterable[Candidate]) -> Candidate | None:
-        """The job's own layout, if it is of one of these families and the search allows it."""
+    def own_layout(self, families: Sequence[Candidate]) -> Candidate | None:
+        """`lead` or the job's own layout, if it is of one of these families and may be searched."""
+        if self.lead and self.lead._replace(zero=0, virtual_stages=1) in families:
+            return self.lead
         own = {key: self._own(key) for key in KEYS if key != "dp"}
         family: dict[str, Any] = own | {"zero": 0, "virtual_stages": 1}
         alike = (x for x in families if x == x._replace(**family))
@@ -159,6 +199,7 @@ class Space:
             and family.schedule in (None, own.schedule)
             and family.expert_tp in (None, own.expert_tp or usual)
             and family.shard in (None, own.shard or family.dp)
+            and family.global_batch in (None, *self._batches(family.dp * family.micro_batch)[:1])
         )
 
     def zeros(self, family: Candidate) -> list[int]:
@@ -184,12 +225,11 @@ class Space:
 
     def sizes(self, most: int) -> set[int]:
         """The numbers of ranks, up to `most`, that some layout may use."""
-        batch, replicas = self.job.global_batch, {math.prod(x) for x in self._replicas()}
-        found: set[int] = set()
-        for replica in replicas:
-            counts = divisors(batch) if batch else _round_numbers(most // replica)
-            found.update(replica * dp for dp in self._values("dp", counts) if replica * dp <= most)
-        return found
+        batches = self._asked.get("global_batch") or [self.job.global_batch or 1]
+        usual = {*_round_numbers(most), *(dp for batch in batches for dp in divisors(batch))}
+        counts = self._values("dp", [dp for dp in usual if self._batches(dp)])
+        replicas = {math.prod(x) for x in self._replicas()}
+        return {replica * dp for replica in replicas for dp in counts if replica * dp <= most}
 
     def _replicas(self) -> Iterator[tuple[int, int, int]]:
         job = self.job
@@ -201,10 +241,11 @@ class Space:
         )
 
     def _micro_batch_sizes(self, dp: int) -> list[int]:
-        if batch := self.job.global_batch:
-            sizes = self._values("micro_batch", divisors(batch // dp))
-            return [size for size in sizes if batch // dp % size == 0]
-        return self._values("micro_batch", (2**n for n in range(MOST_MICRO_BATCH.bit_length())))
+        usual = {2**n for n in range(MOST_MICRO_BATCH.bit_length())}
+        usual.update(size for batch in self._batches(dp) for size in divisors(batch // dp))
+        return [
+            size for size in self._values("micro_batch", sorted(usual)) if self._batches(dp * size)
+        ]
 
     def _own(self, key: str) -> Any:
         return getattr(self.job.parallel if key in _DEGREES else self.job, key)
@@ -276,5 +317,7 @@ def _checked(job: TrainingJob, key: str, given: Any) -> list[Any]:
         message = f"search {key}: give from 1 to {_MOST_VALUES:,} values, or only the key."
         raise ScenarioError(message, placed=True)
     spec, rest = (Parallel, {}) if key in _DEGREES else (TrainingJob, job.model_dump(mode="json"))
+    if key == "global_batch":  # a job that gives `micro_batches` is refused later, in better words
+        rest["micro_batches"] = None
     read = (validate(spec, adopt(rest | {key: value}), "search") for value in values)
     return [x for x in dict.fromkeys(getattr(one, key) for one in read) if x is not None]

@@ -8,11 +8,9 @@ import pandas as pd
 
 from sim.inputs.scenarios.loading import ScenarioSource, load
 from sim.spec.base import Progress
-from sim.spec.errors import ScenarioError
-from sim.spec.scenario import Scenario
 from sim.studies.sweep.intervals import intervals
 from sim.studies.sweep.notes import gathered
-from sim.studies.sweep.points import Grid, SweepPoint, points
+from sim.studies.sweep.points import Grid, check_paths, points
 from sim.studies.sweep.runner import PointRunner, point_table
 from sim.studies.sweep.store import StudyFolder
 
@@ -40,7 +38,7 @@ def sweep(
     runner = PointRunner(workers, scheduler, executor)
     scenario = load(source)
     grid = points(scenario, vary)
-    _check_paths(scenario, grid)
+    check_paths(scenario, grid)
     store = None if out is None else StudyFolder(out, "sweep")
     answers = runner.run([partial(x.load, scenario) for x in grid], store, progress, "points")
     table = point_table([point.labels for point in grid], answers)
@@ -49,18 +47,3 @@ def sweep(
         means = intervals(table) if "seed" in table else None
         store.finish({"sweep": table, "intervals": means}, [scenario], notes)
     return table
-
-
-def _check_paths(scenario: Scenario, grid: list[SweepPoint]) -> None:
-    """Raise the error if every point has the same one: then a path is wrong, not a value."""
-    errors: dict[str, ScenarioError] = {}
-    for point in grid if len(grid) > 1 else ():
-        try:
-            point.load(scenario)
-            return
-        except ScenarioError as error:
-            errors[str(error)] = error
-        if len(errors) > 1:
-            return
-    if errors:
-        raise errors.popitem()[1]

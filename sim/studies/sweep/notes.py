@@ -6,27 +6,31 @@ from collections.abc import Callable, Sequence
 from sim.studies.sweep.store import PointResult
 from sim.tables.studies import StudyNotes
 
-_MOST_PARTIAL = 12
+_MOST_PARTIAL = 20
 
 
 def gathered(answers: Sequence[PointResult], which: Callable[[list[int]], str]) -> StudyNotes:
-    """`which` says where a note holds that only some runs have, from their positions."""
-    return StudyNotes(*(_gathered(answers, key, which) for key in StudyNotes._fields))
+    """`gathered_notes` for the points that ran."""
+    ran = [number for number, answer in enumerate(answers) if not answer["error"]]
+    each = ([answers[x][key] for x in ran] for key in StudyNotes._fields)
+    return StudyNotes(
+        *(gathered_notes(x, lambda some: which([ran[y] for y in some])) for x in each)
+    )
 
 
-def _gathered(
-    answers: Sequence[PointResult], key: str, which: Callable[[list[int]], str]
-) -> list[str]:
-    """Those that all runs share, and then the commonest of the others."""
+def gathered_notes(each: Sequence[Sequence[str]], which: Callable[[list[int]], str]) -> list[str]:
+    """The notes that all runs share, and then the commonest of the others.
+
+    `which` says where one of those holds, from the positions of the runs that have it.
+    """
     holders: dict[str, list[int]] = defaultdict(list)
-    for number, answer in enumerate(answers):
-        for note in answer[key]:
+    for number, notes in enumerate(each):
+        for note in dict.fromkeys(notes):
             holders[note].append(number)
-    ran = sum(not answer["error"] for answer in answers)
-    partial = [(note, runs) for note, runs in holders.items() if len(runs) < ran]
+    partial = [(note, runs) for note, runs in holders.items() if len(runs) < len(each)]
     partial.sort(key=lambda pair: -len(pair[1]))
-    notes = [note for note, runs in holders.items() if len(runs) == ran]
-    notes += [f"{which(runs)}: {note}" for note, runs in partial[:_MOST_PARTIAL]]
+    found = [note for note, runs in holders.items() if len(runs) == len(each)]
+    found += [f"{which(runs)}: {note}" for note, runs in partial[:_MOST_PARTIAL]]
     if rest := partial[_MOST_PARTIAL:]:
-        notes.append(f"Rarer notes are left out: {len(rest):,}. Run a point alone to see its own.")
-    return notes
+        found.append(f"Rarer notes are left out: {len(rest):,}. Run a point alone to see its own.")
+    return found

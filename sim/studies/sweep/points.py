@@ -16,6 +16,8 @@ from sim.spec.scenario import Scenario
 MAX_POINTS = 100_000
 
 Grid = Mapping[str, Iterable[Any]]
+_CaseChanges = tuple[dict[str, Any], tuple[Map, ...]]
+"""A case's label and its overrides."""
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,20 @@ def as_text(value: Any) -> str:
 
 def points(scenario: Scenario, vary: Grid | None = None) -> list[SweepPoint]:
     """Every point, with cases outermost and the last path fastest. `vary` overrides `sweep`."""
-    grid = Map(adopt(loading.written(scenario, "sweep")))
+    with loading.placing_errors(scenario):
+        return _crossed(_cases(scenario), Map(adopt(loading.written(scenario, "sweep"))), vary)
+
+
+def grid_points(vary: Grid) -> list[SweepPoint]:
+    """The points of a grid alone."""
+    return _crossed([({}, ())], Map(), vary)
+
+
+def _crossed(cases: list[_CaseChanges], grid: Map, vary: Grid | None) -> list[SweepPoint]:
     if vary is not None and not isinstance(vary, Mapping):
-        raise ScenarioError("vary maps dotted paths to lists, like {'seed': [0, 1, 2]}.")
+        raise ScenarioError(
+            "vary maps dotted paths to lists, like {'seed': [0, 1, 2]}.", placed=True
+        )
     for path, values in (vary or {}).items():
         place = place_of(vary, path) or Place(f"vary {str(path)[:200]}")
         grid.put(str(path), _listed(values, place), place)
@@ -56,30 +69,44 @@ def points(scenario: Scenario, vary: Grid | None = None) -> list[SweepPoint]:
                 "Name points with `cases`.",
                 placed=True,
             )
-    total = math.prod(map(len, grid.values())) * (len(scenario.cases) or 1)
+    total = math.prod(map(len, grid.values())) * len(cases)
     if total > MAX_POINTS:
-        with loading.placing_errors(scenario):
-            message = f"the sweep has {total:,} points; the limit is {MAX_POINTS:,}. Split it."
-            raise ScenarioError(message, ("sweep",))
+        message = f"the sweep has {total:,} points; the limit is {MAX_POINTS:,}. Split it."
+        raise ScenarioError(message, ("sweep",))
     return [
         SweepPoint(labels | _labels(grid, values), (*changes, _overrides(grid, values)))
-        for labels, changes in _cases(scenario)
+        for labels, changes in cases
         for values in itertools.product(*grid.values())
     ]
 
 
+def check_paths(scenario: Scenario, grid: list[SweepPoint]) -> None:
+    """Raise the error if every point has the same one: then a path is wrong, not a value."""
+    errors: dict[str, ScenarioError] = {}
+    for point in grid if len(grid) > 1 else ():
+        try:
+            point.load(scenario)
+            return
+        except ScenarioError as error:
+            errors[str(error)] = error
+        if len(errors) > 1:
+            return
+    if errors:
+        raise errors.popitem()[1]
+
+
 def _listed(values: Any, place: Place) -> list[Any]:
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
-        raise ScenarioError(f"{place}: give a list of values, not {quote(values)}.")
+        raise ScenarioError(f"{place}: give a list of values, not {quote(values)}.", placed=True)
     values = sorted(values, key=repr) if isinstance(values, set | frozenset) else values
     listed: list[Any] = adopt(list(itertools.islice(values, MAX_POINTS + 1)), place)
     if not listed:
-        raise ScenarioError(f"{place}: the list is empty. Give at least one value.")
+        raise ScenarioError(f"{place}: the list is empty. Give at least one value.", placed=True)
     return listed
 
 
-def _cases(scenario: Scenario) -> list[tuple[dict[str, Any], tuple[Map, ...]]]:
-    found: list[tuple[dict[str, Any], tuple[Map, ...]]] = []
+def _cases(scenario: Scenario) -> list[_CaseChanges]:
+    found: list[_CaseChanges] = []
     for case, written in zip(scenario.cases, loading.written(scenario, "cases"), strict=True):
         expect = Map()
         expect.put("expect", written.get("expect") or {}, place_of(written, "expect"))

@@ -56,17 +56,18 @@ def test_the_command_never_ranks_a_missing_price_or_a_job_that_fell_short(cli, t
         case("dear", **{"cluster.price_per_node_hour": 30, "jobs.a.runtime": "5 h"}),
         case("cheap"),
         case("unpriced", **{"cluster.price_per_node_hour": None}),
+        case("free", **{"cluster.ownership": {"life": "5 yr"}}),
         case("cut", **{"campaign.duration": "1 h"}),
     ]
     ended = cli("compare", *cases, "--workers", 1, "--out", tmp_path / "out")
     said = " ".join(ended.out.split())
     assert ended.status == 0
-    assert "cluster.price_per_node_hour 30 10 - 10" in said
-    assert "cost $150 $100 no price -" in said
+    assert "cluster.price_per_node_hour 30 10 - 10 10" in said
+    assert "cost $150 $100 no price no price -" in said
     assert "Soonest: dear (ends after 5 h)." in said
-    assert "Cheapest: cheap (cost $100). Not ranked, for want of a price: unpriced." in said
+    assert "Cheapest: cheap (cost $100). Not ranked, for want of a price: unpriced; free." in said
     assert "fell short: cut." in said
-    assert len(pd.read_csv(tmp_path / "out" / "sweep.csv")) == 4
+    assert len(pd.read_csv(tmp_path / "out" / "sweep.csv")) == 5
     assert cli("compare", cases[0]).status == 2
     assert (
         cli("compare", *cases[:2], "--workers", 1, "--set", "expect.summary.chips.max=1").status
