@@ -45,6 +45,6 @@ def test_explain_gives_the_assumptions_of_the_chip_s_own_generation_with_their_r
         text = sim.explain(sim.run({"cluster": {"system": system, "chips": 1}, "jobs": [JOB]}))
         return " ".join(text.partition("Assumed figures")[2].split())
 
-    assert "this is Trainium2's. (from 0.16 to 0.34)" in assumed("trn3")
+    assert "this is Trainium2's, with its range. (from 0.16 to 0.34)" in assumed("trn3")
     assert "attention_efficiency" not in assumed("trn2")
     assert "software.tp_overlap" in assumed("trn2")

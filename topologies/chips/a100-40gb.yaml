@@ -18,7 +18,10 @@ sources:
     source: "stas00/ml-engineering@744d01e, compute/accelerator/README.md"
   memory_bandwidth:
     basis: assumed
-    source: "The figure commonly quoted for this part; not checked against a data sheet."
+    source: >-
+      The figure commonly quoted for this part; not checked against a data sheet. The range, 5%
+      either way, is assumed.
+    range: {p10: 1.48 TB/s, p90: 1.63 TB/s}
   sustained:
     basis: reported
     source: "stas00/ml-engineering@744d01e, compute/accelerator/README.md: the best BF16 product reaches 271 TFLOPS"

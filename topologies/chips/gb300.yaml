@@ -35,3 +35,13 @@ sources:
     basis: assumed
     source: >-
       BF16's share of the peak, for want of a measured product.
+  sustained.bf16:
+    basis: assumed
+    source: >-
+      GB200's, whose peak it shares. The range, 10% either way, is assumed.
+    range: {p10: 66%, p90: 80%}
+  sustained.fp8:
+    basis: assumed
+    source: >-
+      GB200's, whose peak it shares. The range, 10% either way, is assumed.
+    range: {p10: 65%, p90: 80%}

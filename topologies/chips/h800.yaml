@@ -22,7 +22,8 @@ sources:
   memory_bandwidth:
     basis: assumed
     source: >-
-      H100's.
+      H100's. The range, 5% either way, is assumed.
+    range: {p10: 3.19 TB/s, p90: 3.52 TB/s}
   sustained:
     basis: assumed
     source: >-
@@ -31,3 +32,8 @@ sources:
     basis: reported
     source: >-
       deepseek-ai/DeepGEMM: the best FP8 product reaches 1,520 TFLOPS
+  sustained.bf16:
+    basis: assumed
+    source: >-
+      H100's. The range, 10% either way, is assumed.
+    range: {p10: 72%, p90: 88%}

@@ -36,7 +36,9 @@ sources:
     source: "SemiAnalysisAI/InferenceX, ubenchX/full_chip_matmul: 614 TFLOPS in BF16, 1,128 in plain FP8 and 1,728 in MXFP8"
   sustained.mxfp4:
     basis: assumed
-    source: "As MXFP8, whose peak it shares."
+    source: >-
+      As MXFP8, whose peak it shares. The range, 10% either way, is assumed.
+    range: {p10: 62%, p90: 76%}
   on_chip:
     basis: derived
     source: "The DMA engines of one of Neuron's four default ranks: 32 × 33 GB/s (Neuron SDK, nki/deep-dives/nki-dma-bandwidth-guide.rst)"

@@ -10,3 +10,9 @@ sources:
   repair:
     basis: derived
     source: The lognormal with the trace's mean time out of service, 133 h, and its median, 20 h.
+  failure_scale:
+    basis: assumed
+    source: >-
+      Another cluster is taken to fail as often as this one did. The range is how far one cluster's
+      rate moved within a year: Meta's RSC-1, from 2.5 to 17.5 about 6.5 (arXiv 2410.21680).
+    range: {p10: 0.4, p90: 2.7}

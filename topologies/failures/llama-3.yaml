@@ -30,7 +30,19 @@ sources:
       of them ran throughout.
   repair:
     basis: assumed
-    source: The paper gives no repair times. 20 h is the median of the InfiniteHBD trace.
+    source: >-
+      The paper gives no repair times. 20 h is the median of the InfiniteHBD trace. The range runs
+      from the hours that a swap took for OPT-175B to the mean of that trace.
+    range: {p10: 4 h, p90: 130 h}
   found_after:
     basis: assumed
-    source: The paper does not say how late silent corruption was found.
+    source: >-
+      The paper does not say how late silent corruption was found. The range, a quarter to four
+      times that, is assumed.
+    range: {p10: 15 min, p90: 4 h}
+  failure_scale:
+    basis: assumed
+    source: >-
+      Another cluster is taken to fail as often as this one did. The range is how far one cluster's
+      rate moved within a year: Meta's RSC-1, from 2.5 to 17.5 about 6.5 (arXiv 2410.21680).
+    range: {p10: 0.4, p90: 2.7}

@@ -43,19 +43,31 @@ sources:
   generations.ampere.attention_efficiency: *fitted
   narrow_efficiency:
     basis: assumed
-    source: No run in an 8-bit format; a typical cost of casting and scaling.
+    source: >-
+      No run in an 8-bit format; a typical cost of casting and scaling. The range, half to twice
+      what is lost, is assumed.
+    range: {p10: 0.7, p90: 0.93}
   half_rate_side:
     basis: assumed
-    source: Half the side of a typical tile.
+    source: >-
+      Half the side of a typical tile. The range, half to twice that, is assumed.
+    range: {p10: 32, p90: 128}
   memory_efficiency:
     basis: assumed
-    source: Typical of streaming kernels.
+    source: >-
+      Typical of streaming kernels. The range reaches up to the 90% that copies reach on Trainium2,
+      and as far down.
+    range: {p10: 0.7, p90: 0.9}
   kernel_launch:
     basis: assumed
-    source: Typical of a queued kernel.
+    source: >-
+      Typical of a queued kernel. The range, half to twice that, is assumed.
+    range: {p10: 2.5 us, p90: 10 us}
   jitter:
     basis: assumed
-    source: Typical of synchronous training.
+    source: >-
+      Typical of synchronous training. The range, half to twice that, is assumed.
+    range: {p10: 0.0025, p90: 0.01}
   router_spread:
     basis: assumed
     source: As fitted for nemo, with its range. A router is the model's, not the stack's.

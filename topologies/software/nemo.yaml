@@ -51,16 +51,26 @@ sources:
     source: Five products against the forward pass's two.
   half_rate_side:
     basis: assumed
-    source: Half the side of a typical tile.
+    source: >-
+      Half the side of a typical tile. The range, half to twice that, is assumed.
+    range: {p10: 32, p90: 128}
   memory_efficiency:
     basis: assumed
-    source: Typical of streaming kernels.
+    source: >-
+      Typical of streaming kernels. The range reaches up to the 90% that copies reach on Trainium2,
+      and as far down.
+    range: {p10: 0.7, p90: 0.9}
   kernel_launch:
     basis: assumed
-    source: Typical of a queued kernel.
+    source: >-
+      Typical of a queued kernel. The range, half to twice that, is assumed.
+    range: {p10: 2.5 us, p90: 10 us}
   interference:
     basis: assumed
-    source: A collective's kernels take about this share of a GPU's multiprocessors.
+    source: >-
+      A collective's kernels take about this share of a GPU's multiprocessors. The range, half to
+      twice that, is assumed.
+    range: {p10: 0.075, p90: 0.3}
   bucket_size_per_rank:
     basis: reported
     source: A million parameters, as in Megatron Core.

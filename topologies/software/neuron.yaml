@@ -77,7 +77,10 @@ sources:
     source: To the same products.
   generations.neuroncore-v3.half_rate_side:
     basis: assumed
-    source: Half the side of a tile. Those products cannot tell it from `kernel_launch`.
+    source: >-
+      Half the side of a tile. Those products cannot tell it from `kernel_launch`. The range, half
+      to twice that, is assumed.
+    range: {p10: 32, p90: 128}
   generations.neuroncore-v3.attention_efficiency:
     basis: fitted
     source: To five forward passes on one rank of Trainium2 (whn09/xpu-perf), which span the range.
@@ -99,15 +102,27 @@ sources:
   generations.neuroncore-v4.memory_efficiency:
     basis: reported
     source: 4.71 of Trainium3's 4.9 TB/s (SemiAnalysisAI/InferenceX).
-  generations.neuroncore-v4.kernel_launch: &borrowed
+  generations.neuroncore-v4.kernel_launch:
     basis: assumed
-    source: No such kernel is published for Trainium3, so this is Trainium2's.
-  generations.neuroncore-v4.half_rate_side: *borrowed
+    source: >-
+      No such kernel is published for Trainium3, so this is Trainium2's. The range, half to twice
+      that, is assumed.
+    range: {p10: 16 us, p90: 64 us}
+  generations.neuroncore-v4.half_rate_side:
+    basis: assumed
+    source: >-
+      No such kernel is published for Trainium3, so this is Trainium2's. The range, half to twice
+      that, is assumed.
+    range: {p10: 32, p90: 128}
   generations.neuroncore-v4.attention_efficiency:
-    <<: *borrowed
+    basis: assumed
+    source: >-
+      No such kernel is published for Trainium3, so this is Trainium2's, with its range.
     range: {p10: 0.16, p90: 0.34}
   generations.neuroncore-v4.elementwise_efficiency:
-    <<: *borrowed
+    basis: assumed
+    source: >-
+      No such kernel is published for Trainium3, so this is Trainium2's, with its range.
     range: {p10: 0.15, p90: 0.77}
   bucket_size:
     basis: assumed
@@ -119,28 +134,47 @@ sources:
       large (aws-neuron/aws-neuron-sdk@81ce03a, neuron-runtime/explore/compute-comm-overlap.rst).
   attention_efficiency:
     basis: assumed
-    source: Typical of fused kernels; too few runs to fit it.
+    source: >-
+      Typical of fused kernels; too few runs to fit it. The range, about 1.5 times either way, is
+      assumed.
+    range: {p10: 0.3, p90: 0.65}
   attention_backward:
     basis: derived
     source: Five products against the forward pass's two.
   narrow_efficiency:
     basis: assumed
-    source: No run in an 8-bit format; a typical cost of casting and scaling.
+    source: >-
+      No run in an 8-bit format; a typical cost of casting and scaling. The range, half to twice
+      what is lost, is assumed.
+    range: {p10: 0.7, p90: 0.93}
   memory_efficiency:
     basis: assumed
-    source: Typical of streaming kernels.
+    source: >-
+      Typical of streaming kernels. The range reaches up to the 90% that copies reach on Trainium2,
+      and as far down.
+    range: {p10: 0.7, p90: 0.9}
   elementwise_passes:
     basis: assumed
-    source: One kernel for each operation.
+    source: >-
+      One kernel for each operation. The range, 1.4 times either way, is assumed.
+    range: {p10: 0.71, p90: 1.4}
   jitter:
     basis: assumed
-    source: Typical of synchronous training.
+    source: >-
+      Typical of synchronous training. The range, half to twice that, is assumed.
+    range: {p10: 0.0025, p90: 0.01}
   tp_overlap:
     basis: assumed
-    source: No run shows that products go on beside tensor-parallel collectives, so none do.
+    source: >-
+      No run shows that products go on beside tensor-parallel collectives, so none do. The range
+      allows for a compiler that hides up to 30% of them.
+    range: {p10: 0, p90: 0.3}
   interference:
     basis: assumed
-    source: As on GPUs. A DMA engine that waits for a link is lost for longer than its bytes need.
+    source: >-
+      As on GPUs. A DMA engine that waits for a link is lost for longer than its bytes need. The
+      range, half to twice that, is assumed.
+    range: {p10: 0.075, p90: 0.3}
   serving.memory_efficiency: &served
     basis: fitted
     source: "To Llama batches on Inf2, Trn1 and Trn2 (aws-neuron/aws-neuron-sdk, benchmarks)"
@@ -156,7 +190,10 @@ sources:
     source: Those batches are prefilled whole before any first token. This is twice the largest.
   serving.elementwise_efficiency:
     basis: assumed
-    source: The serving library's kernels fuse their norms and activations.
+    source: >-
+      The serving library's kernels fuse their norms and activations. The range allows for some that
+      are not fused.
+    range: {p10: 0.7, p90: 1}
   router_spread:
     basis: assumed
     source: As fitted for nemo, with its range. A router is the model's, not the stack's.

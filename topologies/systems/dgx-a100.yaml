@@ -36,7 +36,8 @@ sources:
     basis: assumed
     source: >-
       Just under NCCL's figure for its fastest network hop (NVIDIA/nccl@5067397,
-      src/graph/tuning.cc).
+      src/graph/tuning.cc). The range, half to twice that, is assumed.
+    range: {p10: 1.2 us, p90: 5 us}
   library:
     basis: fitted
     source: >-
@@ -50,37 +51,64 @@ sources:
     source: The library is taken to cut its data in chunks, which it passes on as they arrive.
   library.efficiency.tree.nic:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice what is lost, is
+      assumed.
+    range: {p10: 90%, p90: 98%}
   library.protocols.ll.step.scale_up:
     basis: assumed
-    source: NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc).
+    source: >-
+      NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc). The range, half to twice that,
+      is assumed.
+    range: {p10: 0.05 us, p90: 0.2 us}
   library.protocols.ll.step.nic:
     basis: assumed
-    source: NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc).
+    source: >-
+      NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc). The range, half to twice that,
+      is assumed.
+    range: {p10: 0.75 us, p90: 3 us}
   library.protocols.ll.gap:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice that, is assumed.
+    range: {p10: 0.5 us, p90: 2 us}
   library.protocols.ll.efficiency.nic:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, 1.4 times either way, is assumed.
+    range: {p10: 1.8%, p90: 3.5%}
   library.protocols.ll128.step.nic:
     basis: assumed
-    source: NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc).
+    source: >-
+      NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc). The range, half to twice that,
+      is assumed.
+    range: {p10: 2.5 us, p90: 10 us}
   library.protocols.ll128.gap:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice that, is assumed.
+    range: {p10: 0.5 us, p90: 2 us}
   library.protocols.ll128.efficiency.nic:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, 1.4 times either way, is assumed.
+    range: {p10: 29%, p90: 56%}
   library.protocols.simple.step.nic:
     basis: assumed
-    source: NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc).
+    source: >-
+      NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc). The range, half to twice that,
+      is assumed.
+    range: {p10: 4.2 us, p90: 17 us}
   library.protocols.simple.gap:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice that, is assumed.
+    range: {p10: 1.5 us, p90: 6 us}
   library.protocols.simple.efficiency.nic:
     basis: assumed
-    source: No measurement between nodes is at hand.
+    source: >-
+      No measurement between nodes is at hand. The range, half to twice what is lost, is assumed.
+    range: {p10: 84%, p90: 96%}
 library:
   pipelined: true
   streamed: true

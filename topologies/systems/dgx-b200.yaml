@@ -12,7 +12,9 @@ sources:
   price_per_node_hour:
     basis: assumed
     source: >-
-      The Capacity Block price of p6-b200, which has the same GPUs, in October 2026.
+      The Capacity Block price of p6-b200, which has the same GPUs, in October 2026. The range, 1.33
+      times either way, is as wide as the gap between P5's prices on demand and in Capacity Blocks.
+    range: {p10: 74.3, p90: 131}
   power_per_node:
     basis: reported
     source: >-
@@ -28,7 +30,14 @@ sources:
     source: The constants that were fitted to DGX H100.
   library.efficiency.in_switch.scale_up:
     basis: assumed
-    source: GB200's, which has the same NVLink and switch.
+    source: >-
+      GB200's, which has the same NVLink and switch. The range, 1.4 times either way, is assumed.
+    range: {p10: 45%, p90: 88%}
+  library.protocols.simple.efficiency.scale_up:
+    basis: assumed
+    source: >-
+      As fitted to DGX H100. The range, half to twice what is lost, is assumed.
+    range: {p10: 55%, p90: 89%}
 # `ultrasim calibrate` writes the rest of this file.
 library:
   efficiency:

@@ -14,7 +14,9 @@ sources:
   price_per_node_hour:
     basis: assumed
     source: >-
-      The Capacity Block price of p5, which has the same GPUs, in October 2026.
+      The Capacity Block price of p5, which has the same GPUs, in October 2026. The range, 1.33
+      times either way, is as wide as the gap between P5's prices on demand and in Capacity Blocks.
+    range: {p10: 31.2, p90: 55.2}
   power_per_node:
     basis: reported
     source: >-
@@ -46,7 +48,8 @@ sources:
     basis: assumed
     source: >-
       Just under NCCL's figure for its fastest network hop (NVIDIA/nccl@5067397,
-      src/graph/tuning.cc).
+      src/graph/tuning.cc). The range, half to twice that, is assumed.
+    range: {p10: 1.2 us, p90: 5 us}
   library:
     basis: fitted
     source: >-
@@ -61,21 +64,33 @@ sources:
     source: The library is taken to cut its data in chunks, which it passes on as they arrive.
   library.efficiency.tree.nic:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice what is lost, is
+      assumed.
+    range: {p10: 90%, p90: 98%}
   library.protocols.simple.step.nic:
     basis: assumed
-    source: NCCL's own figure (NVIDIA/nccl@5067397, src/graph/tuning.cc). Two nodes cannot show it.
+    source: >-
+      NCCL's own figure (NVIDIA/nccl@5067397, src/graph/tuning.cc). Two nodes cannot show it. The
+      range, half to twice that, is assumed.
+    range: {p10: 4.2 us, p90: 17 us}
   library.protocols.ll128.gap:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice that, is assumed.
+    range: {p10: 0.5 us, p90: 2 us}
   library.protocols.simple.gap:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice that, is assumed.
+    range: {p10: 1.5 us, p90: 6 us}
   library.protocols.simple.efficiency.nic:
     basis: assumed
     source: >-
       All-reduces on two nodes are bound by NVLink, and too few large all-to-alls are published to
-      fit it. One on four nodes agrees (ppl-ai/pplx-kernels).
+      fit it. One on four nodes agrees (ppl-ai/pplx-kernels). The range, half to twice what is lost,
+      is assumed.
+    range: {p10: 84%, p90: 96%}
 library:
   pipelined: true
   streamed: true

@@ -24,7 +24,8 @@ sources:
   nic.latency:
     basis: assumed
     source: >-
-      As for InfiniBand.
+      As for InfiniBand. The range, half to twice that, is assumed.
+    range: {p10: 1.2 us, p90: 5 us}
   tiers:
     basis: assumed
     source: >-
@@ -38,6 +39,21 @@ sources:
     source: >-
       No measurements are at hand. It is a mesh inside a node, and the fastest algorithm between
       nodes.
+  library.protocols.hccl.efficiency.scale_up:
+    basis: assumed
+    source: >-
+      No run settles it. The range, half to twice what is lost, is assumed.
+    range: {p10: 70%, p90: 92%}
+  library.protocols.hccl.efficiency.nic:
+    basis: assumed
+    source: >-
+      No run settles it. The range, half to twice what is lost, is assumed.
+    range: {p10: 70%, p90: 92%}
+  library.launch:
+    basis: assumed
+    source: >-
+      No run settles it. The range, half to twice that, is assumed.
+    range: {p10: 5 us, p90: 20 us}
 library:
   launch: 10 us
   pipelined: true

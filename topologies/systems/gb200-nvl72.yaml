@@ -15,7 +15,10 @@ sources:
   price_per_node_hour:
     basis: assumed
     source: >-
-      The Capacity Block price of p6e-gb200, which has the same GPUs, in October 2026.
+      The Capacity Block price of p6e-gb200, which has the same GPUs, in October 2026. The range,
+      1.33 times either way, is as wide as the gap between P5's prices on demand and in Capacity
+      Blocks.
+    range: {p10: 31.8, p90: 56.3}
   power_per_node:
     basis: reported
     source: >-
@@ -37,7 +40,8 @@ sources:
   nic.latency:
     basis: assumed
     source: >-
-      DGX H100's.
+      DGX H100's. The range, half to twice that, is assumed.
+    range: {p10: 1.2 us, p90: 5 us}
   library.max_egress:
     basis: fitted
     source: To all-reduces on 1, 2 and 20 racks (coreweave/nccl-tests@cb86553).

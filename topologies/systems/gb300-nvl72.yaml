@@ -23,19 +23,28 @@ sources:
   nic.latency:
     basis: assumed
     source: >-
-      DGX H100's.
+      DGX H100's. The range, half to twice that, is assumed.
+    range: {p10: 1.2 us, p90: 5 us}
   library.max_egress:
     basis: assumed
-    source: GB200's. With NICs twice as fast it may be higher.
+    source: >-
+      GB200's. With NICs twice as fast it may be higher. The range, half to twice that, is assumed.
+    range: {p10: 210 GB/s, p90: 838 GB/s}
   library.efficiency.in_switch.scale_up:
     basis: assumed
-    source: GB200's.
+    source: >-
+      GB200's. The range, 1.4 times either way, is assumed.
+    range: {p10: 45%, p90: 88%}
   library.startup.in_switch:
     basis: assumed
-    source: GB200's.
+    source: >-
+      GB200's. The range, half to twice that, is assumed.
+    range: {p10: 280 us, p90: 1100 us}
   library.protocols.simple.tree_step:
     basis: assumed
-    source: GB200's.
+    source: >-
+      GB200's. The range, half to twice that, is assumed.
+    range: {p10: 160 us, p90: 650 us}
   library.protocols.ll128.tree_step:
     basis: assumed
     source: GB200's.

@@ -18,7 +18,14 @@ sources:
   price_per_node_hour:
     basis: assumed
     source: >-
-      The $2 for a GPU that DeepSeek assumes (deepseek-ai/open-infra-index).
+      The $2 for a GPU that DeepSeek assumes (deepseek-ai/open-infra-index). The range, 1.33 times
+      either way, is as wide as the gap between P5's prices on demand and in Capacity Blocks.
+    range: {p10: 12, p90: 21.3}
   library:
     basis: assumed
     source: The constants that were fitted to DGX H100.
+  library.protocols.simple.efficiency.scale_up:
+    basis: assumed
+    source: >-
+      As fitted to DGX H100. The range, half to twice what is lost, is assumed.
+    range: {p10: 55%, p90: 89%}

@@ -28,7 +28,8 @@ sources:
   nic.latency:
     basis: assumed
     source: >-
-      Trn2's figure.
+      Trn2's figure. The range, half to twice that, is assumed.
+    range: {p10: 7.5 us, p90: 30 us}
   price_per_node_hour:
     basis: reported
     source: >-
@@ -37,3 +38,9 @@ sources:
     basis: assumed
     source: >-
       No collectives on Inf1 are published, so they run at the full rate of the wires.
+  scale_up.x.bandwidth:
+    basis: assumed
+    source: >-
+      AWS's 32 GiB/s a chip may count one direction or both. The range, half to twice that, is
+      assumed.
+    range: {p10: 4 GiB/s, p90: 16 GiB/s}

@@ -41,37 +41,63 @@ sources:
     source: The library is taken to cut its data in chunks, which it passes on as they arrive.
   library.launch:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice that, is assumed.
+    range: {p10: 2.5 us, p90: 10 us}
   library.overlap:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, 1.4 times either way, is assumed.
+    range: {p10: 36%, p90: 70%}
   library.efficiency.mesh.scale_up:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice what is lost, is
+      assumed.
+    range: {p10: 40%, p90: 85%}
   library.efficiency.all_to_all.on_chip:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, 1.4 times either way, is assumed.
+    range: {p10: 39%, p90: 77%}
   library.efficiency.all_to_all.scale_up:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, 1.4 times either way, is assumed.
+    range: {p10: 39%, p90: 77%}
   library.efficiency.all_to_all.nic:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice what is lost, is
+      assumed.
+    range: {p10: 60%, p90: 90%}
   library.protocols.dma.step.on_chip:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice that, is assumed.
+    range: {p10: 0.5 us, p90: 2 us}
   library.protocols.dma.step.scale_up:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice that, is assumed.
+    range: {p10: 0.5 us, p90: 2 us}
   library.protocols.dma.step.nic:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice that, is assumed.
+    range: {p10: 1 us, p90: 4 us}
   library.protocols.dma.efficiency.on_chip:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice what is lost, is
+      assumed.
+    range: {p10: 80%, p90: 95%}
   library.protocols.dma.efficiency.scale_up:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice what is lost, is
+      assumed.
+    range: {p10: 50%, p90: 88%}
 library:
   streamed: true
   cores_as_ranks: 2

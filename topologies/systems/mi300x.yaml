@@ -36,7 +36,8 @@ sources:
   nic.latency:
     basis: assumed
     source: >-
-      As for InfiniBand.
+      As for InfiniBand. The range, half to twice that, is assumed.
+    range: {p10: 1.2 us, p90: 5 us}
   tiers:
     basis: assumed
     source: >-
@@ -51,6 +52,21 @@ sources:
       NCCL's algorithms. The 70% inside a node is the reported 313 GB/s of bus bandwidth over
       seven links (stas00/ml-engineering@744d01e, compute/accelerator and network); the rest is
       assumed.
+  library.protocols.rccl.efficiency.scale_up:
+    basis: assumed
+    source: >-
+      No run settles it. The range, half to twice what is lost, is assumed.
+    range: {p10: 40%, p90: 85%}
+  library.protocols.rccl.efficiency.nic:
+    basis: assumed
+    source: >-
+      No run settles it. The range, half to twice what is lost, is assumed.
+    range: {p10: 80%, p90: 95%}
+  library.launch:
+    basis: assumed
+    source: >-
+      No run settles it. The range, half to twice that, is assumed.
+    range: {p10: 5 us, p90: 20 us}
 library:
   launch: 10 us
   pipelined: true

@@ -36,7 +36,8 @@ sources:
   nic.latency:
     basis: assumed
     source: >-
-      P5's figure.
+      P5's figure. The range, half to twice that, is assumed.
+    range: {p10: 10 us, p90: 40 us}
   price_per_node_hour:
     basis: reported
     source: >-
@@ -56,22 +57,36 @@ sources:
     source: The library is taken to cut its data in chunks, which it passes on as they arrive.
   library.efficiency.tree.nic:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice what is lost, is
+      assumed.
+    range: {p10: 90%, p90: 98%}
   library.protocols.ll.step.scale_up:
     basis: assumed
-    source: NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc).
+    source: >-
+      NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc). The range, half to twice that,
+      is assumed.
+    range: {p10: 0.05 us, p90: 0.2 us}
   library.protocols.ll.gap:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice that, is assumed.
+    range: {p10: 0.5 us, p90: 2 us}
   library.protocols.ll.efficiency.nic:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, 1.4 times either way, is assumed.
+    range: {p10: 1.8%, p90: 3.5%}
   library.protocols.ll128.gap:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice that, is assumed.
+    range: {p10: 0.5 us, p90: 2 us}
   library.protocols.simple.gap:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice that, is assumed.
+    range: {p10: 1.5 us, p90: 6 us}
 library:
   pipelined: true
   streamed: true

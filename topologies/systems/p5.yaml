@@ -62,19 +62,31 @@ sources:
     source: The library is taken to cut its data in chunks, which it passes on as they arrive.
   library.efficiency.tree.nic:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice what is lost, is
+      assumed.
+    range: {p10: 90%, p90: 98%}
   library.protocols.ll.gap:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice that, is assumed.
+    range: {p10: 0.5 us, p90: 2 us}
   library.protocols.ll128.gap:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice that, is assumed.
+    range: {p10: 0.5 us, p90: 2 us}
   library.protocols.simple.gap:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice that, is assumed.
+    range: {p10: 1.5 us, p90: 6 us}
   library.protocols.simple.efficiency.nic:
     basis: assumed
-    source: Two nodes are bound by NVLink, so their runs say nothing of the NICs' bandwidth.
+    source: >-
+      Two nodes are bound by NVLink, so their runs say nothing of the NICs' bandwidth. The range,
+      half to twice what is lost, is assumed.
+    range: {p10: 84%, p90: 96%}
 library:
   pipelined: true
   streamed: true

@@ -24,7 +24,8 @@ sources:
   nic.latency:
     basis: assumed
     source: >-
-      P5en's.
+      P5en's. The range, half to twice that, is assumed.
+    range: {p10: 9 us, p90: 36 us}
   price_per_node_hour:
     basis: documented
     source: >-
@@ -39,7 +40,14 @@ sources:
     source: The constants that were fitted to P5.
   library.efficiency.in_switch.scale_up:
     basis: assumed
-    source: GB200's, which has the same NVLink and switch.
+    source: >-
+      GB200's, which has the same NVLink and switch. The range, 1.4 times either way, is assumed.
+    range: {p10: 45%, p90: 88%}
+  library.protocols.simple.efficiency.scale_up:
+    basis: assumed
+    source: >-
+      As fitted to P5. The range, half to twice what is lost, is assumed.
+    range: {p10: 56%, p90: 89%}
 # `ultrasim calibrate` writes the rest of this file.
 library:
   efficiency:

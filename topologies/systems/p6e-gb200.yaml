@@ -39,19 +39,32 @@ sources:
   nic.latency:
     basis: assumed
     source: >-
-      P5en's.
+      P5en's. The range, half to twice that, is assumed.
+    range: {p10: 9 us, p90: 36 us}
   library.max_egress:
     basis: assumed
-    source: That of gb200-nvl72, which was measured on another network.
+    source: >-
+      That of gb200-nvl72, which was measured on another network. The range, half to twice that, is
+      assumed.
+    range: {p10: 210 GB/s, p90: 838 GB/s}
   library.efficiency.in_switch.scale_up:
     basis: assumed
-    source: That of gb200-nvl72, which was measured on another network.
+    source: >-
+      That of gb200-nvl72, which was measured on another network. The range, 1.4 times either way,
+      is assumed.
+    range: {p10: 45%, p90: 88%}
   library.startup.in_switch:
     basis: assumed
-    source: That of gb200-nvl72, which was measured on another network.
+    source: >-
+      That of gb200-nvl72, which was measured on another network. The range, half to twice that, is
+      assumed.
+    range: {p10: 280 us, p90: 1100 us}
   library.protocols.simple.tree_step:
     basis: assumed
-    source: That of gb200-nvl72, which was measured on another network.
+    source: >-
+      That of gb200-nvl72, which was measured on another network. The range, half to twice that, is
+      assumed.
+    range: {p10: 160 us, p90: 650 us}
   library.protocols.ll128.tree_step:
     basis: assumed
     source: That of gb200-nvl72, which was measured on another network.

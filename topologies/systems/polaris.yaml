@@ -43,42 +43,73 @@ sources:
     basis: assumed
     source: >-
       Between the half of the ring's bandwidth that the one large tree on eight nodes reaches, and
-      the 92% that NCCL expects. It decides large all-reduces on hundreds of nodes.
+      the 92% that NCCL expects. It decides large all-reduces on hundreds of nodes. The range, 1.4
+      times either way, is assumed.
+    range: {p10: 46%, p90: 91%}
   library.efficiency.all_to_all.scale_up:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice what is lost, is
+      assumed.
+    range: {p10: 80%, p90: 95%}
   library.efficiency.all_to_all.nic:
     basis: assumed
     source: >-
       An all-to-all on eight nodes reaches half of the ring's bandwidth
-      (argonne-lcf/alcf-nccl-tests).
+      (argonne-lcf/alcf-nccl-tests). The range, 1.4 times either way, is assumed.
+    range: {p10: 36%, p90: 70%}
   library.protocols.ll.step.scale_up:
     basis: assumed
-    source: NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc).
+    source: >-
+      NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc). The range, half to twice that,
+      is assumed.
+    range: {p10: 0.05 us, p90: 0.2 us}
   library.protocols.ll.step.nic:
     basis: assumed
-    source: NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc).
+    source: >-
+      NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc). The range, half to twice that,
+      is assumed.
+    range: {p10: 0.75 us, p90: 3 us}
   library.protocols.ll.efficiency.scale_up:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, 1.4 times either way, is assumed.
+    range: {p10: 18%, p90: 35%}
   library.protocols.ll128.step.scale_up:
     basis: assumed
-    source: NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc).
+    source: >-
+      NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc). The range, half to twice that,
+      is assumed.
+    range: {p10: 0.7 us, p90: 2.8 us}
   library.protocols.ll128.step.nic:
     basis: assumed
-    source: NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc).
+    source: >-
+      NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc). The range, half to twice that,
+      is assumed.
+    range: {p10: 2.5 us, p90: 10 us}
   library.protocols.ll128.efficiency.scale_up:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, 1.4 times either way, is assumed.
+    range: {p10: 43%, p90: 84%}
   library.protocols.simple.step.scale_up:
     basis: assumed
-    source: NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc).
+    source: >-
+      NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc). The range, half to twice that,
+      is assumed.
+    range: {p10: 1.4 us, p90: 5.8 us}
   library.protocols.simple.step.nic:
     basis: assumed
-    source: NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc).
+    source: >-
+      NCCL's own estimate (NVIDIA/nccl@5067397, src/graph/tuning.cc). The range, half to twice that,
+      is assumed.
+    range: {p10: 4.2 us, p90: 17 us}
   library.protocols.simple.efficiency.scale_up:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice what is lost, is
+      assumed.
+    range: {p10: 60%, p90: 90%}
 library:
   pipelined: true
   streamed: true

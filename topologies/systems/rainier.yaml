@@ -27,8 +27,28 @@ sources:
     basis: derived
     source: >-
       870 W of IT power for each chip, from Epoch AI's estimates of New Carlisle's chips and
-      megawatts in 2025 and 2026, seen second-hand. An UltraServer alone is reported at 750 W.
+      megawatts in 2025 and 2026, seen second-hand. An UltraServer alone is reported at 750 W. The
+      range runs from that figure to as far above.
+    range: {p10: 12 kW, p90: 16.1 kW}
   pue:
     basis: derived
     source: >-
-      The facility's power over the IT power in the same estimates.
+      The facility's power over the IT power in the same estimates. The range, 0.05 either way, is
+      assumed.
+    range: {p10: 1.15, p90: 1.25}
+  tiers.pod.oversubscription:
+    basis: assumed
+    source: >-
+      Pods are taken not to block. The range allows for half of that bandwidth.
+    range: {p10: 1, p90: 2}
+  tiers.building.oversubscription:
+    basis: assumed
+    source: >-
+      The range runs from Meta's 2.8 between zones to its 7 for Llama 3 (arXiv 2510.20171, seen
+      second-hand).
+    range: {p10: 2.8, p90: 7}
+  tiers.building.latency:
+    basis: assumed
+    source: >-
+      Fibre and switches across a campus. The range, half to twice that, is assumed.
+    range: {p10: 25 us, p90: 100 us}

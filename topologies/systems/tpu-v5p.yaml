@@ -33,7 +33,8 @@ sources:
   nic.latency:
     basis: assumed
     source: >-
-      EFA's figure.
+      EFA's figure. The range, half to twice that, is assumed.
+    range: {p10: 7.5 us, p90: 30 us}
   tiers:
     basis: assumed
     source: >-
@@ -42,6 +43,21 @@ sources:
     basis: assumed
     source: >-
       No measurements are at hand. Rings run on all links at 90% of their rate.
+  library.protocols.ici.efficiency.scale_up:
+    basis: assumed
+    source: >-
+      No run settles it. The range, half to twice what is lost, is assumed.
+    range: {p10: 80%, p90: 95%}
+  library.protocols.ici.efficiency.nic:
+    basis: assumed
+    source: >-
+      No run settles it. The range, half to twice what is lost, is assumed.
+    range: {p10: 80%, p90: 95%}
+  library.launch:
+    basis: assumed
+    source: >-
+      No run settles it. The range, half to twice that, is assumed.
+    range: {p10: 5 us, p90: 20 us}
 library:
   launch: 10 us
   pipelined: true

@@ -14,7 +14,9 @@ sources:
     basis: assumed
     source: >-
       Four chips at Epoch AI's estimate of 960 W (epoch-research/ai-chip-counts@d1b1bc3, 2026).
-      Google gives no figure. The host is left out, so this is low.
+      Google gives no figure. The host is left out, so this is low. The range, 1.25 times either
+      way, is assumed.
+    range: {p10: 3070 W, p90: 4800 W}
   chips_per_node:
     basis: documented
     source: >-
@@ -36,4 +38,5 @@ sources:
   nic.latency:
     basis: assumed
     source: >-
-      EFA's figure.
+      EFA's figure. The range, half to twice that, is assumed.
+    range: {p10: 7.5 us, p90: 30 us}

@@ -17,4 +17,6 @@ sources:
     basis: assumed
     source: >-
       No UltraServer price is published, so this is Trn2's (Capacity Block price,
-      aws.amazon.com/ec2/capacityblocks/pricing as of 2026-10-04).
+      aws.amazon.com/ec2/capacityblocks/pricing as of 2026-10-04). The range, 1.33 times either way,
+      is as wide as the gap between P5's prices on demand and in Capacity Blocks.
+    range: {p10: 26.9, p90: 47.6}

@@ -60,30 +60,44 @@ sources:
     source: The library is taken to cut its data in chunks, which it passes on as they arrive.
   library.overlap:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, 1.4 times either way, is assumed.
+    range: {p10: 36%, p90: 70%}
   library.efficiency.all_to_all.nic:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice what is lost, is
+      assumed.
+    range: {p10: 60%, p90: 90%}
   library.ring_share:
     basis: assumed
     source: >-
       Read from the two all-reduces from 512 MiB up inside one chip (tonyhuangai2026/trn2-bench),
       which are slower than smaller ones. That they run on a ring, from 256 MiB, and that other ops
-      do so too, is assumed.
+      do so too, is assumed. The range, 1.4 times either way, is assumed.
+    range: {p10: 12%, p90: 23%}
   library.protocols.dma.step.nic:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice that, is assumed.
+    range: {p10: 1 us, p90: 4 us}
   library.protocols.dma.gap:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice that, is assumed.
+    range: {p10: 0.5 us, p90: 2 us}
   library.protocols.dma.efficiency.on_chip:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice what is lost, is
+      assumed.
+    range: {p10: 80%, p90: 95%}
   library.protocols.dma.efficiency.nic:
     basis: assumed
     source: >-
-      Nothing timed on the device is published between Trn2 nodes. Two Trn3 nodes, on the same
-      NICs, reach 84% (SemiAnalysisAI/InferenceX).
+      Nothing timed on the device is published between Trn2 nodes. Two Trn3 nodes, on the same NICs,
+      reach 84% (SemiAnalysisAI/InferenceX). The range, half to twice what is lost, is assumed.
+    range: {p10: 68%, p90: 92%}
 library:
   streamed: true
   cores_as_ranks: 4

@@ -34,7 +34,13 @@ sources:
   nic.latency:
     basis: assumed
     source: >-
-      Trn2's figure.
+      Trn2's figure. The range, half to twice that, is assumed.
+    range: {p10: 7.5 us, p90: 30 us}
   library:
     basis: assumed
     source: The constants that were fitted to Gen1.
+  library.protocols.dma.efficiency.scale_up:
+    basis: assumed
+    source: >-
+      As fitted to Gen1. The range, half to twice what is lost, is assumed.
+    range: {p10: 77%, p90: 94%}

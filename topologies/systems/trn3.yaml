@@ -29,7 +29,8 @@ sources:
   nic.latency:
     basis: assumed
     source: >-
-      Trn2's figure.
+      Trn2's figure. The range, half to twice that, is assumed.
+    range: {p10: 7.5 us, p90: 30 us}
   tiers:
     basis: assumed
     source: >-
@@ -51,31 +52,51 @@ sources:
     source: The library is taken to cut its data in chunks, which it passes on as they arrive.
   library.channel_share:
     basis: assumed
-    source: Trn2's figure.
+    source: >-
+      Trn2's figure. The range, 1.4 times either way, is assumed.
+    range: {p10: 18%, p90: 35%}
   library.efficiency.all_to_all.on_chip:
     basis: assumed
-    source: Trn2's figure.
+    source: >-
+      Trn2's figure. The range, 1.4 times either way, is assumed.
+    range: {p10: 34%, p90: 67%}
   library.efficiency.all_to_all.nic:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice what is lost, is
+      assumed.
+    range: {p10: 60%, p90: 90%}
   library.ring_share:
     basis: assumed
-    source: Trn2's figure.
+    source: >-
+      Trn2's figure. The range, 1.4 times either way, is assumed.
+    range: {p10: 12%, p90: 23%}
   library.protocols.dma.step.on_chip:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice that, is assumed.
+    range: {p10: 0.5 us, p90: 2 us}
   library.protocols.dma.step.nic:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice that, is assumed.
+    range: {p10: 1 us, p90: 4 us}
   library.protocols.dma.gap:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice that, is assumed.
+    range: {p10: 0.5 us, p90: 2 us}
   library.protocols.dma.efficiency.on_chip:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice what is lost, is
+      assumed.
+    range: {p10: 80%, p90: 95%}
   library.floor.kangaring:
     basis: assumed
-    source: No run settles it, so it is a typical value.
+    source: >-
+      No run settles it, so it is a typical value. The range, half to twice that, is assumed.
+    range: {p10: 75 us, p90: 300 us}
 library:
   streamed: true
   cores_as_ranks: 4
