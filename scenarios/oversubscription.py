@@ -110,7 +110,8 @@ def main():
         else:
             saved = 1 - dollars.min() / dollars.loc[1]
             best = f"{dollars.idxmin():g}:1"
-            print(f"{name.capitalize()}: a token is cheapest at {best}, by {saved:.1%}.")
+            gain = f", {saved:.1%} less than at 1:1" if saved else ""
+            print(f"{name.capitalize()}: a token is cheapest at {best}{gain}.")
     if not sim.load(asked.scenario).cluster.ownership:
         print(f"Owning assumes ${asked.node_price:,.0f} for a node. Set --node-price to yours.")
     draw(longer, asked.tolerance, asked.plot)

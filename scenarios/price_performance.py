@@ -45,6 +45,10 @@ def best_layouts(job, chips, search):
         best = sim.plan(scenario, search, top=1, time_limit=None).iloc[0]
         node_hours = scenario.cluster.nodes / 3600 * 1e6 / best["tokens_per_s"]
         rows[system] = {**best[[*SEARCH.split(","), "mfu"]], "node_hours_per_million": node_hours}
+        rows[system] |= {
+            f"error_{end}": best[f"step_time_{end}_s"] / best["step_time_s"]
+            for end in ("low", "high")
+        }
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
@@ -96,7 +100,7 @@ def owned(layouts, node_prices):
         text += f" at ${node_prices[theirs]:,.0f} a node"
         if ours in node_prices:
             text += f", and {ours} ${hours[ours] * owned_hour(ours, node_prices[ours]):.3f}"
-        yield f"{text}. They tie if a {ours} node costs ${tie:,.0f}."
+        yield f"{text}. They tie if a {ours} node costs ${round(tie, -2):,.0f}."
 
 
 def node_price(text):
@@ -146,11 +150,14 @@ def main():
     table = compare(layouts)
     print(layouts.round(4).to_string(), table.round(3).to_string(index=False), "", sep="\n\n")
     for pair, rows in table.groupby("pair", sort=False):
+        low, high = layouts.loc[pair.split()[0], ["error_low", "error_high"]]
         cost, needed = 1 - rows["cheaper_by"], rows["mfu_for_claim"]
         print(
             f"{pair}: a token costs {cost.min():.2f} to {cost.max():.2f} times as much. "
             f"Its MFU is {rows['mfu'].iloc[0]:.0%}, and the claim needs "
-            f"{needed.min():.0%} to {needed.max():.0%}."
+            f"{needed.min():.0%} to {needed.max():.0%}.\n"
+            f"  With the likely error of its step, that is {cost.min() * low:.2f} to "
+            f"{cost.max() * high:.2f} times as much."
         )
     print("", *owned(layouts, NODE_PRICES | dict(asked.node_price)), sep="\n")
     print(

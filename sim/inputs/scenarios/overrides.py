@@ -27,6 +27,11 @@ from sim.spec.uncertain import Uncertainty
 Inherited = Callable[[Map, Location], Any]
 """Looks up a path after catalog names are resolved, so that an override can reach into them."""
 
+_DOTTED = frozenset({"expect", "sweep", "uncertain", "set"})
+_LISTS = ("jobs", "faults", "cases", "tiers", "sites", "site_links", "deliveries", "maintenance")
+"""Keys that are empty lists when they are left out."""
+_EMPTY = "It is empty, so set the whole list."
+
 
 class Override(NamedTuple):
     path: str
@@ -119,6 +124,8 @@ class _Setter(NamedTuple):
         resolved = self.inherited(self.root, (*at, key))
         if isinstance(resolved, list):
             return resolved
+        if child is None and key in _LISTS and _DOTTED.isdisjoint(at):
+            return Seq()
         if child is None and (resolved is None or isinstance(resolved, dict)):
             return Map()
         holds = quote(resolved if child is None else child)
@@ -131,7 +138,7 @@ class _Setter(NamedTuple):
         index, rest = item_index(names, parts)
         if index is not None:
             return index, rest
-        advice = f"Its indices run from 0 to {len(items) - 1}." if items else "It is empty."
+        advice = f"Its indices run from 0 to {len(items) - 1}." if items else _EMPTY
         named = [str(name) for name in names if name is not None]
         raise ScenarioError(
             f"{dotted(self.root, at)} has no item {quote(parts[0])}. "
@@ -142,7 +149,7 @@ class _Setter(NamedTuple):
 def _key(parts: list[str], at: Location) -> tuple[str, list[str]]:
     """The next key. Those of `expect`, `sweep`, `uncertain` and `set` have dots of their own."""
     length = 1
-    if at and at[-1] in ("expect", "sweep", "uncertain", "set"):
+    if at and at[-1] in _DOTTED:
         inner = {"expect": Bound.model_fields, "uncertain": Uncertainty.model_fields}
         length = len(parts) - (parts[-1] in inner.get(str(at[-1]), ()))
     return ".".join(parts[:length]), parts[length:]

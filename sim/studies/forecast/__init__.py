@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from sim.views.plots.forecast import ForecastPlots
 
 _NOTABLE_BIAS = 0.05
+_DRAWS_PER_UNKNOWN = 4
+"""With fewer, the fit misses causes of a few per cent each."""
 
 
 class Forecast(ForecastRecord):
@@ -142,6 +144,11 @@ def _described(unknown: Unknown) -> dict[str, Any]:
 def _own_notes(scenario: Scenario, drawn: Sample, catalog: bool) -> Iterator[str]:
     if not drawn.unknowns:
         yield "Only the seed was drawn. List what is not known under `uncertain`."
+    if len(drawn.points) < (enough := _DRAWS_PER_UNKNOWN * len(drawn.unknowns)):
+        yield (
+            f"So few draws may miss a cause, or put its share down to chance. For "
+            f"{f.counted(len(drawn.unknowns), 'unknown')}, take at least {enough:,}."
+        )
     if not catalog:
         yield "The range leaves out the software profile's own error and the catalog's ranges."
     elif kinds := sorted({job.kind for job in scenario.jobs} & {"inference", "collective"}):

@@ -26,6 +26,8 @@ _LOW, _HIGH = 0.1, 0.9
 _DEGREE = 3
 _NEGLIGIBLE = 1e-5
 """The fit stops when this share of the variance is left."""
+_FALSE_ALARMS = 0.01
+"""The chance that one step of the fit takes a term that is only noise."""
 _MOST_PAIRED = 8
 """Products are tried among this many of the first terms."""
 
@@ -145,7 +147,8 @@ def _scales(values: Floats) -> Iterator[tuple[Floats, Any]]:
     if np.isfinite(values).all():
         if (values > 0).all():
             yield np.log(values), math.exp
-        yield values, float
+        least = 0.0 if values.min() >= 0 else -math.inf
+        yield values, lambda value: max(float(value), least)
     else:  # only their order is known
         ranks = np.asarray(pd.Series(values).rank() - 1, np.float64)
         yield ranks, lambda rank: quantile(values, min(max(rank / (len(values) - 1), 0.0), 1.0))
@@ -166,21 +169,31 @@ def _evaluated(
 
 
 def _fit(regressors: list[_Regressor], candidates: list[_FitTerm], y: Floats) -> _SparseFit:
-    """Forward selection. A term must pass the F that the best of so many useless ones reaches."""
+    """Forward selection. A term must pass the F that the best of so many useless ones reaches.
+
+    With few draws, the terms not yet taken pass for noise. So one that fails is kept if one of the
+    next two passes.
+    """
+    from scipy.special import fdtri
+
     draws = len(y)
     columns = _evaluated(regressors, candidates, draws)
     columns -= columns.mean(axis=0)
-    left, rest, chosen = y - y.mean(), columns.copy(), list[int]()
-    total, bar = float(left @ left), 2 * math.log(10 * max(len(candidates), 1))
-    while len(chosen) < min(len(candidates), draws // 2) and left @ left > _NEGLIGIBLE * total:
+    left, rest, tried, chosen = y - y.mean(), columns.copy(), list[int](), list[int]()
+    residuals, total = left, float(left @ left)
+    most = min(len(candidates), draws // 2, draws - 2)
+    while len(tried) < min(most, len(chosen) + _DEGREE) and left @ left > _NEGLIGIBLE * total:
         norms = (rest * rest).sum(axis=0)
         gains = (left @ rest) ** 2 / np.where(norms > 1e-6 * draws, norms, np.inf)
-        best = int(gains.argmax())
-        if gains[best] * (draws - len(chosen) - 2) <= bar * max(left @ left - gains[best], 0.0):
+        if not gains[best := int(gains.argmax())]:
             break
-        chosen.append(best)
+        tried.append(best)
         unit = rest[:, best] / math.sqrt(norms[best])
         left, rest = left - unit * (unit @ left), rest - np.outer(unit, unit @ rest)
+        freedom = draws - len(tried) - 1
+        bar = fdtri(1, freedom, 1 - _FALSE_ALARMS / len(candidates))
+        if gains[best] * freedom > bar * (left @ left):
+            chosen, residuals = tried.copy(), left
     weights = np.linalg.lstsq(columns[:, chosen], y - y.mean())[0]
-    unexplained = float(left @ left) / total * (draws - 1) / (draws - 1 - len(chosen))
-    return _SparseFit([candidates[x] for x in chosen], weights, left, min(unexplained, 1.0))
+    unexplained = float(residuals @ residuals) / total * (draws - 1) / (draws - 1 - len(chosen))
+    return _SparseFit([candidates[x] for x in chosen], weights, residuals, min(unexplained, 1.0))

@@ -39,7 +39,9 @@ def forecast_page(record: ForecastRecord) -> str:
         name=scenario.name,
         description=scenario.description,
         question=[
-            SummarySection("", question(scenario) + [("not known", "\n".join(asked))] * bool(asked))
+            SummarySection(
+                "", question(scenario) + [("drawn instead", "\n".join(asked))] * bool(asked)
+            )
         ],
         findings=[*map(_finding, found), *_chances(record)],
         shortfalls=[x for x in (*shortfalls, *(x.unfinished() for x in found)) if x],

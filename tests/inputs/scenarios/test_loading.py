@@ -262,6 +262,7 @@ def test_an_override_picks_the_longest_name_and_prefers_names_to_indices():
     [
         ("jobs.pretrian.seq_len", 'Did you mean "pretrain"'),
         ("jobs.1.seq_len", "has no item"),
+        ("cluster.tiers.pod.nodes", 'cluster.tiers has no item "pod". It is empty'),
         ("cluster.chip_s", 'Did you mean "chips"'),
         ("cluster.chips.x", "has no keys"),
         ("cluster..chips", "joined by dots"),

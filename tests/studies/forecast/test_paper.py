@@ -135,3 +135,14 @@ def test_quantiles_are_numpy_s_and_stay_in_order_with_draws_that_never_end(seed)
     found = [quantile(later, x) for x in shares]
     assert found == sorted(found)
     assert all(found >= np.quantile(values, shares) - 1e-12)
+
+
+@pytest.mark.parametrize("draws", [3, 4, 8])
+def test_a_few_draws_do_not_blame_what_moves_nothing(draws):
+    """Failures alone move the end. With few draws, some unknown would fit them by luck."""
+    paths = ["cluster.price_per_node_hour", "cluster.pue", "jobs.a.priority"]
+    uncertain = {path: {"min": 1, "max": 100} for path in paths}
+    campaign = {"failures": [{"component": "software", "mtbf": "1 h"}]}
+    found = forecast(uncertain, draws, campaign=campaign)
+    assert causes(found, "end_s").loc["seed", "share"] == 1
+    assert "For 3 unknowns, take at least 12" in found.notes[0]
