@@ -90,7 +90,7 @@ def test_price_performance_follows_from_speed_and_price(script):
     )
     rows, text = script(command + " --node-price trn2=100000")
     assert "and trn2 $" in text
-    mfu = {row[0]: float(row[-2]) for row in rows[1:6]}
+    mfu = {row[0]: float(row[6]) for row in rows[1:6]}
     # A node's dense BF16 peak in TFLOPS, and its price in a Capacity Block.
     trn2, p5e = 35.7608 / (16 * 667 * mfu["trn2"]), 47.76 / (8 * 989 * mfu["p5e"])
     printed = next(row for row in rows if row[:4] == ["trn2", "against", "p5e", "Capacity"])

@@ -26,7 +26,7 @@ _LOW, _HIGH = 0.1, 0.9
 _DEGREE = 3
 _NEGLIGIBLE = 1e-5
 """The fit stops when this share of the variance is left."""
-_FALSE_ALARMS = 0.01
+_FALSE_ALARMS = 0.05
 """The chance that one step of the fit takes a term that is only noise."""
 _MOST_PAIRED = 8
 """Products are tried among this many of the first terms."""
@@ -172,7 +172,7 @@ def _fit(regressors: list[_Regressor], candidates: list[_FitTerm], y: Floats) ->
     """Forward selection. A term must pass the F that the best of so many useless ones reaches.
 
     With few draws, the terms not yet taken pass for noise. So one that fails is kept if one of the
-    next two passes.
+    next two passes a harder test.
     """
     from scipy.special import fdtri
 
@@ -191,7 +191,7 @@ def _fit(regressors: list[_Regressor], candidates: list[_FitTerm], y: Floats) ->
         unit = rest[:, best] / math.sqrt(norms[best])
         left, rest = left - unit * (unit @ left), rest - np.outer(unit, unit @ rest)
         freedom = draws - len(tried) - 1
-        bar = fdtri(1, freedom, 1 - _FALSE_ALARMS / len(candidates))
+        bar = fdtri(1, freedom, 1 - _FALSE_ALARMS ** (len(tried) - len(chosen)) / len(candidates))
         if gains[best] * freedom > bar * (left @ left):
             chosen, residuals = tried.copy(), left
     weights = np.linalg.lstsq(columns[:, chosen], y - y.mean())[0]

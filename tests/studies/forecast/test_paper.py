@@ -142,7 +142,7 @@ def test_a_few_draws_do_not_blame_what_moves_nothing(draws):
     """Failures alone move the end. With few draws, some unknown would fit them by luck."""
     paths = ["cluster.price_per_node_hour", "cluster.pue", "jobs.a.priority"]
     uncertain = {path: {"min": 1, "max": 100} for path in paths}
-    campaign = {"failures": [{"component": "software", "mtbf": "1 h"}]}
+    campaign = {"failures": [{"component": "software", "mtbf": "2 h"}]}
     found = forecast(uncertain, draws, campaign=campaign)
     assert causes(found, "end_s").loc["seed", "share"] == 1
     assert "For 3 unknowns, take at least 12" in found.notes[0]
