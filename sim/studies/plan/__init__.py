@@ -20,7 +20,7 @@ from sim.studies.plan.one import NO_PRICE, PlanRequest
 from sim.studies.plan.rows import as_table
 from sim.studies.plan.search import Timer
 from sim.studies.plan.space import SearchKeys
-from sim.studies.plan.variants import plan_variants
+from sim.studies.plan.variants import plan_variants, varied_keys
 from sim.studies.sweep.points import Grid, check_paths, grid_points
 from sim.tables.costs import is_priced
 
@@ -66,6 +66,8 @@ def plan(
         list(search) if isinstance(search, Iterator) else search, goal, job, most, seeds
     )
     with loading.placing_errors(scenario):
+        index, _ = request.space(scenario)
+        request = request._replace(held=varied_keys(scenario, index, variants))
         searched = request.space(scenario)[1].searched
         if goal.by_cost and not variants and not is_priced(scenario.cluster):
             raise ScenarioError(NO_PRICE, ("cluster",))

@@ -31,14 +31,17 @@ class PlanRequest(NamedTuple):
     seeds: int
     lead: Candidate | None = None
     """A layout to try first, in place of the job's own."""
+    held: frozenset[str] = frozenset()
+    """The keys of the job's layout that `vary` sets, and so are not searched."""
 
     def space(self, scenario: Scenario) -> tuple[int, Space]:
         """The index of the job to plan, and its layouts."""
         index, job = _job_to_plan(scenario, self.job)
-        space = Space(job, self.search)
+        space = Space(job, self.search, self.held)
         if job.steps and job.global_batch and "global_batch" in space.searched:
             tokens = job.steps * job.global_batch * job.seq_len  # the work stays the same
-            space = Space(job.model_copy(update={"steps": None, "tokens": tokens}), self.search)
+            job = job.model_copy(update={"steps": None, "tokens": tokens})
+            space = Space(job, self.search, self.held)
         space.lead = self.lead
         return index, space
 
@@ -143,9 +146,11 @@ def _sizes(
     if sized.designs:
         notes = [f"The first row is {goal.words} found within {limits}."]
         if goal.falls_short(best := sized.designs[0]):
+            batch = "Raise" if "global_batch" in space.searched else "Search"
             notes.append(
                 f"It uses only {f.percent(best.row['cluster_power_w'] / limits.power_w)} of the "
-                "power: no larger size was found to run. Search `global_batch` and more keys."
+                f"power: no larger size was found to run. {batch} `global_batch`, or search more "
+                "keys."
             )
         if goal.by_cost and not goal.fills_power and limits.deadline_s == math.inf:
             notes.append("Nothing asks for speed, and few chips waste least. Add a `deadline`.")

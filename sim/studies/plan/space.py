@@ -1,7 +1,7 @@
 """The layouts that a plan chooses among."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import permutations, product
 from typing import Any, NamedTuple, get_args
@@ -105,8 +105,10 @@ class Space:
     of a layer as it is. It is written as its member with no ZeRO and no interleaving.
     """
 
-    def __init__(self, job: TrainingJob, search: SearchKeys) -> None:
-        self.job, self._asked = job, _read(job, search)
+    def __init__(self, job: TrainingJob, search: SearchKeys, held: Collection[str] = ()) -> None:
+        """The keys that are `held` stay as the job has them, whatever `search` says."""
+        self.job = job
+        self._asked = {key: x for key, x in _read(job, search).items() if key not in held}
         self.searched = tuple(key for key in Candidate._fields if key in self._asked)
         self.layer_work: dict[Hashable, float] = {}
         """`Bounds.computing`'s cache, kept here since it holds for any number of chips."""

@@ -1,9 +1,10 @@
 """A plan for each combination of `vary`, and one ranking of them all."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from sim.inputs.scenarios.overrides import item_index, path_parts
 from sim.spec.errors import ScenarioError
 from sim.spec.scenario import Scenario
 from sim.studies.plan.one import PlanRequest
@@ -63,13 +64,28 @@ def plan_variants(
     return PlanOutcome(designs, left_out + notes, complete)
 
 
+def varied_keys(scenario: Scenario, index: int, variants: Sequence[SweepPoint]) -> frozenset[str]:
+    """The keys of one job's layout that the variants set."""
+    names, keys = [job.name for job in scenario.jobs], set[str]()
+    for path, value in (label for variant in variants for label in variant.labels.items()):
+        top, *rest = path_parts(path)
+        if top == "jobs" and rest and (found := item_index(names, rest))[0] == index:
+            match found[1]:
+                case ["parallel"] if isinstance(value, Mapping):
+                    keys.update(value)
+                case ["parallel", key] | [key]:
+                    keys.add(key)
+    return frozenset(keys & set(Candidate._fields))
+
+
 def _outcomes(
     loaded: dict[int, Scenario],
     request: PlanRequest,
     timer: Timer,
     errors: dict[int, ScenarioError],
 ) -> dict[int, PlanOutcome]:
-    """Each search starts from the last best layout on the same chip. Adds to `errors`."""
+    """Each search starts from the last best layout on the same chip, unless the variants
+    differ in their layouts. Adds to `errors`."""
     chips = [scenario.cluster.chip for scenario in loaded.values()]
     firsts = [chips.index(chip) for chip in chips]
     weights = [_FIRST_WEIGHT if first == place else 1 for place, first in enumerate(firsts)]
@@ -82,7 +98,7 @@ def _outcomes(
         except ScenarioError as error:
             errors[number] = error
             continue
-        if designs := outcomes[number].designs:
+        if (designs := outcomes[number].designs) and not request.held:
             leads[firsts[place]] = designs[0].layout
     return outcomes
 

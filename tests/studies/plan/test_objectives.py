@@ -155,3 +155,18 @@ def test_layouts_on_sites_are_those_that_trying_everything_finds(job):
 def test_bad_plans(source, keys, said):
     with pytest.raises(sim.ScenarioError, match=said):
         sim.plan(source, **keys)
+
+
+@pytest.mark.parametrize(
+    ("key", "vary"),
+    [
+        ("tp", {TP: [2, 4]}),
+        ("tp", {"jobs.train.parallel": [{"tp": 2}, {"tp": 4}]}),
+        ("zero", {"jobs.train.parallel.zero": [2, 3]}),
+    ],
+)
+def test_a_varied_key_of_the_layout_is_not_searched(key, vary):
+    table = sim.plan(scenario({"chips": 8}), "tp,pp,zero", vary=vary, top=1)
+    given = [x[key] if isinstance(x, dict) else x for x in table[next(iter(vary))]]
+    assert list(table[key]) == given
+    assert len(set(given)) == 2
