@@ -105,9 +105,9 @@ def run_loaded(
     full, cluster, end_s = Tables(outcome.tables), scenario.cluster, outcome.summary["simulated_s"]
     use = pd.DataFrame(outcome.site_use, columns=SiteUse._fields)
     full["jobs"] = with_job_costs(scenario, full["jobs"], use)
-    full["sites"] = sites = list(site_rows(cluster, end_s, use))
+    full["sites"] = sites = list(site_rows(scenario, end_s, use))
     full["bill"] = partial(bill_rows, cluster)
-    full["power"] = partial(power_columns, cluster, end_s, outcome.intervals)
+    full["power"] = partial(power_columns, scenario, end_s, outcome.intervals)
     if scenario.campaign:
         full["users"] = partial(users, full["jobs"], full["breakdown"])
     full["approximations"] = [x._asdict() for x in outcome.approximations]
@@ -172,6 +172,8 @@ def _simulate(
 
 def _unused_keys(scenario: Scenario) -> list[str]:
     notes = []
+    if scenario.cluster.has_deliveries and not scenario.campaign:
+        notes.append("A replay has all of the cluster's chips: only a campaign reads `deliveries`.")
     for job in () if scenario.campaign else scenario.jobs:
         if keys := ", ".join(job.campaign_keys):
             notes.append(f"Job {quote(job.name)} sets {keys}, which only a campaign reads.")

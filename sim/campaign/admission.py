@@ -31,7 +31,7 @@ def check_size(jobs: Sequence[CampaignJob], hazards: Sequence[Hazard], campaign:
     """Raise if one job's checkpoints, or anything else that recurs, would pass `MAX_EVENTS`."""
     services = [job for job in jobs if isinstance(job, ServiceState)]
     jobs = [job for job in jobs if not isinstance(job, ServiceState)]
-    outage_s = max((x.failure.repair for x in hazards if x.crash_rates(1)), default=0.0)
+    outage_s = max((x.failure.repair for x in hazards if x.crashes), default=0.0)
     outage_s += max((job.recovery.detect + job.plan.restart.seconds for job in jobs), default=0.0)
     span_s = campaign.duration or ideal_end_s(jobs) + outage_s
     for service in services:

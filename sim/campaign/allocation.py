@@ -1,22 +1,29 @@
 """The chips that one job holds: those at work, the gaps that failures left, and its spares."""
 
+from collections.abc import Collection, Sequence
 from itertools import islice
 
 import numpy as np
 
+from sim.campaign.grants import Grant
+from sim.campaign.home_sites import HomeSites
 from sim.campaign.ledger import JobLedger
 from sim.campaign.pool import NOBODY, ChipPool, Slowdown
-from sim.campaign.spares import SpareChips
 from sim.campaign.state_holders import StateHolders
 from sim.campaign.submissions import Submission
-from sim.fabric.arrays import NO_INTS, Bools, Ints
-from sim.fabric.topology import Fabric
+from sim.campaign.zone import Zone
+from sim.fabric.arrays import NO_INTS, Bools, Ints, members
+from sim.fabric.fleet import Area, Fleet
+from sim.fabric.fleet_chips import FleetChips
+from sim.fabric.placement import share_out
 
 
-def bundle_on(fabric: Fabric, chips: Ints, wanted: int) -> int:
+def bundle_on(fleet: Fleet, islands: Sequence[Ints], wanted: int) -> int:
     """A job's bundle on these chips. If they already split its bundles, replacements may too."""
-    split = wanted > 1 and np.ptp(fabric.domain_of(chips).reshape(-1, wanted), axis=1).any()
-    return 1 if split else wanted
+    for chips in (x for x in islands if wanted > 1 and len(x)):
+        if np.ptp(fleet.fabric_of(chips[0]).domain_of(chips).reshape(-1, wanted), axis=1).any():
+            return 1
+    return wanted
 
 
 class Allocation:
@@ -28,24 +35,27 @@ class Allocation:
     """
 
     def __init__(
-        self, pool: ChipPool, submission: Submission, chips: Ints, spares: Ints, ledger: JobLedger
+        self, pool: ChipPool, submission: Submission, grant: Grant, ledger: JobLedger
     ) -> None:
-        """`chips` are in rank order. If they are too few, they make its first replica sets."""
+        """If an island's chips are too few, they make its first replica sets."""
         self._pool, self._submission, self._ledger = pool, submission, ledger
-        self._owner = submission.index
-        self.bundle = bundle = bundle_on(pool.fabric, chips, submission.bundle)
+        self._owner, self._fleet = submission.index, pool.fleet
+        self.bundle = bundle = bundle_on(pool.fleet, grant.islands, submission.bundle)
         self.full_sets, consecutive_chips = submission.replica_sets
         self._consecutive_slots = consecutive_chips // bundle
         self._slots_per_set = submission.chips // bundle // self.full_sets
-        self._gaps: dict[int, list[int]] = {}
-        """The empty slots of each replica set that has not been dropped."""
-        self._dropped: dict[int, None] = {}
-        self._dead: set[int] = set()
-        self.spares = SpareChips(bundle, pool.fabric.domain.chips)
+        self._islands: list[range] = []
+        """The replica sets of each."""
+        self._zones = self._new_zones()
+        self._zone_at = {site: zone for zone in self._zones for site in zone.area.sites}
+        self._runs = np.ones(self.full_sets, np.bool_)
         self.slowdowns: dict[Slowdown, None] = {}
-        """The slowdowns that touch its running chips."""
+        """The slowdowns that touch its running chips, and those of site links that it may use."""
+        chips = grant.in_order(submission)
         self.at_work = len(chips)
         """How many of its chips are in slots."""
+        self.running_at = [0] * len(pool.fleet.spans)
+        """`running`, by site."""
         self.moves = 1
         """Counts the changes to its slots. While this stays, `take_moves` has nothing new."""
         self.slowed_moves = 0
@@ -53,42 +63,73 @@ class Allocation:
         self._unreported: set[int] = set()
         if submission.flexible:
             self.holders = StateHolders(self.full_sets, submission.replicas)
-        submission.charge(len(chips) + len(spares))
+        submission.charge(len(chips) + len(grant.spares))
         pool.claim(chips, self._owner)
-        if len(spares):
-            pool.claim(spares, self._owner)
-            self.spares.add(spares)
+        if len(grant.spares):
+            pool.claim(grant.spares, self._owner)
+            for zone, spares in self._by_zone(grant.spares):
+                zone.spares.add(spares)
+        for zone, some in self._by_zone(chips):
+            zone.at_work = len(some)
         if len(chips) == submission.chips:
             self._slots = chips.reshape(-1, bundle).copy()
             self._filled = np.ones(len(self._slots), np.bool_)
             pool.position[chips] = np.arange(len(chips))
         else:
-            self._start_small(chips)
+            self._start_small(chips, grant.islands)
+        self._homes = self._new_homes() if len(self._zone_at) > len(self._zones) else None
         self._moved(chips, 1, None)
+        if pool.slowdowns and self.may_cross_sites:
+            self.find_slowdowns()
 
-    def _start_small(self, chips: Ints) -> None:
-        sets, bundle = len(chips) // self._submission.set_chips, self.bundle
+    def _new_zones(self) -> list[Zone]:
+        sets: dict[Area, list[int]] = {}
+        first, size = 0, self._submission.chips // self.full_sets
+        for area, chips in self._submission.siting.shares:
+            self._islands.append(range(first, first := first + chips // size))
+            sets.setdefault(area, []).extend(self._islands[-1])
+        return [Zone(self._pool, self._submission, *x, self.bundle) for x in sets.items()]
+
+    def _new_homes(self) -> HomeSites:
+        sites = np.where(self._filled, self._fleet.site_of(self._slots[:, 0]), NOBODY)
+        return HomeSites(self._slots_of(list(range(self.full_sets))), sites)
+
+    def _start_small(self, chips: Ints, islands: Sequence[Ints]) -> None:
+        bundle = self.bundle
+        for sets, some in zip(self._islands, islands, strict=True):
+            self._runs[sets.start + len(some) // self._submission.set_chips : sets.stop] = False
         self._slots = np.full((self._submission.chips // bundle, bundle), chips[-1])
-        self._filled = self._sets_of(np.arange(len(self._slots))) < sets
+        self._filled = self._runs[self._sets_of(np.arange(len(self._slots)))]
         self._slots[self._filled] = chips.reshape(-1, bundle)
         self._pool.position[chips] = np.flatnonzero(self._filled.repeat(bundle))
-        self._dropped = dict.fromkeys(reversed(range(sets, self.full_sets)))
-        self.holders.leave(self._dropped)
+        for zone in self._zones:
+            zone.dropped = {x: None for x in reversed(zone.sets) if not self._runs[x]}
+            self.holders.leave(zone.dropped)
 
     @property
     def replica_sets(self) -> int:
         """How many it runs now, of `full_sets`."""
-        return self.full_sets - len(self._dropped)
+        return sum([zone.running_sets for zone in self._zones])
+
+    def running_sets(self, island: int) -> int:
+        """How many of an island's replica sets are neither dropped nor stopped."""
+        sets = self._islands[island]
+        return int(np.count_nonzero(self._runs[sets.start : sets.stop]))
+
+    @property
+    def spare_chips(self) -> int:
+        """Those in service that are not in slots."""
+        return sum([zone.spares.count for zone in self._zones])
 
     @property
     def held(self) -> int:
         """How many of its chips are in service."""
-        return self.at_work + self.spares.count
+        return self.at_work + self.spare_chips
 
     @property
     def owned(self) -> int:
         """Its dead chips included."""
-        return self.held + len(self._dead)
+        return self.at_work + sum([zone.spares.count + len(zone.dead) for zone in self._zones])
 
     @property
     def running(self) -> int:
@@ -98,12 +139,12 @@ class Allocation:
     @property
     def missing_spares(self) -> int:
         """How many bundles its spares are short of."""
-        return max(self._submission.job.spares // self.bundle - self.spares.bundles, 0)
+        have = sum([zone.spares.bundles for zone in self._zones])
+        return max(self._submission.job.spares // self.bundle - have, 0)
 
     @property
-    def _useless(self) -> int:
-        """Its dead chips, and the spares that make no whole bundle."""
-        return len(self._dead) + self.spares.count - self.spares.bundles * self.bundle
+    def may_cross_sites(self) -> bool:
+        return len(self._zone_at) > 1 and self._submission.template is not None
 
     def chips_running(self) -> Ints:
         return self.chips_at_work()
@@ -127,7 +168,11 @@ class Allocation:
 
     def chips_held(self) -> Ints:
         """All of its chips that are in service."""
-        return np.concatenate([self.chips_at_work(), self.spares.all()])
+        return np.concatenate([self.chips_at_work(), *(x.spares.all() for x in self._zones)])
+
+    def leftovers(self) -> Ints:
+        """Its spares that make no whole bundle."""
+        return np.concatenate([zone.spares.leftovers() for zone in self._zones])
 
     def at_work_among(self, chips: Ints) -> Ints:
         """Those of the chips that run this job's ranks."""
@@ -160,96 +205,157 @@ class Allocation:
 
     def find_slowdowns(self) -> None:
         self.slowed_moves += 1
-        in_force = self._pool.slowdowns
-        self.slowdowns = {x: None for x in in_force if self.running_among(x.chips).size}
+        self.slowdowns = dict.fromkeys(filter(self.feels, self._pool.slowdowns))
+
+    def feels(self, slowdown: Slowdown) -> bool:
+        if slowdown.part.site_link:
+            return self.may_cross_sites
+        return bool(self.running_among(slowdown.chips).size)
 
     def lose(self, chips: Ints) -> None:
-        """These of its chips have gone out of service. The bundles that they were in break up."""
-        positions = self._pool.position[chips]
-        self._dead.update(chips.tolist())
+        """These of its chips, at one site, have gone out of service. Their bundles break up."""
+        positions, zone = self._pool.position[chips], self._zone_of(chips)
+        zone.dead.update(chips.tolist())
         broken = sorted(set((positions // self.bundle).tolist()))
         if broken and broken[0] == NOBODY:
-            self.spares.remove(chips[positions == NOBODY])
+            zone.spares.remove(chips[positions == NOBODY])
             del broken[0]
         for slot in broken:
-            self._gaps.setdefault(slot // self._consecutive_slots % self.full_sets, []).append(slot)
-        self._vacate(broken)
+            zone.gaps.setdefault(slot // self._consecutive_slots % self.full_sets, []).append(slot)
+        self._vacate(zone, broken)
 
     def regain(self, chips: Ints) -> None:
-        """These of its chips have been repaired, and become spares."""
-        self._dead.difference_update(chips.tolist())
-        self.spares.add(chips)
+        """These of its chips, at one site, have been repaired, and become spares."""
+        zone = self._zone_of(chips)
+        zone.dead.difference_update(chips.tolist())
+        zone.spares.add(chips)
 
     def can_replace(self, chips: Ints) -> bool:
-        """Whether spares and free chips could replace these chips at work."""
+        """Whether spares and free chips could replace these chips at work, at one site."""
         needed = len(np.unique(self._pool.position[chips] // self.bundle))
-        return needed <= self.spares.bundles + self._pool.free.usable(self.bundle) // self.bundle
+        zone = self._zone_of(chips) if needed else self._zones[0]
+        free = self._pool.free.within(zone.area).usable(self.bundle)
+        return needed <= zone.spares.bundles + free // self.bundle
 
     def fill(self, fewest_sets: int, room: int) -> bool:
         """Fill gaps from spares, then from free chips, to form as many replica sets as it can.
 
         It may end up with `room` more chips. Returns whether it has at least `fewest_sets`.
         """
-        missing = len(self._slots) - self.at_work // self.bundle
-        if missing > self.spares.bundles and self._pool.free.count:
-            self._swap_in(missing - self.spares.bundles, room, self._slots_per_set)
-        formable = (self.at_work // self.bundle + self.spares.bundles) // self._slots_per_set
-        sets = min(formable, self.full_sets)
-        if sets >= fewest_sets:
-            self._resize(sets)
-        slots: list[int] = []
-        while self._gaps and (available := self.spares.bundles - len(slots)):
-            replica_set, gaps = self._gaps.popitem()
-            slots += gaps[-available:]
-            del gaps[-available:]
-            if gaps:
-                self._gaps[replica_set] = gaps
-        if slots:
-            self._occupy(sorted(slots))
-        return sets >= fewest_sets
+        formable, size = [], self._slots_per_set
+        for zone in self._zones:
+            missing = len(zone.sets) * size - zone.at_work // self.bundle
+            room = self._gather(zone, zone.gaps, missing, room)
+            formable.append(min(zone.bundles // size, len(zone.sets)))
+        enough = sum(formable) >= fewest_sets
+        for zone, sets in zip(self._zones, formable, strict=True):
+            if enough:
+                self._resize(zone, sets)
+            slots: list[int] = []
+            while zone.gaps and (available := zone.spares.bundles - len(slots)):
+                replica_set, gaps = zone.gaps.popitem()
+                slots += gaps[-available:]
+                del gaps[-available:]
+                if gaps:
+                    zone.gaps[replica_set] = gaps
+            if slots:
+                self._occupy(zone, slots)
+        return enough and self.replica_sets >= fewest_sets
 
-    def replacements_wanted(self, available: int) -> int:
-        """How many of so many bundles it would take for dead ones, to make whole replica sets."""
-        filled, empty, fewest_sets = self._waiting_part()
-        have, missing = filled + self.spares.bundles, empty - self.spares.bundles
-        most = have + min(available, missing, self._useless // self.bundle)
-        sets = most // self._slots_per_set
-        return max(sets * self._slots_per_set - have, 0) if sets >= fewest_sets else 0
+    def usable(self, chips: FleetChips) -> int:
+        """How many bundles of these chips it could use for what waits, and of its spares lacks."""
+        wanted = (
+            min(chips.within(zone.area).usable(self.bundle) // self.bundle, self._lacking(zone)[1])
+            for zone in self._zones
+        )
+        return sum(wanted)
 
-    def _waiting_part(self) -> tuple[int, int, int]:
-        """Of what waits for chips: its filled slots, its empty ones, and the fewest sets of use."""
-        filled = self.at_work // self.bundle
-        return filled, len(self._slots) - filled, self._submission.fewest_sets
+    def replacements_wanted(self, chips: FleetChips | None = None) -> int:
+        """How many bundles it would take for dead ones, of these chips or of any, to make whole
+        replica sets."""
+        sets = wanted = 0
+        for zone in self._zones:
+            have, missing = self._lacking(zone)
+            if chips:
+                missing = min(missing, chips.within(zone.area).usable(self.bundle) // self.bundle)
+            most = (have + min(missing, zone.useless // self.bundle)) // self._slots_per_set
+            sets, wanted = sets + most, wanted + max(most * self._slots_per_set - have, 0)
+        return wanted if sets >= self._fewest_waiting else 0
 
-    def shrink(self, count: int) -> None:
-        """Give back so many chips: its spares first, and then those of its last replica sets."""
-        while (short := count - self.spares.count) > 0:
-            self._shed(short)
-        leftovers = self.spares.leftovers()
-        chips = np.append(leftovers, np.setdiff1d(self.spares.all(), leftovers)[::-1])[:count]
-        self.spares.remove(np.sort(chips))
-        self._pool.release(chips)
-        self._submission.charge(-count)
+    def could_run_on(self, chips: FleetChips) -> int:
+        """How many of these chips it could have at work, if it had none."""
+        size = self._slots_per_set * self.bundle
+        room = (chips.within(zone.area).usable(self.bundle) // size for zone in self._zones)
+        return size * sum(map(min, room, (len(zone.sets) for zone in self._zones)))
 
-    def _shed(self, chips: int) -> None:
+    def _lacking(self, zone: Zone) -> tuple[int, int]:
+        """Of what waits for chips: the bundles that it has, spares included, and those it lacks."""
+        return zone.bundles, max(len(zone.sets) * self._slots_per_set - zone.bundles, 0)
+
+    @property
+    def _fewest_waiting(self) -> int:
+        """The fewest of the replica sets that wait which are of use."""
+        return self._submission.fewest_sets
+
+    def shrink(self, count: int, areas: Sequence[Area]) -> None:
+        """Give back so many chips: its spares first, and then those of its last replica sets.
+
+        They come from the zones that lie within these areas.
+        """
+        zones = self._zones_within(areas)
+        while (short := count - sum(zone.spares.count for zone in zones)) > 0:
+            self._shed(next(zone for zone in reversed(zones) if zone.at_work), short)
+        for zone in zones:
+            leftovers = zone.spares.leftovers()
+            chips = np.append(leftovers, np.setdiff1d(zone.spares.all(), leftovers)[::-1])[:count]
+            zone.spares.remove(np.sort(chips))
+            self._pool.release(chips)
+            self._submission.charge(-len(chips))
+            count -= len(chips)
+
+    def held_within(self, areas: Sequence[Area]) -> int:
+        """How many chips it could `shrink` by there, if it needed none."""
+        return sum(zone.at_work + zone.spares.count for zone in self._zones_within(areas))
+
+    def _zones_within(self, areas: Sequence[Area]) -> list[Zone]:
+        sites = {site for area in areas for site in area.sites}
+        return [zone for zone in self._zones if sites.issuperset(self._sites_used(zone))]
+
+    def _sites_used(self, zone: Zone) -> Collection[int]:
+        if len(zone.area.sites) == 1:
+            return zone.area.sites
+        used = self._fleet.count_by_site(self.chips_held())
+        return [site for site in zone.area.sites if used[site]]
+
+    def _shed(self, zone: Zone, chips: int) -> None:
         """Turn replica sets into spares, of which up to so many more are needed."""
-        self._resize(self.replica_sets - -(-chips // self._submission.set_chips))
+        self._resize(zone, max(zone.running_sets - -(-chips // self._submission.set_chips), 0))
 
     def refill_spares(self, room: int) -> None:
-        if self._pool.free.count:
-            self._swap_in(self.missing_spares, room, 1)
+        """Each of its sites gets a share, and then any zone what is still missing."""
+        if not self._pool.free.count or not (room or any(x.useless for x in self._zones)):
+            return
+        if len(self._zone_at) > 1:
+            wanted, ones = self._submission.job.spares // self.bundle, [1] * len(self.running_at)
+            for site, share in enumerate(share_out(wanted, self.running_at, ones)):
+                if zone := self._zone_at.get(site):
+                    short = min(share - zone.spares.by_site()[site], self.missing_spares)
+                    room = zone.swap_in(self._fleet.area_of(site), short, room, 1, NO_INTS)
+        for zone in self._zones:
+            room = zone.swap_in(zone.area, self.missing_spares, room, 1, self._near(zone))
 
     def split_bundles(self, bundle: int) -> None:
         """From now on its slots hold so many chips, which divides what they held."""
-        parts, spares = self.bundle // bundle, self.spares.all()
+        parts = self.bundle // bundle
         self.bundle, self._slots = bundle, self._slots.reshape(-1, bundle)
         self._filled = self._filled.repeat(parts)
         self._consecutive_slots *= parts
         self._slots_per_set *= parts
-        for slots in self._gaps.values():
-            slots[:] = [slot * parts + part for slot in slots for part in range(parts)]
-        self.spares = SpareChips(bundle, self._pool.fabric.domain.chips)
-        self.spares.add(np.sort(spares))
+        for zone in self._zones:
+            for slots in zone.gaps.values():
+                slots[:] = [slot * parts + part for slot in slots for part in range(parts)]
+            zone.spares = zone.spares.split(bundle)
+        self._homes = self._homes and self._new_homes()
 
     def release(self) -> None:
         """Give every chip back to the pool."""
@@ -257,27 +363,54 @@ class Allocation:
         chips = self.chips_at_work()
         self._book(chips, -1, None)
         self._pool.release(chips)
-        if self._dead or self.spares.count:
-            self._pool.release(np.append(self.spares.all(), np.fromiter(self._dead, np.int64)))
+        for zone in self._zones:
+            if zone.dead or zone.spares.count:
+                self._pool.release(np.append(zone.spares.all(), np.fromiter(zone.dead, np.int64)))
 
-    def _resize(self, sets: int) -> None:
+    def _resize(self, zone: Zone, sets: int) -> None:
         """Drop the replica sets with the most gaps, then the last; or bring some back as gaps."""
-        if surplus := max(self.replica_sets - sets, 0):
-            worst = sorted(self._gaps, key=lambda x: (len(self._gaps[x]), x))[-surplus:]
-            for replica_set in worst:
-                del self._gaps[replica_set]
-            self._dropped.update(dict.fromkeys(worst))
-            if len(worst) < surplus:
-                whole = (x for x in reversed(range(self.full_sets)) if x not in self._dropped)
-                worst += islice(whole, surplus - len(worst))
-                self._dropped.update(dict.fromkeys(worst))
-            self.holders.leave(worst)
-            slots = self._slots_of(worst)
-            self._vacate(slots[self._filled[slots]].tolist())
-        elif sets > self.replica_sets:
-            back = [self._dropped.popitem()[0] for _ in range(sets - self.replica_sets)]
+        if surplus := max(zone.running_sets - sets, 0):
+            worst = sorted(zone.gaps, key=lambda x: (len(zone.gaps[x]), x))[-surplus:]
+            whole = (x for x in reversed(zone.sets) if x not in zone.dropped and x not in zone.gaps)
+            self._drop(zone, [*worst, *islice(whole, surplus - len(worst))])
+        elif sets > zone.running_sets:
+            back = [zone.dropped.popitem()[0] for _ in range(sets - zone.running_sets)]
             self.holders.come_back(back)
-            self._gaps.update(zip(back, self._slots_of(back).tolist(), strict=True))
+            self._runs[back] = True
+            zone.gaps.update(zip(back, self._slots_of(back).tolist(), strict=True))
+        if len(self._islands) > 1 and self._submission.elastic:
+            self._drop_cramped(zone)
+
+    def _drop_cramped(self, zone: Zone) -> None:
+        """An island with too few replica sets to hold its shards runs none."""
+        assert self._submission.template
+        for index, island in enumerate(self._submission.template.islands):
+            sets = self._islands[index]
+            if 0 < self.running_sets(index) < island.fewest_sets and sets[0] in zone.sets:
+                self._drop(zone, [x for x in sets if self._runs[x]])
+
+    def _drop(self, zone: Zone, sets: list[int]) -> None:
+        for replica_set in sets:
+            zone.gaps.pop(replica_set, None)
+            zone.dropped[replica_set], self._runs[replica_set] = None, False
+        self.holders.leave(sets)
+        slots = self._slots_of(sets)
+        self._vacate(zone, slots[self._filled[slots]].tolist())
+        if self._homes:
+            self._homes.forget(sets)
+
+    def _zone_of(self, chips: Ints) -> Zone:
+        """They are at one site."""
+        return self._zone_at[self._fleet.site_at(chips.item(0))]
+
+    def _by_zone(self, chips: Ints) -> list[tuple[Zone, Ints]]:
+        if len(self._zones) == 1:
+            return [(self._zones[0], chips)]
+        numbers = np.zeros(len(self._fleet.spans), np.int64)
+        for number, zone in enumerate(self._zones):
+            numbers[list(zone.area.sites)] = number
+        found = members(numbers[self._fleet.site_of(chips)])
+        return [(self._zones[number], chips[rows]) for number, rows in found]
 
     def _sets_of(self, slots: Ints) -> Ints:
         return slots // self._consecutive_slots % self.full_sets
@@ -289,7 +422,27 @@ class Allocation:
         slots: Ints = (turn * self.full_sets + np.array(sets)[:, None]) * width + offset
         return slots
 
-    def _vacate(self, slots: list[int]) -> None:
+    def _gather(self, zone: Zone, sets: Collection[int], missing: int, room: int) -> int:
+        """Swap free chips in for `missing` bundles, which include the gaps of these replica sets.
+
+        A free bundle at a gap's own site comes before a spare at another. Returns the room left.
+        """
+        if not self._pool.free.count or zone.useless + room < self.bundle:
+            return room
+        if self._homes:
+            ready, gaps = zone.spares.by_site(), (x for one in sets for x in zone.gaps.get(one, ()))
+            for site, wanted in self._homes.wanted(gaps).items():
+                if (short := wanted - ready[site]) > 0:
+                    room = zone.swap_in(self._fleet.area_of(site), short, room, 1, self._near(zone))
+        if (short := missing - zone.spares.bundles) > 0:
+            room = zone.swap_in(zone.area, short, room, self._slots_per_set, self._near(zone))
+        return room
+
+    def _near(self, zone: Zone) -> Ints:
+        """A chip that was in a gap, for each replica set that has any."""
+        return self._slots[[slots[0] for slots in zone.gaps.values() if slots], 0]
+
+    def _vacate(self, zone: Zone, slots: list[int]) -> None:
         if not slots:
             return
         chips = self._slots.take(slots, axis=0).ravel()
@@ -298,16 +451,35 @@ class Allocation:
         self._report_gaps(slots, chips)
         self._pool.position[chips] = NOBODY
         self.at_work -= len(chips)
-        self.spares.add(self._pool.in_service(chips))
+        zone.at_work -= len(chips)
+        zone.spares.add(self._pool.in_service(chips))
         self._moved(chips, -1, slots)
 
-    def _occupy(self, slots: list[int]) -> None:
-        chips, bundle = self.spares.take(len(slots)), self.bundle
+    def _occupy(self, zone: Zone, slots: list[int], sets: Collection[int] | None = None) -> None:
+        """Fill gaps from the spares. The replica sets that stand still, which are these or all,
+        also change chips of another site back for those of their own."""
+        if self._homes is None:
+            self._put(zone, sorted(slots), zone.spares.take(len(slots)))
+            return
+        away = np.array(self._homes.could_return(zone.spares.by_site()), np.int64)
+        away = away[self._filled[away]]
+        if sets is not None and len(away):
+            away = away[np.isin(self._sets_of(away), list(sets))]
+        self._vacate(zone, away.tolist())
+        before = self._homes.borrowed
+        given = self._homes.assign([*slots, *away.tolist()], zone.spares.by_site())
+        self._ledger.borrowed += self._homes.borrowed - before
+        for site, some in given.items():
+            self._put(zone, sorted(some), zone.spares.take(len(some), site))
+
+    def _put(self, zone: Zone, slots: list[int], chips: Ints) -> None:
+        bundle = self.bundle
         self._report_filled(slots, chips)
         for slot, some in zip(slots, chips.reshape(-1, bundle), strict=True):
             self._slots[slot], self._filled[slot] = some, True
             self._pool.position[some] = np.arange(slot * bundle, (slot + 1) * bundle)
         self.at_work += len(chips)
+        zone.at_work += len(chips)
         self._moved(chips, 1, slots)
 
     def _report_gaps(self, slots: list[int], chips: Ints) -> None:
@@ -332,35 +504,5 @@ class Allocation:
     def _book(self, chips: Ints, change: int, slots: list[int] | None) -> None:
         """Chips have entered (1) or left (-1) these slots, or all that are filled."""
         self._ledger.add_move(chips, change)
-
-    def _swap_in(self, bundles: int, room: int, multiple: int) -> None:
-        """Get up to so many bundles from the free chips, for as many dead chips and leftovers.
-
-        It may take `room` more chips than it gives up, to reach a `multiple` of bundles in all.
-        """
-        pool, bundle = self._pool, self.bundle
-        useless = self._useless
-        if useless + room < bundle:
-            return
-        # Leftovers count as free while it chooses, since free chips may complete their bundles.
-        leftovers = self.spares.leftovers() if bundle > 1 else NO_INTS
-        pool.release(leftovers)
-        bundles = min(bundles, (useless + room) // bundle, pool.free.usable(bundle) // bundle)
-        if bundles > useless // bundle:
-            have = self.at_work // bundle + self.spares.bundles
-            bundles = max(bundles - (have + bundles) % multiple, useless // bundle)
-        count, gaps = bundles * bundle, [slots[0] for slots in self._gaps.values() if slots]
-        chosen = pool.free.packed(count, bundle, near=self._slots[gaps, 0])
-        pool.claim(leftovers, self._owner)
-        if not count:
-            return
-        new = chosen[pool.owner[chosen] == NOBODY]
-        pool.claim(new, self._owner)
-        self.spares.add(new)
-        # Sorted, so that the chips that it keeps lie together and make bundles after a repair.
-        dead = np.fromiter(self._dead, np.int64)
-        given_up = np.sort(np.append(np.setdiff1d(leftovers, chosen), dead))[: len(new)]
-        self.spares.remove(pool.in_service(given_up))
-        self._dead.difference_update(given_up.tolist())
-        pool.release(given_up)
-        self._submission.charge(len(new) - len(given_up))
+        for site, count in enumerate(self._fleet.count_by_site(chips).tolist()):
+            self.running_at[site] += change * count

@@ -6,6 +6,7 @@ from functools import partial
 from simpy import Event
 from simpy.events import ProcessGenerator
 
+from sim.campaign.checkpoints import CheckpointLevel
 from sim.campaign.clock import CampaignClock
 from sim.campaign.history import EventLog
 from sim.campaign.job_state import CampaignJob
@@ -32,12 +33,15 @@ class Checkpointer:
     ) -> None:
         self._env, self._job, self._storage = env, job, storage
         self._log, self._budget, self._windows = log, budget, windows
-        self._levels = job.plan.levels
         self._transfers: dict[int, Event] = {}
         self.due: list[int] = []
         """The levels that save at the stop that `next_due` last gave."""
         self._drains_until: float | None = None
         """If that stop is to save for maintenance instead, when the window begins."""
+
+    @property
+    def _levels(self) -> tuple[CheckpointLevel, ...]:
+        return self._job.plan.levels
 
     def next_due(self) -> float:
         """The progress at which the job next stops to save, or its length if it need not."""
@@ -127,8 +131,8 @@ class Checkpointer:
 
     def _begin(self, level: int, transfer: StateTransfer) -> Event:
         job = self._job
-        nic_bandwidth = job.plan.chip_bandwidth * max(job.allocation.running, 1)
-        self._transfers[level] = done = self._storage.begin(transfer, nic_bandwidth)
+        done = self._storage.begin(transfer, job.plan.chip_bandwidth, job.allocation.running_at)
+        self._transfers[level] = done
         return done
 
     def _end_background_save(self, level: int, state: SavedState, done: Event) -> None:

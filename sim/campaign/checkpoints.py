@@ -1,16 +1,19 @@
 """How often a job saves at each level and what that costs, with each `auto` worked out."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from sim.campaign.parts import PartOf, part_finder
 from sim.campaign.storage import StateTransfer, TransferDirection, storage_bandwidth
 from sim.campaign.submissions import Submission
 from sim.fabric.arrays import Ints
+from sim.fabric.fleet import Area, Fleet
 from sim.fabric.topology import Fabric
 from sim.spec.campaign import Checkpoint
 from sim.spec.errors import Location, ScenarioError
+from sim.spec.names import quote
 
 RAREST_S = 1000 * 365 * 86400.0
 """`auto` does not fear that failures overlap in every replica, if that happens less often."""
@@ -79,15 +82,15 @@ class CheckpointPlan(NamedTuple):
 class CheckpointPlanner:
     """Makes each job's plan, and refuses an `auto` or a `survives` that cannot be worked out."""
 
-    def __init__(self, fabric: Fabric, crash_rates: Callable[[int], list[CrashRate]]) -> None:
+    def __init__(
+        self, fleet: Fleet, crash_rates: Callable[[Mapping[Fabric, int]], list[CrashRate]]
+    ) -> None:
         """`crash_rates` says how often each kind of failure crashes a job of so many chips."""
-        self._fabric, self._crash_rates = fabric, crash_rates
-        self._storage, nic = fabric.cluster.storage, fabric.cluster.nic
-        self._chip_bandwidth = nic.count * nic.bandwidth / fabric.node_chips if nic else math.inf
-        self._plans: dict[tuple[Location, int], CheckpointPlan] = {}
+        self._fleet, self._crash_rates = fleet, crash_rates
+        self._plans: dict[Hashable, CheckpointPlan] = {}
 
     def plan(self, job: Submission) -> CheckpointPlan:
-        if (key := (job.at, job.chips)) not in self._plans:
+        if (key := (job.at, job.chips, job.siting.shares)) not in self._plans:
             try:
                 self._plans[key] = self._new_plan(job)
             except ScenarioError as error:
@@ -107,17 +110,17 @@ class CheckpointPlanner:
             job,
             job.job.recovery.restart,
             None,
-            None if has_peers and not self._storage else "read",
+            None if has_peers and self._lacking_storage(job) else "read",
             ("recovery", "restart"),
         )
         rejoin_s = restart.seconds
         if job.in_groups and restart.size_bytes:
-            rejoin_s = restart.size_bytes / (self._chip_bandwidth * max(job.set_chips, 1))
-        return CheckpointPlan(tuple(levels), restart, rejoin_s, self._chip_bandwidth)
+            rejoin_s = restart.size_bytes / (self._chip_bandwidth(job) * max(job.set_chips, 1))
+        return CheckpointPlan(tuple(levels), restart, rejoin_s, self._chip_bandwidth(job))
 
     def _level(self, job: Submission, spec: Checkpoint, at: Location) -> CheckpointLevel:
         try:
-            part_of = part_finder(self._fabric, spec.survives) if spec.survives else None
+            part_of = part_finder(self._fleet, spec.survives) if spec.survives else None
         except ValueError as error:
             raise ScenarioError(str(error), (*at, "survives")) from None
         save = self._transfer(job, spec.save, spec, None if part_of else "write", (*at, "save"))
@@ -139,23 +142,52 @@ class CheckpointPlanner:
     ) -> StateTransfer:
         if isinstance(seconds, float):
             return StateTransfer(seconds)
-        size, rate = state_bytes(job, level), self._chip_bandwidth * job.chips
+        size, rate = state_bytes(job, level), self._chip_bandwidth(job) * job.chips
         if size is None:
             message = f"a fixed job has no model, so `{at[-1]}: auto` needs `checkpoint.size`."
-        elif stored and self._storage:
-            rate = min(rate, storage_bandwidth(self._storage, stored))
+        elif stored and not (lacking := self._lacking_storage(job)):
+            for site, chips in self._chips_by_site(job).items():
+                if storage := self._fleet.spans[site].cluster.storage:
+                    rate = min(rate, storage_bandwidth(storage, stored) * job.chips / chips)
             return StateTransfer(size / rate, size, stored)
+        elif stored and self._fleet.cluster.sites:
+            message = f"`{at[-1]}: auto` needs `storage` at site {quote(lacking[0])}."
         elif stored or rate == math.inf:
             message = f"`{at[-1]}: auto` needs the cluster's `{'storage' if stored else 'nic'}`."
         else:
             return StateTransfer(size / rate, size)
         raise ScenarioError(f"{message} Add that, or give a time.", at)
 
+    def _areas(self, job: Submission) -> list[Area]:
+        return job.areas or self._fleet.areas(job.job.sites)
+
+    def _chip_bandwidth(self, job: Submission) -> float:
+        sites = (self._fleet.spans[area.sites[0]].cluster for area in self._areas(job))
+        return min(
+            x.nic.count * x.nic.bandwidth / x.node_chips if x.nic else math.inf for x in sites
+        )
+
+    def _lacking_storage(self, job: Submission) -> list[str]:
+        spans = (self._fleet.spans[site] for area in self._areas(job) for site in area.sites)
+        return [span.name for span in spans if not span.cluster.storage]
+
+    def _chips_by_site(self, job: Submission) -> Counter[int]:
+        """If it filled the largest of its sites first."""
+        found, spans = Counter[int](), self._fleet.spans
+        for area, chips in job.siting.shares:
+            for site in sorted(area.sites, key=lambda x: -spans[x].cluster.chips):
+                found[site] += (taken := min(chips, spans[site].cluster.chips - found[site]))
+                chips -= taken
+        return +found
+
     def _rates(self, job: Submission, levels: Sequence[CheckpointLevel]) -> list[float]:
         """How often failures need each level. One needs the cheapest that survives it."""
         rates = [0.0] * len(levels)
         by_cost = sorted(range(len(levels)), key=lambda x: (levels[x].stall_s, levels[x].save[0]))
-        crashes = self._crash_rates(job.chips)
+        by_fabric = Counter[Fabric]()
+        for area, chips in job.siting.shares:
+            by_fabric[self._fleet.fabrics[area.hardware]] += chips
+        crashes = self._crash_rates(by_fabric)
         for crash in _rollbacks(job, crashes) if job.in_groups else crashes:
             for index in by_cost:
                 overwritten = crash.silent and levels[index].part_of
@@ -192,7 +224,8 @@ def _rollbacks(job: Submission, crashes: Sequence[CrashRate]) -> Iterator[CrashR
     away = sum(x.rate * (away_s + x.repair_s * (not job.job.spares)) for x in lasting)
     yield from (x for x in crashes if x.silent)
     for crash in hardware:
-        positions = crash.chips[crash.chips < job.chips]
+        positions = crash.chips[: job.chips] - crash.chips[0]
+        positions = positions[positions < job.chips]
         hit = len(set(template.replicas_on(positions).tolist())) if template else len(positions)
         parts = -(-job.replicas // max(hit, 1))
         rate = crash.rate * (away / (parts + away)) ** (parts - 1)

@@ -1,14 +1,19 @@
 """The chips of a job under the `replica` policy, whose groups stop and rejoin one by one."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import Literal
 
 import numpy as np
 from simpy import Event
 
 from sim.campaign.allocation import Allocation
+from sim.campaign.grants import Grant
+from sim.campaign.home_sites import NOWHERE
 from sim.campaign.ledger import JobLedger
 from sim.campaign.pool import ChipPool
 from sim.campaign.submissions import Submission
+from sim.campaign.zone import Zone
 from sim.fabric.arrays import Bools, Ints
 
 GroupActivity = Literal["detection", "waiting", "restart"]
@@ -26,7 +31,7 @@ class GroupAllocation(Allocation):
     """
 
     def __init__(
-        self, pool: ChipPool, submission: Submission, chips: Ints, spares: Ints, ledger: JobLedger
+        self, pool: ChipPool, submission: Submission, grant: Grant, ledger: JobLedger
     ) -> None:
         self.stopped: dict[int, GroupActivity] = {}
         self.waiting: dict[int, None] = {}
@@ -37,21 +42,28 @@ class GroupAllocation(Allocation):
         """What ends the detection or the restart of each group. Any other timer is out of date."""
         self.stopped_chips: dict[GroupActivity, int] = {"detection": 0, "waiting": 0, "restart": 0}
         self._group_chips = [0] * submission.replica_sets[0]
-        self._runs = np.ones(len(self._group_chips), np.bool_)
+        self._group_sites = [Counter[int]() for _ in self._group_chips]
+        self._zone_of_group: dict[int, Zone] = {}
         self._running_chips = 0
         self._united = False
         """Whether the whole job has stopped, and has yet to find enough chips."""
         self._shown_gaps: set[int] = set()
         self._shown_in: dict[int, int] = {}
         """The gap that still shows each chip."""
-        super().__init__(pool, submission, chips, spares, ledger)
-        self._resize(self.full_sets)
-        self.absent.update(self._gaps)
+        super().__init__(pool, submission, grant, ledger)
+        for zone in self._zones:
+            self._resize(zone, len(zone.sets))
+            self._zone_of_group |= dict.fromkeys(zone.sets, zone)
+        self.absent.update(self._incomplete)
         self._stop_incomplete()
 
     @property
     def running(self) -> int:
         return self._running_chips
+
+    @property
+    def _incomplete(self) -> list[int]:
+        return [group for zone in self._zones for group in zone.gaps]
 
     def chips_running(self) -> Ints:
         runs = self._runs[self._sets_of(np.arange(len(self._slots)))]
@@ -97,47 +109,68 @@ class GroupAllocation(Allocation):
 
     def fill(self, fewest_sets: int, room: int) -> bool:
         """For a job that has stopped as a whole. It restarts without the groups that have gaps."""
-        self._fill(list(self._gaps), room)
-        if enough := self.full_sets - len(self._gaps) >= fewest_sets:
+        self._fill(self._incomplete, room)
+        if enough := self.full_sets - len(self._incomplete) >= fewest_sets:
             self._united = False
-            self.absent.intersection_update(self._gaps)
+            self.absent.intersection_update(self._incomplete)
             self._stop_incomplete()
         return enough
 
     def fill_waiting(self, room: int) -> list[int]:
         """Make as many of the waiting groups whole as it can, and return those."""
-        return self._fill(list(self.waiting), room)
+        return self._fill(self.waiting, room)
 
-    def _fill(self, groups: list[int], room: int) -> list[int]:
-        """Those that lack least go first. They take spares, then free chips, and then the chips of
-        those that lack most."""
-        gaps, spares = self._gaps, self.spares
-        lacking = {group: len(gaps.get(group, ())) for group in groups}
-        missing = sum(lacking.values())
-        if missing > spares.bundles and self._pool.free.count:
-            self._swap_in(missing - spares.bundles, room, self._slots_per_set)
-        count = min(len(groups) + (spares.bundles - missing) // self._slots_per_set, len(groups))
-        if not count:
-            return []
-        groups.sort(key=lacking.__getitem__)
-        whole, donors = groups[:count], groups[count:]
-        slots = [slot for group in whole for slot in gaps.pop(group, ())]
-        while (short := len(slots) - spares.bundles) > 0:
-            self._empty(donors.pop(), short)
-        if slots:
-            self._occupy(sorted(slots))
+    def _fill(self, groups: Iterable[int], room: int) -> list[int]:
+        """Site by site, so that no group gives its chips to one at another."""
+        whole = []
+        for zone, some in self._by_home(groups):
+            lacking = {group: len(zone.gaps.get(group, ())) for group in some}
+            room = self._gather(zone, some, sum(lacking.values()), room)
+            whole += self._make_whole(zone, lacking)
         return whole
 
-    def _waiting_part(self) -> tuple[int, int, int]:
-        if self._united:
-            return super()._waiting_part()
-        filled = sum(self._group_chips[group] for group in self.waiting) // self.bundle
-        return filled, len(self.waiting) * self._slots_per_set - filled, 1
+    def _by_home(self, groups: Iterable[int]) -> list[tuple[Zone, list[int]]]:
+        """Those at sites with spares come first, and those with no site of their own last."""
+        if len(self._zone_at) == 1:
+            return [(self._zones[0], list(groups))]
+        found: dict[tuple[Zone, int], list[int]] = defaultdict(list)
+        homes = self._homes.of_set if self._homes else [NOWHERE] * self.full_sets
+        for group in groups:
+            found[self._zone_of_group[group], homes[group]].append(group)
+        ready = {zone: zone.spares.by_site() for zone in self._zones}
+        order = sorted(found, key=lambda x: (not ready[x[0]][x[1]], x[1] == NOWHERE))
+        return [(key[0], found[key]) for key in order]
 
-    def _shed(self, chips: int) -> None:
+    def _make_whole(self, zone: Zone, lacking: dict[int, int]) -> list[int]:
+        """Those that lack least go first. They take spares, then the chips of those that lack
+        most."""
+        surplus = zone.spares.bundles - sum(lacking.values())
+        if not (count := len(lacking) + min(surplus // self._slots_per_set, 0)):
+            return []
+        groups = sorted(lacking, key=lacking.__getitem__)
+        whole, donors = groups[:count], groups[count:]
+        slots = [slot for group in whole for slot in zone.gaps.pop(group, ())]
+        while (short := len(slots) - zone.spares.bundles) > 0:
+            self._empty(zone, donors.pop(), short)
+        if slots:
+            self._occupy(zone, slots, whole)
+        return whole
+
+    def _lacking(self, zone: Zone) -> tuple[int, int]:
+        if self._united:
+            return super()._lacking(zone)
+        waiting = [group for group in self.waiting if self._zone_of_group[group] is zone]
+        have = sum(self._group_chips[x] for x in waiting) // self.bundle + zone.spares.bundles
+        return have, max(len(waiting) * self._slots_per_set - have, 0)
+
+    @property
+    def _fewest_waiting(self) -> int:
+        return self._submission.fewest_sets if self._united else 1
+
+    def _shed(self, zone: Zone, chips: int) -> None:
         """The emptiest groups that wait go first, then other stopped ones, then the last."""
         order = sorted(
-            (x for x in range(self.full_sets) if self._group_chips[x]),
+            (x for x in zone.sets if self._group_chips[x]),
             key=lambda x: (x not in self.waiting, x not in self.stopped, self._group_chips[x], -x),
         )
         for group in order[: -(-chips // self._submission.set_chips)]:
@@ -145,18 +178,18 @@ class GroupAllocation(Allocation):
                 self.enter(group, "waiting")
                 self.absent.add(group)
             self.holders.leave([group])
-            self._empty(group, self._slots_per_set)
+            self._empty(zone, group, self._slots_per_set)
 
-    def _empty(self, group: int, bundles: int) -> None:
+    def _empty(self, zone: Zone, group: int, bundles: int) -> None:
         """Turn up to so many bundles of a waiting group into spares."""
         slots = self._slots_of([group])[0]
         if given := slots[self._filled[slots]][-bundles:].tolist():
-            self._gaps.setdefault(group, []).extend(given)
-            self._vacate(given)
+            zone.gaps.setdefault(group, []).extend(given)
+            self._vacate(zone, given)
 
     def _stop_incomplete(self) -> None:
-        self.holders.leave(self._gaps)
-        for group in sorted(self._gaps):
+        self.holders.leave(self._incomplete)
+        for group in sorted(self._incomplete):
             self.enter(group, "waiting")
 
     def _run(self, group: int) -> None:
@@ -170,6 +203,8 @@ class GroupAllocation(Allocation):
     def _turn(self, group: int, change: int) -> None:
         self._runs[group] = change > 0
         self._running_chips += change * self._group_chips[group]
+        for site, chips in self._group_sites[group].items():
+            self.running_at[site] += change * chips
         self._ledger.add_turn(group, change)
         if self._pool.slowdowns:
             self.find_slowdowns()
@@ -213,9 +248,12 @@ class GroupAllocation(Allocation):
         width, count, change_chips = self._consecutive_slots, self.full_sets, change * self.bundle
         groups = [slot // width % count for slot in slots]
         self._ledger.add_move(chips, change, groups)
-        for group in groups:
+        sites = map(self._fleet.site_at, chips[:: self.bundle].tolist())
+        for group, site in zip(groups, sites, strict=True):
             self._group_chips[group] += change_chips
+            self._group_sites[group][site] += change_chips
             if activity := self.stopped.get(group):
                 self.stopped_chips[activity] += change_chips
             else:
                 self._running_chips += change_chips
+                self.running_at[site] += change_chips

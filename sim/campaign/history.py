@@ -26,6 +26,7 @@ class OccupancyRow(NamedTuple):
     running_jobs: int
     queued_jobs: int
     fragmentation: float
+    undelivered_chips: int
 
 
 class EventLog:
@@ -60,9 +61,16 @@ class OccupancyLog:
         """Keep one row for each instant at which something changed, and one for the end."""
         pool, rows = self._pool, self.rows
         idle = pool.free.count
-        busy = pool.fabric.chips - idle - pool.down
+        busy, late = pool.total - idle - pool.down, pool.undelivered
         row = OccupancyRow(
-            self._env.now, busy, idle, pool.down, running, queued, pool.free.fragmentation
+            self._env.now,
+            busy,
+            idle,
+            pool.down - late,
+            running,
+            queued,
+            pool.free.fragmentation,
+            late,
         )
         if rows and rows[-1].time_s == row.time_s:
             rows.pop()

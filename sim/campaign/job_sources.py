@@ -3,16 +3,17 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache, partial
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
 from sim.campaign.flexibility import check_flexibility
 from sim.campaign.log_clock import log_shifts
+from sim.campaign.siting import Siting, Sitings, Templates
 from sim.campaign.submissions import Quota, Submission
-from sim.campaign.template import JobTemplate
-from sim.spec.campaign import MAX_JOBS, Arrivals, Campaign, CampaignKeys, JobLog
-from sim.spec.cluster import Cluster
+from sim.fabric.fleet import Fleet
+from sim.spec.campaign import MAX_JOBS, Arrivals, Campaign, JobLog
 from sim.spec.errors import Location, ScenarioError
 from sim.spec.jobs import FixedJob, Job
 from sim.spec.names import quote, suggest
@@ -21,18 +22,15 @@ from sim.spec.service import ServiceJob
 from sim.spec.streams import stream
 from sim.spec.training import TrainingJob
 
-_NOT_IN_A_STEP = {"name", "start", "steps", "tokens", "placement", *CampaignKeys.model_fields}
-"""Training jobs that differ only in these keys share a template."""
 _MOST_IN_A_CYCLE = 20
 
 
-def submissions(scenario: Scenario, campaign: Campaign) -> list[Submission]:
+def submissions(scenario: Scenario, campaign: Campaign, fleet: Fleet) -> list[Submission]:
     """Every job, in the order of the `jobs` table."""
-    templates: dict[str, JobTemplate] = {}
-    listed = []
+    templates, listed = Templates(fleet), []
     for index, job in enumerate(scenario.jobs):
         try:
-            listed.append(_listed(job, scenario.cluster, templates, ("jobs", index)))
+            listed.append(_listed(job, templates, ("jobs", index)))
         except ScenarioError as error:
             raise error.under("jobs", index) from None
     if campaign.duration is None:
@@ -41,7 +39,7 @@ def submissions(scenario: Scenario, campaign: Campaign) -> list[Submission]:
     found = [x for x in listed if not arrivals or x.name not in arrivals.mix]
     if campaign.job_log:
         shift_s = log_shifts(campaign).jobs_s
-        found += _logged(campaign.job_log, scenario.cluster, shift_s, len(found))
+        found += _logged(campaign.job_log, templates, shift_s, len(found))
     if arrivals:
         found += _arriving(arrivals, listed, campaign.duration, scenario.seed)
     _rename_repeats(found)
@@ -99,9 +97,7 @@ def _find_preceding(
         ) from None
 
 
-def _listed(
-    job: Job, cluster: Cluster, templates: dict[str, JobTemplate], at: Location
-) -> Submission:
+def _listed(job: Job, templates: Templates, at: Location) -> Submission:
     if isinstance(job, ServiceJob):
         return Submission(
             job.name,
@@ -112,7 +108,7 @@ def _listed(
             math.inf,
             None,
             job,
-            None,
+            Siting(),
             at,
         )
     if not isinstance(job, FixedJob | TrainingJob):
@@ -122,31 +118,36 @@ def _listed(
             f"of kind `{job.kind}`. Replay it without `campaign`, or give its {way}.",
             ("kind",),
         )
-    chips, template = job.chips_at_work(cluster.chips), None
+    chips = job.chips_at_work(templates.fleet.cluster.chips_in(job.sites))
+    sitings = Sitings(templates, job, chips)
+    home = sitings.home
     if isinstance(job, FixedJob):
         length = job.runtime
-    elif chips > cluster.chips:
+    elif home.template is None:
         length = 1  # it will be rejected, so it is not laid out, and any finite length will do
     else:
-        key = f"{chips} {job.model_dump_json(exclude=_NOT_IN_A_STEP)}"
-        if key not in templates:
-            templates[key] = JobTemplate(job, cluster, chips)
-        template = templates[key]
-        length = -(-job.tokens // template.step.tokens) if job.tokens else job.steps or math.inf
-    if template or isinstance(job, FixedJob):
-        check_flexibility(job, chips, template)
-    return Submission(
-        job.name, job.user, job.priority, job.start, chips, length, job.limit, job, template, at
+        chips, tokens = home.template.chips, home.template.tokens
+        length = -(-job.tokens // tokens) if job.tokens else job.steps or math.inf
+    found = Submission(
+        job.name, job.user, job.priority, job.start, chips, length, job.limit, job, home, at
     )
+    found.choices, found.notes = sitings if sitings.several else None, sitings.notes
+    return found
 
 
-def _logged(log: JobLog, cluster: Cluster, shift_s: float, first: int) -> list[Submission]:
+def _logged(log: JobLog, templates: Templates, shift_s: float, first: int) -> list[Submission]:
     """`first` is the index that the log's first job will have."""
     at, rows = ("campaign", "job_log"), log.rows
     if rows is None:
         raise ScenarioError("the job log has not been read. Pass the scenario to sim.load.", at)
     job = FixedJob(name="log", runtime=0, checkpoint=log.checkpoint, recovery=log.recovery)
-    scale = log.chips_per_unit or (cluster.node_chips if rows.in_nodes else 1)
+    node_chips = {fabric.node_chips for fabric in templates.fleet.fabrics}
+    if rows.in_nodes and not log.chips_per_unit and len(node_chips) > 1:
+        sizes = " or ".join(map(str, sorted(node_chips)))
+        message = f"the log counts nodes, and the sites' nodes have {sizes} chips."
+        raise ScenarioError(f"{message} Say which with `chips_per_unit`.", at)
+    scale = log.chips_per_unit or (node_chips.pop() if rows.in_nodes else 1)
+    sitings_of = cache(partial(Sitings, templates, job))
     found = []
     columns = rows.name, rows.user, rows.priority, rows.submit_s, rows.size, rows.runtime_s
     for name, user, priority, submit_s, size, runtime_s, limit_s in zip(
@@ -158,10 +159,13 @@ def _logged(log: JobLog, cluster: Cluster, shift_s: float, first: int) -> list[S
                 check_flexibility(job, chips, None, f"job {quote(name)}")
             except ScenarioError as error:
                 raise error.under(*at) from None
-        submit_s += shift_s
+        submit_s, sitings = submit_s + shift_s, sitings_of(chips)
         found.append(
-            Submission(name, user, priority, submit_s, chips, runtime_s, limit_s, job, None, at)
+            Submission(
+                name, user, priority, submit_s, chips, runtime_s, limit_s, job, sitings.home, at
+            )
         )
+        found[-1].choices = sitings if sitings.several else None
     for row, preceding, think_s in rows.after:
         found[row].after, found[row].think_s = (first + preceding,), think_s
     return found

@@ -149,6 +149,10 @@ class CampaignJob:
             total_s += (self.plan if source is None else self.plan.levels[source]).restart.seconds
         return min(total_s, submission.timeout_s)
 
+    def follow(self, plan: CheckpointPlan) -> None:
+        """It is about to start for the first time, on hardware for which this is the plan."""
+        self.plan, self.checkpoints = plan, SavedCheckpoints(plan.levels)
+
     def hold(self, allocation: Allocation) -> None:
         self._allocation = allocation
 
@@ -184,8 +188,8 @@ class CampaignJob:
         if now == start or allocation is None:
             return
         chip_s, lasted, chips = self.ledger.chip_s, now - start, allocation.running
-        if allocation.spares.count:
-            chip_s["spare"] += lasted * allocation.spares.count
+        if spares := allocation.spare_chips:
+            chip_s["spare"] += lasted * spares
         if isinstance(allocation, GroupAllocation) and allocation.stopped:
             for activity, stopped in allocation.stopped_chips.items():
                 chip_s[activity] += lasted * stopped
@@ -198,7 +202,9 @@ class CampaignJob:
             first = self.progress
             self.progress = min(first + lasted / self.pace, self.submission.length)
             self.running_s += lasted
-            self.ledger.add_stretch(WorkStretch(start, now, chips, first, self.progress, self.pace))
+            sites = tuple(allocation.running_at)
+            stretch = WorkStretch(start, now, chips, first, self.progress, self.pace, sites)
+            self.ledger.add_stretch(stretch)
 
     def enter(self, activity: JobActivity) -> None:
         self.update_ledger()

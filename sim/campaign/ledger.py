@@ -22,8 +22,14 @@ class WorkStretch:
     last: float
     """Its progress at `end_s`."""
     pace: float
+    sites: tuple[int, ...]
+    """Its `chips`, by site."""
     useful_s: float = 0.0
     """The work that was never rolled back, in healthy full-size seconds. Set on closing."""
+    compute_s: float = 0.0
+    """The chip time in which it computed that work. Set on closing."""
+    active_s: float = 0.0
+    """The same with the work that was lost."""
 
 
 class JobLedger:
@@ -41,6 +47,8 @@ class JobLedger:
         With no chips, the group as a whole rejoined or stopped."""
         self._changed_at = 0
         """After how many stretches its running chips last changed."""
+        self.borrowed = 0
+        """How many replacements came from another site than the chips that they replaced."""
 
     def add_stretch(self, stretch: WorkStretch) -> None:
         """Record running time. It extends the last stretch if nothing has changed since."""
@@ -77,7 +85,6 @@ class JobLedger:
         """
         compute_share, chip_s = shares.get("compute", 0.0), self.chip_s
         overheads = 0.0
-        per_chip = []
         # Backwards: a stretch's work was kept only up to where the later stretches began.
         for stretch in reversed(self.stretches):
             spent = (stretch.end_s - stretch.start_s) * stretch.chips
@@ -94,18 +101,20 @@ class JobLedger:
             overheads += spent - lost - excess - compute
             chip_s["compute"] += compute
             stretch.useful_s = min(kept * pace, (spent - lost) / stretch.chips)
-            per_chip.append(compute / stretch.chips)
+            stretch.compute_s = compute
+            stretch.active_s = min(done * pace * chips * compute_share, spent)
         rest = {name: share for name, share in shares.items() if name != "compute" and share}
         for name, share in (rest or {"compute": 1.0}).items():
             chip_s[name] += overheads * share / (sum(rest.values()) or 1.0)
-        self._credit_chips(list(accumulate(reversed(per_chip), initial=0.0)), compute_s)
+        self.credit_chips(compute_s)
 
-    def _credit_chips(self, earned: list[float], compute_s: Floats) -> None:
-        """`earned` has the running total of one chip's compute, after so many stretches.
+    def credit_chips(self, compute_s: Floats) -> None:
+        """Add each chip's share of the stretches' compute.
 
-        A chip earns the total when it leaves work, less that when it went to work. A replica
-        group has a total of its own, which stands still while the group does.
+        A chip earns the running total of one chip's compute when it leaves work, less that when it
+        went to work. A replica group has a total of its own, which stands still while it does.
         """
+        earned = list(accumulate((x.compute_s / x.chips for x in self.stretches), initial=0.0))
         behind: dict[int, float] = defaultdict(float)
         stopped: set[int] = set()
         for index, moved, change, groups in self._moves:

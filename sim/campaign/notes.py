@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from sim.campaign.checkpoints import state_bytes
 from sim.campaign.failures.sources import FailureSources
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.log_clock import clock_notes
+from sim.fabric.fleet import Fleet
 from sim.spec.campaign import Campaign
+from sim.spec.cluster import Cluster
 from sim.spec.failures import FaultLog
 from sim.spec.names import quote, suggest
 from sim.spec.scenario import Scenario
+from sim.workloads.training.islands import island_notes
 from sim.workloads.training.memory import memory
 from sim.workloads.training.programs import step_notes
 
@@ -21,12 +25,13 @@ def notes(
     scenario: Scenario, campaign: Campaign, jobs: Sequence[CampaignJob], sources: FailureSources
 ) -> Iterator[str]:
     started = [x for x in jobs if not math.isnan(x.start_s) and x.submission.job.kind != "service"]
-    yield from _state_notes(started)
+    yield from _state_notes(started, sources.fleet)
     yield from _advice(started, sources, scenario.cluster.chips)
     yield from _unread_keys(campaign, jobs)
-    for template in dict.fromkeys(job.submission.template for job in started):
-        if template and not template.job.check_memory:
-            yield from step_notes(template.step, memory(template.step))
+    yield from _site_notes(started, scenario.cluster)
+    for template in filter(None, dict.fromkeys(job.submission.template for job in started)):
+        for island in dict.fromkeys(template.islands):
+            yield from step_notes(island.step, memory(island.step))
     for source in dict.fromkeys(x.failure.source for x in sources.hazards if x.failure.source):
         yield f"Failure rates: {source}"
     if scenario.timeline_ranks:
@@ -83,7 +88,20 @@ def _advice(jobs: Sequence[CampaignJob], sources: FailureSources, chips: int) ->
         )
 
 
-def _state_notes(jobs: Sequence[CampaignJob]) -> Iterator[str]:
+def _site_notes(jobs: Sequence[CampaignJob], cluster: Cluster) -> Iterator[str]:
+    yield from dict.fromkeys(note for job in jobs for note in job.submission.notes)
+    training = [job for job in jobs if job.submission.template]
+    if found := [job for job in training if job.ledger.borrowed]:
+        yield (
+            f"{_names(found)} took {sum(job.ledger.borrowed for job in found):,} replacements from "
+            "another site, which puts site links inside a replica. More `spares` would avoid that."
+        )
+    for job in (job.submission for job in training if getattr(job.submission.job, "islands", None)):
+        asked = job.job.chips_at_work(cluster.chips_in(job.job.sites))
+        yield from island_notes(job.name, len(job.siting.shares), job.chips, asked)
+
+
+def _state_notes(jobs: Sequence[CampaignJob], fleet: Fleet) -> Iterator[str]:
     """Where a result rests on state that may not be sound, or may not be there."""
     sentences: dict[str, Callable[[CampaignJob], object]] = {
         "ended with silent corruption that was not found yet. The work counts as done, and is "
@@ -92,7 +110,7 @@ def _state_notes(jobs: Sequence[CampaignJob]) -> Iterator[str]:
         "replicas. The result assumes that a copy of each shard survives elsewhere, at no cost in "
         "memory or time.": lambda job: job.kept_by_peers and _has_one_copy(job),
         "would fit in one of the parts that a level of checkpoints `survives`. The result assumes "
-        "that peers outside the job hold that level.": _needs_outside_peers,
+        "that peers outside the job hold that level.": partial(_needs_outside_peers, fleet),
         "saved in less time than the state takes through the job's NICs. `save: auto` works the "
         "time out.": _saves_too_fast,
     }
@@ -105,14 +123,20 @@ def _has_one_copy(job: CampaignJob) -> bool:
     """Whether ZeRO or the experts leave some of a job's state on only one replica."""
     if (template := job.submission.template) is None:
         return False
-    layout = template.step.layout
-    sharded = template.job.parallel.zero > 0 and not layout.shard
+    if len(template.islands) > 1:  # each has a copy
+        return False
+    layout = template.islands[0].step.layout
+    sharded = template.islands[0].job.parallel.zero > 0 and not layout.shard
     return sharded or layout.replicas_per_set == layout.dp
 
 
-def _needs_outside_peers(job: CampaignJob) -> bool:
-    last = job.submission.chips - 1
-    return any(x.part_of and x.part_of(0) == x.part_of(last) for x in job.plan.levels)
+def _needs_outside_peers(fleet: Fleet, job: CampaignJob) -> bool:
+    sites = job.ledger.stretches[0].sites if job.ledger.stretches else ()
+    if sum(map(bool, sites)) != 1:
+        return False
+    first = fleet.spans[sites.index(max(sites))].start
+    last = first + max(sites) - 1 if fleet.site_graph else job.submission.chips - 1
+    return any(x.part_of and x.part_of(first) == x.part_of(last) for x in job.plan.levels)
 
 
 def _saves_too_fast(job: CampaignJob) -> bool:

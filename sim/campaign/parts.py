@@ -1,42 +1,59 @@
 """The chips that depend on a part of the cluster, and those that go out of service with it."""
 
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from sim.fabric.arrays import Ints
+from sim.fabric.arrays import NO_INTS, Ints
+from sim.fabric.fleet import Fleet
 from sim.fabric.topology import Fabric
 from sim.spec.failures import TakesOut
 from sim.spec.faults import Component
 from sim.spec.names import choose
 
-PartOf = Callable[[int], int]
-"""Gives the number of the node, domain, tier group or site that a chip is in."""
+PartOf = Callable[[int], Hashable]
+"""Gives the node, domain, tier group or site that a chip is in."""
 
 
-def part_finder(fabric: Fabric, kind: str) -> PartOf:
+def part_finder(fleet: Fleet, kind: str) -> PartOf:
     """For `node`, `domain`, a tier's name or `site`. Raises ValueError for anything else."""
-    starts = {
-        tier.name: (nodes * fabric.node_chips).tolist()
-        for tier, nodes in zip(fabric.cluster.tiers, fabric.tier_starts, strict=True)
-    }
-    starts.setdefault("site", [0])
-    kind = choose(kind, dict.fromkeys(["node", "domain", *starts]), "part to survive")
-    if kind in starts:
-        return lambda chip: bisect_right(starts[kind], chip)
-    return outage_chips(fabric, "node" if kind == "node" else "domain").__rfloordiv__
+    tiers = (tier.name for span in fleet.spans for tier in span.cluster.tiers)
+    kind = choose(kind, dict.fromkeys(["node", "domain", *tiers, "site"]), "part to survive")
+    finders = [_finder(fabric, kind) for fabric in fleet.fabrics]
+    if len(fleet.spans) == 1:
+        return finders[0]
+
+    def part_of(chip: int) -> Hashable:
+        site = fleet.site_at(chip)
+        return site, finders[fleet.spans[site].hardware](chip)
+
+    return part_of
 
 
-def touched(fabric: Fabric, part: Component) -> Ints:
-    """The chips that depend on a component."""
+def _finder(fabric: Fabric, kind: str) -> PartOf:
+    """Without such a tier, a site is one part."""
+    if kind in ("node", "domain"):
+        return outage_chips(fabric, "node" if kind == "node" else "domain").__rfloordiv__
+    tiers = zip(fabric.cluster.tiers, fabric.tier_starts, strict=True)
+    starts = next(((x * fabric.node_chips).tolist() for tier, x in tiers if tier.name == kind), [0])
+    return lambda chip: bisect_right(starts, chip)
+
+
+def touched(fleet: Fleet, part: Component) -> Ints:
+    """The chips that depend on a component. They are at one site, and in order."""
     if part.link:
-        return np.array(sorted(part.link))
+        chips: Ints = fleet.chips.index(np.array(sorted(part.link)))
+        return chips
     if part.nic is not None:
-        first = part.nic * fabric.node_chips // fabric.node_nics
-        last = -(-(part.nic + 1) * fabric.node_chips // fabric.node_nics)
-        return np.arange(first, min(last, fabric.chips))
-    return fabric.chips_of(Component(group=part.uplink) if part.uplink else part)
+        fabric = next(x for x in fleet.fabrics if x.parts.nics.has(part.nic))
+        nic = int(fabric.parts.nics.index(part.nic))
+        first = nic * fabric.node_chips // fabric.node_nics
+        last = -(-(nic + 1) * fabric.node_chips // fabric.node_nics)
+        return np.arange(first, min(last, fleet.spans[fleet.site_at(first)].stop))
+    if part.site_link:
+        return NO_INTS
+    return fleet.chips_of(Component(group=part.uplink) if part.uplink else part)
 
 
 def outage_chips(fabric: Fabric, takes_out: TakesOut) -> int:
@@ -45,11 +62,14 @@ def outage_chips(fabric: Fabric, takes_out: TakesOut) -> int:
     return sizes.get(takes_out, 1)
 
 
-def taken_out(fabric: Fabric, chips: Ints, takes_out: TakesOut) -> Ints:
-    """The chips that go out of service with these, which must be in order."""
-    size = outage_chips(fabric, takes_out)
+def taken_out(fleet: Fleet, chips: Ints, takes_out: TakesOut) -> Ints:
+    """The chips that go out of service with these, which must be at one site, and in order."""
+    if not len(chips):
+        return chips
+    span = fleet.spans[fleet.site_at(chips.item(0))]
+    size = outage_chips(fleet.fabrics[span.hardware], takes_out)
     if len(chips) == 1:
         first = chips.item() // size * size
-        return np.arange(first, min(first + size, fabric.chips))
+        return np.arange(first, min(first + size, span.stop))
     found = (np.unique(chips // size)[:, None] * size + np.arange(size)).ravel()
-    return found[found < fabric.chips]
+    return found[found < span.stop]

@@ -4,10 +4,11 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from simpy import Environment
 
 from sim.fabric.arrays import Ints
-from sim.fabric.placement import FreeChips
-from sim.fabric.topology import Fabric
+from sim.fabric.fleet import Area, Fleet
+from sim.fabric.fleet_chips import FleetChips
 from sim.spec.faults import Component
 
 NOBODY = -1
@@ -23,43 +24,90 @@ class Slowdown:
     end: float
     cause: str
     chips: Ints
-    """The chips that depend on the part."""
+    """The chips that depend on the part. A site link has none, and slows all that cross sites."""
 
 
 class ChipPool:
     """All of the cluster's chips. A dead chip keeps its owner, who gets it back when repaired."""
 
-    def __init__(self, fabric: Fabric) -> None:
-        self.fabric = fabric
-        everything = np.ones(fabric.chips, np.bool_)
-        self.free = FreeChips(fabric, everything)
+    def __init__(self, env: Environment, fleet: Fleet, jobs: int) -> None:
+        self._env, self.fleet, self.total = env, fleet, fleet.chips.total
+        everything = fleet.mask()
+        self.free = FleetChips(fleet, everything)
         """The chips that are in service and have no owner."""
-        self.surviving = FreeChips(fabric, everything)
+        self.surviving = FleetChips(fleet, everything)
         """The chips that are not down for ever, whoever holds them."""
-        self.owner = np.full(fabric.chips, NOBODY, np.int32)
+        self.owner = np.full(fleet.size, NOBODY, np.int32)
         """The index of the job that holds each chip."""
-        self.position = np.full(fabric.chips, NOBODY, np.int32)
+        self.position = np.full(fleet.size, NOBODY, np.int32)
         """Where each chip at work stands in its owner's rank order."""
-        self.last_job = np.full(fabric.chips, NOBODY, np.int32)
+        self.last_job = np.full(fleet.size, NOBODY, np.int32)
         """The last job that each chip worked for."""
-        self.outages = np.zeros(fabric.chips, np.int32)
+        self.outages = np.zeros(fleet.size, np.int32)
         """How many faults keep each chip out of service."""
         self.down = 0
-        """How many chips are out of service."""
+        """How many chips are out of service, those `undelivered` included."""
+        self.undelivered = 0
+        self._awaited = np.zeros(fleet.size, np.bool_)
+        self._down_at = [0] * len(fleet.spans)
+        self.down_changes: list[list[tuple[float, int]]] = [[] for _ in fleet.spans]
+        """For each site: when chips that had been delivered went down, or if negative came back."""
+        self.held_s = np.zeros((jobs + 1, len(fleet.spans)))
+        """With several sites, each job's chip time at each, once it has given all chips back."""
         self.repairs_due = 0
         self.last_repair_s = 0.0
         """By when all chips that are now in repair will be back."""
         self.slowdowns: dict[Slowdown, None] = {}
         """The slowdowns in force, oldest first."""
-        self._slowdown_counts = np.zeros(fabric.chips, np.int32)
+        self._slowdown_counts = np.zeros(fleet.size, np.int32)
 
     def claim(self, chips: Ints, owner: int) -> None:
         self.free.remove(chips)
         self.owner[chips] = owner
+        self._count_held(chips, 1)
 
     def release(self, chips: Ints) -> None:
+        """They have one owner."""
+        working = self.in_service(chips)
+        self._count_held(working, -1)
         self.owner[chips] = self.position[chips] = NOBODY
-        self.free.add(self.in_service(chips))
+        self.free.add(working)
+
+    def _count_held(self, chips: Ints, change: int) -> None:
+        if self.fleet.site_graph and len(chips):
+            seconds = change * self._env.now
+            self.held_s[self.owner[chips[0]]] -= seconds * self.fleet.count_by_site(chips)
+
+    def _count_down(self, chips: Ints, change: int) -> None:
+        """They are at one site."""
+        if len(chips):
+            site, now = self.fleet.site_at(chips.item(0)), self._env.now
+            self.down += change * len(chips)
+            self._down_at[site] += change * len(chips)
+            self.down_changes[site].append((now, change * len(chips)))
+            if self.fleet.site_graph:
+                np.add.at(self.held_s[:, site], self.owner[chips], change * now)
+
+    def count_in_service(self, area: Area) -> int:
+        return self.fleet.chips_in(area) - sum(self._down_at[site] for site in area.sites)
+
+    def hold_back(self, chips: Ints, until: float) -> None:
+        """These chips of one site have yet to be delivered. That is an outage, but not a fault."""
+        self.take_out(chips, until)
+        self._count_undelivered(chips, 1)
+
+    def deliver(self, chips: Ints) -> None:
+        self._count_undelivered(chips, -1)
+        self.put_back(chips)
+
+    def _count_undelivered(self, chips: Ints, change: int) -> None:
+        self._awaited[chips] = change > 0
+        self.undelivered += change * len(chips)
+        changes = self.down_changes[self.fleet.site_at(chips.item(0))]
+        changes.append((self._env.now, -change * len(chips)))
+
+    def delivered(self, chips: Ints) -> Ints:
+        return chips[~self._awaited[chips]] if self.undelivered else chips
 
     def in_service(self, chips: Ints) -> Ints:
         """Those of the chips that no fault keeps out of service."""
@@ -74,17 +122,22 @@ class ChipPool:
 
     def count_domains(self, chips: Ints) -> int:
         """How many scale-up domains these chips are in."""
-        if len(chips) == 1 or self.fabric.domain.chips == 1:
-            return len(chips)
-        domains = self.fabric.domain_of(chips)
-        return len(set(domains[1:][domains[1:] != domains[:-1]].tolist()) | {int(domains[0])})
+        fleet, count = self.fleet, 0
+        parts = fleet.by_fabric(chips) if fleet.fabrics[1:] else [(fleet.fabrics[0], chips)]
+        for fabric, some in parts:
+            if len(some) == 1 or fabric.domain.chips == 1:
+                count += len(some)
+            else:
+                domains = fabric.domain_of(some)
+                count += len({domains.item(0), *domains[1:][domains[1:] != domains[:-1]].tolist()})
+        return count
 
     def take_out(self, chips: Ints, until: float) -> Ints:
-        """Begin an outage. Returns the chips that were in service until now."""
+        """Begin an outage at one site. Returns the chips that were in service until now."""
         outages = self.outages[chips]
         self.outages[chips] = outages + 1
         lost = chips[outages == 0] if np.count_nonzero(outages) else chips
-        self.down += len(lost)
+        self._count_down(lost, 1)
         if NOBODY in self.owner[lost].tolist():
             self.free.remove(lost[self.owner[lost] == NOBODY])
         if until == math.inf:
@@ -99,7 +152,7 @@ class ChipPool:
         self.repairs_due -= 1
         self.outages[chips] = outages = self.outages[chips] - 1
         repaired = chips[outages == 0] if np.count_nonzero(outages) else chips
-        self.down -= len(repaired)
+        self._count_down(repaired, -1)
         if NOBODY in self.owner[repaired].tolist():
             self.free.add(repaired[self.owner[repaired] == NOBODY])
         return repaired

@@ -5,6 +5,7 @@ import math
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.pool import ChipPool
 from sim.campaign.submissions import Submission
+from sim.fabric.fleet_chips import FleetChips
 from sim.spec.names import quote
 
 DEADLOCKED = "it waits for chips that are down for ever"
@@ -14,18 +15,29 @@ _POOR_GOODPUT = 0.1
 """At the campaign's end, a job below this that has saved nothing is said to make no progress."""
 
 
-def never_fits(submission: Submission, most: int) -> str:
-    """Why it would not fit even on an empty, healthy cluster of this many chips, if so."""
-    chips, job = submission.chips, submission.job
+def never_fits(submission: Submission, empty: FleetChips) -> str:
+    """Why it would not fit even on the `empty` cluster, if so."""
+    chips, job, fleet = submission.chips, submission.job, empty.fleet
+    most = max(map(fleet.chips_in, fleet.areas(job.sites)))
+    holder = "its `sites` have" if job.sites else "the cluster has"
+    if len(submission.siting.shares) > 1:
+        most = sum(map(fleet.chips_in, submission.areas))
+    if most < fleet.cluster.chips_in(job.sites):
+        holder = "the sites that it can run on together have"
     if chips > most:
-        return f"it needs {chips:,} chips, but the cluster has {most:,}"
+        return f"it needs {chips:,} chips, but {holder} {most:,}"
     if chips + job.spares > most:
         return (
-            f"it needs {chips:,} chips and {job.spares:,} spares, but the cluster has {most:,} "
+            f"it needs {chips:,} chips and {job.spares:,} spares, but {holder} {most:,} "
             "chips. Spares come on top of a job's `chips`"
         )
-    if isinstance(job.placement, tuple) and max(job.placement) >= most:
-        return f"it names chip {max(job.placement)}, but the cluster's last is {most - 1}"
+    if isinstance(job.placement, tuple) and max(job.placement) >= (total := fleet.chips.total):
+        return f"it names chip {max(job.placement)}, but the cluster's last is {total - 1}"
+    if submission.template and submission.room_on(empty) < chips:
+        return (
+            f"it needs {submission.bundle:,} chips at a time in one domain, and the sites have "
+            f"only {submission.room_on(empty):,} of its {chips:,} that way"
+        )
     if submission.quota and submission.least_held > submission.quota.chips:
         spares = ", spares included" * (submission.least_held > submission.least_chips)
         return (
@@ -48,7 +60,7 @@ def timed_out(job: CampaignJob) -> str:
 
 
 def too_few_chips(needed: int, pool: ChipPool) -> str:
-    chips = pool.fabric.chips
+    chips = pool.total
     return (
         f"the {needed:,} chips that it needs can never be found: {chips - pool.surviving.count:,} "
         f"of the cluster's {chips:,} are down for ever"

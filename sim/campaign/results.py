@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from sim.campaign.history import EventRow, OccupancyRow
 from sim.campaign.job_state import CampaignJob
+from sim.campaign.pool import ChipPool
 from sim.campaign.service import ServiceState
 from sim.fabric.arrays import Floats
 from sim.tables.approximations import Approximation
@@ -30,18 +30,18 @@ class CampaignRecord(NamedTuple):
     occupancy: list[OccupancyRow]
     compute_s: Floats
     """For each chip."""
-    last_job: NDArray[np.int32]
-    """For each chip, the index of the last job that it worked for, or -1."""
+    pool: ChipPool
     approximations: list[Approximation]
 
 
 def tables(record: CampaignRecord, start_date: datetime.date | None) -> dict[str, pd.DataFrame]:
     occupancy = frame("occupancy", _columns(OccupancyRow._fields, record.occupancy))
     names = np.array([*(job.name for job in record.jobs), None], object)
-    compute_s = np.maximum(record.compute_s, 0.0)
+    real = record.pool.fleet.mask()
+    compute_s = np.maximum(record.compute_s[real], 0.0)
     chips = {
         "chip": np.arange(len(compute_s)),
-        "job": names[record.last_job],
+        "job": names[record.pool.last_job[real]],
         "compute_s": compute_s,
         "utilisation": np.minimum(compute_s / (record.end_s or 1.0), 1.0),
     }
@@ -62,7 +62,7 @@ def tables(record: CampaignRecord, start_date: datetime.date | None) -> dict[str
 
 def summary(record: CampaignRecord, found: dict[str, pd.DataFrame], method: str) -> dict[str, Any]:
     jobs, ledger = found["jobs"], found["breakdown"]
-    whole = len(record.compute_s) * record.end_s or 1.0
+    whole = record.pool.total * record.end_s or 1.0
     span = (jobs["end_s"].fillna(record.end_s) - jobs["start_s"]) * jobs["chips"]
     span = span[jobs["kind"] != "service"]
     waits = jobs["wait_s"].dropna()
@@ -99,6 +99,9 @@ def _events(record: CampaignRecord) -> list[EventRow]:
 
 def _jobs(record: CampaignRecord, start_date: datetime.date | None) -> pd.DataFrame:
     jobs = frame("jobs", [_job(job, record.end_s) for job in record.jobs])
+    if (fleet := record.pool.fleet).site_graph:
+        names, held = np.array([x.name for x in fleet.spans]), record.pool.held_s[:-1]
+        jobs["sites"] = pd.Series([", ".join(names[x > 0]) or None for x in held], dtype=object)
     if start_date:
         start = np.datetime64(start_date, "s")
         seconds = jobs["end_s"].round().to_numpy()
@@ -209,7 +212,7 @@ def _breakdown(jobs: Sequence[CampaignJob], occupancy: pd.DataFrame) -> pd.DataF
         if chip_s > 0
     ]
     lasted = np.diff(occupancy["time_s"])
-    for category in ("idle", "down"):
+    for category in ("idle", "down", "undelivered"):
         if chip_s := float(lasted @ occupancy[f"{category}_chips"].to_numpy()[:-1]):
             rows.append((None, category, chip_s))
     return frame("breakdown", _columns(("job", "category", "chip_s"), rows))

@@ -29,8 +29,9 @@ class ServiceState(CampaignJob):
         """In the order in which it took them. It gives the last back first."""
         self.asked = 0
         self.asked_chip_s = 0.0
-        self._compute_s = np.zeros(pool.fabric.chips)
-        """For each chip: the times at which it was given back, less those at which it was taken."""
+        self.areas = pool.fleet.areas(self.spec.sites)
+        """Each of its replicas is small, so it may use several kinds of hardware at once."""
+        self._at_site = np.zeros(len(pool.fleet.spans), np.int64)
 
     @property
     def short(self) -> int:
@@ -46,16 +47,22 @@ class ServiceState(CampaignJob):
             periods, place = divmod(index, len(demand))
             yield periods * period + demand[place].at, demand[place].chips
 
+    @property
+    def free_chips(self) -> int:
+        """How many it could take."""
+        return sum(self._pool.free.within(area).count for area in self.areas)
+
     def take_free_chips(self) -> None:
         """As many as it is short of."""
-        if wanted := min(self.short, self._pool.free.count):
-            self.update_ledger()
-            chips = self._pool.free.packed(wanted, near=self.chips[-1:])
-            self._pool.claim(chips, self.submission.index)
-            self._pool.last_job[chips] = self.submission.index
-            self._compute_s[chips] -= self._env.now
-            self.submission.charge(wanted)
-            self.chips = np.append(self.chips, chips)
+        for area in self.areas:
+            free = self._pool.free.within(area)
+            if wanted := min(self.short, free.count):
+                self.update_ledger()
+                chips = free.packed(wanted, near=self.chips[-1:])
+                self._pool.claim(chips, self.submission.index)
+                self._pool.last_job[chips] = self.submission.index
+                self._book(chips, 1)
+                self.chips = np.append(self.chips, chips)
 
     def give_back(self, chips: int) -> None:
         if chips > 0:
@@ -64,21 +71,25 @@ class ServiceState(CampaignJob):
     def lose(self, chips: Ints) -> None:
         self.update_ledger()
         self._pool.release(chips)
-        self._compute_s[chips] += self._env.now
-        self.submission.charge(-len(chips))
+        self._book(chips, -1)
         self.chips = self.chips[self._pool.owner[self.chips] == self.submission.index]
+
+    def _book(self, chips: Ints, change: int) -> None:
+        self.ledger.add_move(chips, change)
+        self._at_site += change * self._pool.fleet.count_by_site(chips)
+        self.submission.charge(change * len(chips))
 
     def update_ledger(self) -> None:
         start, now, held = self._updated_s, self._env.now, len(self.chips)
-        self._updated_s, stretches = now, self.ledger.stretches
+        self._updated_s = now
         self.asked_chip_s += (now - start) * self.asked
         if held and now > start:
             self.ledger.chip_s["compute"] += (now - start) * held
-            if stretches and (stretches[-1].end_s, stretches[-1].chips) == (start, held):
-                stretches[-1].end_s = now
-            else:
-                stretches.append(WorkStretch(start, now, held, 0.0, 0.0, 1.0))
+            sites = tuple(self._at_site.tolist())
+            self.ledger.add_stretch(WorkStretch(start, now, held, 0.0, 0.0, 1.0, sites))
 
     def close_ledger(self, compute_s: Floats) -> None:
         self.give_back(len(self.chips))
-        compute_s += self._compute_s
+        for stretch in self.ledger.stretches:
+            stretch.compute_s = stretch.active_s = (stretch.end_s - stretch.start_s) * stretch.chips
+        self.ledger.credit_chips(compute_s)

@@ -11,6 +11,7 @@ from sim.campaign.changes import PendingChanges
 from sim.campaign.checkpointer import Checkpointer
 from sim.campaign.checkpoints import CheckpointPlanner
 from sim.campaign.clock import CAMPAIGN_END, CampaignClock
+from sim.campaign.deliveries import Deliveries
 from sim.campaign.dispatcher import Dispatcher
 from sim.campaign.failures.crashes import Crashes, SoftwareFailures
 from sim.campaign.failures.injector import FaultInjector
@@ -38,7 +39,7 @@ from sim.campaign.step_cost.scaled import ScaledCostModel
 from sim.campaign.storage import CheckpointStorage
 from sim.campaign.submitter import Submitter
 from sim.campaign.windows import MaintenanceWindows
-from sim.fabric.topology import Fabric
+from sim.fabric.fleet import Fleet
 from sim.spec.base import Progress
 from sim.spec.campaign import Campaign
 from sim.spec.scenario import Scenario
@@ -56,29 +57,29 @@ class CampaignSimulation:
         self,
         scenario: Scenario,
         campaign: Campaign,
-        fabric: Fabric,
+        fleet: Fleet,
         sources: FailureSources,
         policy: SchedulingPolicy,
         step_errors: StepErrors | None = None,
     ) -> None:
         self._sources, self._campaign, self._duration = sources, campaign, campaign.duration
         self.clock = clock = CampaignClock()
-        self.pool = pool = ChipPool(fabric)
-        submitted, storage = submissions(scenario, campaign), scenario.cluster.storage
-        planner = CheckpointPlanner(fabric, sources.crash_rates)
+        submitted = submissions(scenario, campaign, fleet)
+        self.pool = pool = ChipPool(clock, fleet, len(submitted))
+        planner = CheckpointPlanner(fleet, sources.crash_rates)
         self.jobs = jobs = [
             ServiceState(clock, x, planner.plan(x), pool)
             if x.job.kind == "service"
             else CampaignJob(clock, x, planner.plan(x))
             for x in submitted
         ]
-        self.windows = windows = MaintenanceWindows(campaign, fabric)
+        self.windows = windows = MaintenanceWindows(campaign, fleet)
         self._log = log = EventLog(clock)
         self._occupancy = OccupancyLog(clock, pool)
         self._budget = budget = EventBudget(clock)
         self._changes = changes = PendingChanges(clock, self._end_instant)
-        self._storage = CheckpointStorage(clock, storage)
-        self._cost_model = ScaledCostModel(scenario, campaign, fabric, submitted, step_errors or {})
+        self._storage = CheckpointStorage(clock, [x.cluster.storage for x in fleet.spans])
+        self._cost_model = ScaledCostModel(scenario, campaign, fleet, submitted, step_errors or {})
 
         self.queue = queue = JobQueue(clock, jobs, policy.subqueue, ranked=policy.ranked)
         groups = ReplicaGroups(clock, queue, changes, log)
@@ -89,6 +90,7 @@ class CampaignSimulation:
             pool,
             queue,
             self._cost_model,
+            planner,
             changes,
             log,
             seed=scenario.seed,
@@ -118,8 +120,9 @@ class CampaignSimulation:
         self._crew = MaintenanceCrew(
             clock, pool, jobs, windows, groups, outages, log, budget, watchdog.count_fault
         )
+        deliveries = Deliveries(clock, pool, changes, log)
         tools = PolicyTools(
-            campaign.scheduler, queue, pool, allocator, preemptor, services, windows
+            campaign.scheduler, queue, pool, allocator, preemptor, services, windows, deliveries
         )
         self._dispatcher = Dispatcher(
             tools, growth, groups, stragglers, watchdog, changes, policy.set_up(tools)
@@ -152,7 +155,7 @@ class CampaignSimulation:
             events=self._log.rows,
             occupancy=self._occupancy.rows,
             compute_s=allocator.compute_s,
-            last_job=self.pool.last_job,
+            pool=self.pool,
             approximations=self._cost_model.approximations(),
         )
 
@@ -161,7 +164,7 @@ class CampaignSimulation:
         for job in self.jobs:
             if isinstance(job, ServiceState) or job.activity == "ended":
                 continue
-            if reason := reasons.never_fits(job.submission, self.pool.fabric.chips):
+            if reason := reasons.never_fits(job.submission, self.pool.surviving):
                 self._allocator.reject(job, reason)
             else:
                 job.best_pace = self._cost_model.best_pace(job.submission)

@@ -1,11 +1,13 @@
 """The chips that a job holds in reserve."""
 
+from collections import Counter
 from collections.abc import Iterable
 from itertools import chain, groupby
 
 import numpy as np
 
 from sim.fabric.arrays import Ints
+from sim.fabric.fleet import Fleet
 
 
 class SpareChips:
@@ -14,8 +16,8 @@ class SpareChips:
     They are its own spares, and the survivors of bundles and replica sets that failures broke.
     """
 
-    def __init__(self, bundle: int, domain_chips: int) -> None:
-        self._bundle, self._domain_chips = bundle, domain_chips
+    def __init__(self, bundle: int, domain_chips: int, fleet: Fleet) -> None:
+        self.bundle, self._domain_chips, self._fleet = bundle, domain_chips, fleet
         self._chips: dict[int, list[int]] = {}
         self._ready: dict[int, None] = {}
         """The domains that have a whole bundle."""
@@ -29,24 +31,41 @@ class SpareChips:
         for domain, some in self._by_domain(chips):
             self._set(domain, sorted(set(self._chips[domain]).difference(some)))
 
-    def take(self, bundles: int) -> Ints:
-        """Remove whole bundles, each from one domain."""
+    def by_site(self) -> Counter[int]:
+        """How many whole bundles each site has."""
+        found = Counter[int]()
+        for domain in self._ready:
+            found[self._site_of(domain)] += len(self._chips[domain]) // self.bundle
+        return found
+
+    def split(self, bundle: int) -> "SpareChips":
+        """The same chips, in smaller bundles."""
+        spares = SpareChips(bundle, self._domain_chips, self._fleet)
+        spares.add(np.sort(self.all()))
+        return spares
+
+    def take(self, bundles: int, site: int | None = None) -> Ints:
+        """Remove whole bundles, each from one domain, at this site or at any."""
         taken: list[int] = []
-        while missing := bundles * self._bundle - len(taken):
-            domain, _ = self._ready.popitem()
+        there = None if site is None else [x for x in self._ready if self._site_of(x) == site]
+        while missing := bundles * self.bundle - len(taken):
+            domain = self._ready.popitem()[0] if there is None else there.pop()
             chips = self._chips[domain]
-            count = min(missing, len(chips) // self._bundle * self._bundle)
+            count = min(missing, len(chips) // self.bundle * self.bundle)
             taken += chips[:count]
             self._set(domain, chips[count:])
         return np.array(taken, np.int64)
 
     def leftovers(self) -> Ints:
         """The chips that make no whole bundle."""
-        ends = (chips[len(chips) - len(chips) % self._bundle :] for chips in self._chips.values())
+        ends = (chips[len(chips) - len(chips) % self.bundle :] for chips in self._chips.values())
         return np.fromiter(chain.from_iterable(ends), np.int64)
 
     def all(self) -> Ints:
         return np.fromiter(chain.from_iterable(self._chips.values()), np.int64)
+
+    def _site_of(self, domain: int) -> int:
+        return self._fleet.site_at(domain * self._domain_chips)
 
     def _by_domain(self, chips: Ints) -> Iterable[tuple[int, Iterable[int]]]:
         listed, size = chips.tolist(), self._domain_chips
@@ -57,10 +76,10 @@ class SpareChips:
     def _set(self, domain: int, chips: list[int]) -> None:
         before = len(self._chips.pop(domain, ()))
         self.count += len(chips) - before
-        self.bundles += len(chips) // self._bundle - before // self._bundle
+        self.bundles += len(chips) // self.bundle - before // self.bundle
         if chips:
             self._chips[domain] = chips
-        if len(chips) >= self._bundle:
+        if len(chips) >= self.bundle:
             self._ready[domain] = None
         else:
             self._ready.pop(domain, None)

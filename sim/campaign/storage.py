@@ -1,9 +1,10 @@
-"""The cluster's storage, whose bandwidth is shared by all the saves, or loads, under way."""
+"""Each site's storage, whose bandwidth is shared by all the saves, or loads, under way."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
-from simpy import Environment, Event
+from simpy import AllOf, Environment, Event
 
 from sim.spec.site_keys import Storage
 
@@ -89,20 +90,40 @@ class SharedBandwidth:
 class CheckpointStorage:
     """Times saves and loads: in the seconds that a job gives, or for `auto` by their bytes."""
 
-    def __init__(self, env: Environment, storage: Storage | None) -> None:
+    def __init__(self, env: Environment, storages: Sequence[Storage | None]) -> None:
+        """`storages` has that of each site."""
         self._env = env
-        self._bandwidths: dict[str, SharedBandwidth] = {}
-        if storage:
-            self._bandwidths["write"] = SharedBandwidth(env, storage_bandwidth(storage, "write"))
-            self._bandwidths["read"] = SharedBandwidth(env, storage_bandwidth(storage, "read"))
+        self._bandwidths = {
+            (site, direction): SharedBandwidth(env, storage_bandwidth(storage, direction))
+            for site, storage in enumerate(storages)
+            for direction in get_args(TransferDirection)
+            if storage
+        }
 
-    def begin(self, transfer: StateTransfer, nic_bandwidth: float) -> Event:
+    def begin(self, transfer: StateTransfer, chip_bandwidth: float, chips: Sequence[int]) -> Event:
+        """Each site's storage takes a share of the bytes, as it has of these `chips`, by site."""
         if not transfer.size_bytes:
             return self._env.timeout(transfer.seconds)
-        if transfer.stored is None:
-            return self._env.timeout(transfer.size_bytes / nic_bandwidth)
-        return self._bandwidths[transfer.stored].transfer(transfer.size_bytes, nic_bandwidth)
+        if transfer.stored is None or not (total := sum(chips)):
+            return self._env.timeout(transfer.size_bytes / chip_bandwidth / max(sum(chips), 1))
+        parts = [
+            self._bandwidths[site, transfer.stored].transfer(
+                transfer.size_bytes * (count / total), chip_bandwidth * count
+            )
+            for site, count in enumerate(chips)
+            if count
+        ]
+        return _Parts(self._env, parts) if parts[1:] else parts[0]
 
     def cancel(self, transfer: Event) -> None:
-        for bandwidth in self._bandwidths.values():
-            bandwidth.cancel(transfer)
+        for part in transfer.parts if isinstance(transfer, _Parts) else [transfer]:
+            for bandwidth in self._bandwidths.values():
+                bandwidth.cancel(part)
+
+
+class _Parts(AllOf):
+    """A transfer at several sites."""
+
+    def __init__(self, env: Environment, parts: list[Event]) -> None:
+        super().__init__(env, parts)
+        self.parts = parts

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -26,7 +27,8 @@ class JobTemplate:
 
     def __init__(self, job: TrainingJob, cluster: Cluster, chips: int) -> None:
         self.job: TrainingJob = job.model_copy(
-            update={"steps": 1, "tokens": None, "start": 0.0, "chips": chips, "placement": "packed"}
+            update={"steps": 1, "tokens": None, "start": 0.0, "chips": chips}
+            | {"placement": "packed", "sites": ()}
         )
         self.cluster, self.chips = cluster, chips
         self.step = settle(self.job, cluster, chips)
@@ -34,6 +36,7 @@ class JobTemplate:
             check_fit(self.step, memory(self.step))
         self.state_bytes = checkpoint_bytes(self.job)
         layout, per_chip = self.step.layout, cluster.ranks_per_chip
+        self.replicas, self.tokens = layout.dp, self.step.tokens
         self._strides = {
             axis: math.prod(getattr(layout, inner) for inner in layout.order[:index])
             for index, axis in enumerate(layout.order)
@@ -48,12 +51,25 @@ class JobTemplate:
         experts = expert_bundle(layout, cluster)
         if cluster.nic is None and chips <= cluster.domain_chips:
             self.bundle = chips  # nothing leaves a domain
-        self.expert_bundle = max(self.bundle, experts * _has_room(cluster, chips, experts))
-        """The same with whole expert groups, if there is room to keep those in domains."""
+        self.expert_bundle = max(self.bundle, experts)
+        """The same with whole expert groups."""
 
-    def replica_set_of(self, positions: Ints) -> Ints:
-        """The replica set of the chips at these positions in rank order."""
-        return positions // self.consecutive_chips % self.replica_sets
+    @property
+    def islands(self) -> Sequence["JobTemplate"]:
+        """A job without islands is one."""
+        return [self]
+
+    def set_by_set(self, chips: Ints) -> Ints:
+        """Chips of some replica sets in rank order, with each set's brought together."""
+        turns = self.chips // self.replica_sets // self.consecutive_chips
+        return chips.reshape(turns, -1, self.consecutive_chips).swapaxes(0, 1).ravel()
+
+    def in_rank_order(self, places: Ints) -> Ints:
+        """The positions in rank order of the chips at these places in the order of `set_by_set`."""
+        replica_set, within = np.divmod(places, self.chips // self.replica_sets)
+        turn, offset = np.divmod(within, self.consecutive_chips)
+        positions: Ints = (turn * self.replica_sets + replica_set) * self.consecutive_chips + offset
+        return positions
 
     def replicas_on(self, positions: Ints) -> Ints:
         """The data-parallel replicas that have ranks on the chips at these positions."""
@@ -63,28 +79,19 @@ class JobTemplate:
             return ranks.ravel() // stride % self.step.layout.dp
         return positions // (stride // per_chip) % self.step.layout.dp
 
-    def stage_of(self, positions: Ints) -> Ints:
-        """The pipeline stage of the chips at these positions in rank order."""
-        ranks = positions * self.cluster.ranks_per_chip
-        return ranks // self._strides["pp"] % self.step.layout.pp
-
-    def resized(self, sets: int) -> TrainingJob:
-        """One step on this many replica sets. The global batch stays, so each does more of it."""
-        if sets == self.replica_sets:
+    def part(self, sets: int, micro_batches: int) -> TrainingJob:
+        """One step on this many replica sets, whether or not it fits in their memory."""
+        if (sets, micro_batches) == (self.replica_sets, self.step.micro_batches):
             return self.job
         expert_tp = self.step.layout.expert_tp if self.job.model.routed else None
         changes = {
             "chips": self.chips // self.replica_sets * sets,
             "parallel": self.job.parallel.model_copy(update={"dp": None, "expert_tp": expert_tp}),
             "global_batch": None,
-            "micro_batches": -(-self.step.micro_batches * self.replica_sets // sets),
+            "micro_batches": micro_batches,
+            "check_memory": False,
         }
         return self.job.model_copy(update=changes)
-
-    def part(self, sets: int) -> TrainingJob:
-        """One step of this many replica sets, each of which keeps its own share of the batch."""
-        changes = {"micro_batches": self.step.micro_batches, "check_memory": False}
-        return self.resized(sets).model_copy(update=changes | {"global_batch": None})
 
     @cached_property
     def fewest_sets(self) -> int:
@@ -92,20 +99,12 @@ class JobTemplate:
         return 1 + bisect_left(range(1, self.replica_sets), True, key=self._runs_on)
 
     def _runs_on(self, sets: int) -> bool:
+        """The global batch stays, so each does more of it."""
         try:
-            step = settle(self.resized(sets), self.cluster, self.chips // self.replica_sets * sets)
+            job = self.part(sets, -(-self.step.micro_batches * self.replica_sets // sets))
+            step = settle(job, self.cluster, self.chips // self.replica_sets * sets)
             if self.job.check_memory:
                 check_fit(step, memory(step))
         except ScenarioError:
             return False
         return True
-
-
-def _has_room(cluster: Cluster, chips: int, bundle: int) -> bool:
-    """Whether a job fits in such bundles, and a broken one could be replaced.
-
-    That takes one more bundle, or chips to spare beside those in each domain.
-    """
-    domains, rest = divmod(cluster.chips, cluster.domain_chips)
-    each, beside = divmod(cluster.domain_chips, bundle)
-    return domains * each + rest // bundle >= chips // bundle + (not beside)

@@ -8,7 +8,7 @@ import numpy as np
 
 from sim.campaign.parts import taken_out, touched
 from sim.fabric.arrays import NO_INTS, Floats, Ints
-from sim.fabric.topology import Fabric
+from sim.fabric.fleet import Fleet
 from sim.spec.campaign import Campaign
 from sim.spec.errors import ScenarioError
 
@@ -19,16 +19,16 @@ _ONCE_S = 1e100
 class MaintenanceWindows:
     """A window is one time for which the component of one entry of `maintenance` is out."""
 
-    def __init__(self, campaign: Campaign, fabric: Fabric) -> None:
+    def __init__(self, campaign: Campaign, fleet: Fleet) -> None:
         self.entries = entries = campaign.maintenance
         self.chips: list[Ints] = []
         """For each entry, in order."""
         for index, entry in enumerate(entries):
             try:
-                fabric.chips_of(entry), fabric.links_of(entry)
+                fleet.chips_of(entry), fleet.links_of(entry)
             except ScenarioError as error:
                 raise error.under("campaign", "maintenance", index) from None
-            self.chips.append(taken_out(fabric, touched(fabric, entry), campaign.takes_out))
+            self.chips.append(taken_out(fleet, touched(fleet, entry), campaign.takes_out))
         self._firsts = np.array([x.start for x in entries])
         self._durations = np.array([x.duration for x in entries])
         self._periods = np.array([x.every or _ONCE_S for x in entries])

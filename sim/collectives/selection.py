@@ -259,7 +259,7 @@ class Selector:
     def _reduces_by_site(self, span: LevelRange) -> bool:
         """Whether these levels lie both within and between sites, so that each site goes first."""
         top = len(self.group.level_names) - 1
-        spans_both = self.group.fabric.site_graph is not None and span[0] < span[-1] == top
+        spans_both = self.group.fabric.joins_sites and span[0] < span[-1] == top
         return spans_both and self.op not in ("all_to_all", "send_recv")
 
     def _recurses(self, candidate: Algorithm, span: LevelRange) -> bool:

@@ -8,7 +8,8 @@ import numpy as np
 
 from sim.fabric.arrays import NO_INTS, Bools, Ints, members
 from sim.fabric.fleet import Fleet
-from sim.fabric.placement import FreeChips
+from sim.fabric.numbering import SiteSpan
+from sim.fabric.placement import FreeChips, share_out
 from sim.fabric.topology import Fabric
 from sim.spec.errors import ScenarioError
 from sim.spec.inference import InferenceJob
@@ -45,8 +46,15 @@ def place(
     for index, job in enumerate(jobs):
         if isinstance(job.placement, tuple) and job.chips_held(fleet.size):
             with errors_under_job(index):
-                held[index] = _listed(fleet, job.placement, job, jobs, holder)
-            holder[held[index]] = index
+                held[index] = chips = listed_chips(fleet, job.placement, job)
+                if (taken := np.flatnonzero(holder[chips] >= 0)).size:
+                    raise ScenarioError(
+                        f'jobs "{jobs[holder[chips[taken[0]]]].name}" and "{job.name}" are both '
+                        f"placed on chip {job.placement[taken[0]]}. Give each job chips of its "
+                        "own.",
+                        ("placement",),
+                    )
+            holder[chips] = index
     free = _FreeBySite(fleet, holder < 0)
     for index, job in enumerate(jobs):
         if isinstance(job.placement, str) and job.chips_held(fleet.size):
@@ -60,7 +68,7 @@ def islands_of(fleet: Fleet, job: TrainingJob, chips: Ints) -> list[Ints]:
     if job.islands is None:
         return [chips]
     if job.islands.count:
-        return np.split(chips, _island_count(job, len(chips)))
+        return np.split(chips, island_count(job, len(chips)))
     return [chips[rows] for _, rows in members(fleet.site_of(chips))]
 
 
@@ -84,9 +92,12 @@ class _FreeBySite:
         parts = [(job.sites, count)]
         if isinstance(job, TrainingJob) and job.islands:
             if job.islands.count:
-                parts = [(job.sites, count // job.islands.count)] * _island_count(job, count)
+                parts = [(job.sites, count // job.islands.count)] * island_count(job, count)
             else:
-                parts = self._shares_of_sites(job, count)
+                spans = [x for x in self._fleet.spans if not job.sites or x.name in job.sites]
+                free = [int(self._free[x.start : x.stop].sum()) for x in spans]
+                shares = zip(spans, shares_of_sites(job, spans, free), strict=True)
+                parts = [((span.name,), chips) for span, chips in shares if chips]
         return np.concatenate([self._take(job, *part, bundle, rng) for part in parts])
 
     def _among(self, fabric: Fabric, sites: SiteNames) -> FreeChips:
@@ -102,7 +113,7 @@ class _FreeBySite:
         room = {fabric: self._among(fabric, sites) for fabric in self._fleet.fabrics}
         fabric = next((fabric for fabric, free in room.items() if count <= free.count), None)
         if fabric is None:
-            raise _no_room(self._fleet, job, count, {x: free.count for x, free in room.items()})
+            raise no_room(self._fleet, job, count, {x: free.count for x, free in room.items()})
         free, bundle = room[fabric], bundle or _bundle(job, fabric, count)
         if job.placement == "packed" and count <= free.usable(bundle):
             chips = free.packed(count, bundle)
@@ -113,28 +124,35 @@ class _FreeBySite:
         free.remove(chips)
         return chips
 
-    def _shares_of_sites(self, job: TrainingJob, count: int) -> list[tuple[SiteNames, int]]:
-        """Whole replica sets. `packed` fills site after site, and else each has its share."""
-        spans = [x for x in self._fleet.spans if not job.sites or x.name in job.sites]
-        units = [_replica_set_chips(job, x.cluster.ranks_per_chip) for x in spans]
-        free = [int(self._free[x.start : x.stop].sum()) for x in spans]
-        room = [chips - chips % unit for chips, unit in zip(free, units, strict=True)]
-        taken = list(room)
-        if job.chips:
-            share = 0.0 if job.placement == "packed" else min(count / (sum(room) or 1), 1.0)
-            taken = [int(x * share) // unit * unit for x, unit in zip(room, units, strict=True)]
-            for site, unit in enumerate(units):
-                taken[site] += min(count - sum(taken), room[site] - taken[site]) // unit * unit
-        if not sum(taken) or (job.chips and sum(taken) != count):
-            each = ", ".join(f"{x.name} {n:,}" for x, n in zip(spans, room, strict=True))
-            way_out = f"Use {sum(taken):,} chips" if sum(taken) else "Make a replica smaller"
-            raise ScenarioError(
-                f'job "{job.name}" asks for {count:,} chips, but each of its islands needs whole '
-                f"replicas, of {max(units):,} chips. The sites have room for so many chips: "
-                f"{each}. {way_out}.",
-                ("chips",),
-            )
-        return [((x.name,), n) for x, n in zip(spans, taken, strict=True) if n]
+
+def shares_of_sites(
+    job: TrainingJob, spans: Sequence[SiteSpan], free: Sequence[int], spares: int = 0
+) -> list[int]:
+    """The chips of a job's island at each site, in whole replica sets.
+
+    `packed` fills site after site, and else each has its share. So has each that `packed` uses, if
+    it must leave room for `spares`.
+    """
+    units = [_replica_set_chips(job, x.cluster.ranks_per_chip) for x in spans]
+    room = [chips - chips % unit for chips, unit in zip(free, units, strict=True)]
+    count, taken = job.chips or min(sum(room), sum(free) - spares), [0] * len(spans)
+    for site, unit in enumerate(units):
+        taken[site] = max(min(count - sum(taken), room[site]), 0) // unit * unit
+    if spares or job.placement != "packed":
+        used = len(spans)
+        while job.placement == "packed" and sum(room[: used - 1]) >= count + spares > 0:
+            used -= 1
+        taken[:used] = share_out(max(count, 0), free[:used], units[:used])
+    if not sum(taken) or (job.chips and sum(taken) != count):
+        each = ", ".join(f"{x.name} {n:,}" for x, n in zip(spans, room, strict=True))
+        way_out = f"Use {sum(taken):,} chips" if sum(taken) else "Make a replica smaller"
+        raise ScenarioError(
+            f'job "{job.name}" asks for {job.chips or sum(free) - spares:,} chips, but each of its '
+            f"islands needs whole replicas, of {max(units):,} chips. The sites have room for so "
+            f"many chips: {each}. {way_out}.",
+            ("chips",),
+        )
+    return taken
 
 
 def _replica_set_chips(job: TrainingJob, ranks_per_chip: int) -> int:
@@ -145,7 +163,7 @@ def _replica_set_chips(job: TrainingJob, ranks_per_chip: int) -> int:
     return math.lcm(ranks, ranks_per_chip) // ranks_per_chip
 
 
-def _island_count(job: TrainingJob, chips: int) -> int:
+def island_count(job: TrainingJob, chips: int) -> int:
     assert job.islands
     if chips % (count := job.islands.count or 1):
         fits = [str(n) for n in range(2, min(chips, 4 * count) + 1) if chips % n == 0][-4:]
@@ -166,7 +184,7 @@ def _bundle(job: Job, fabric: Fabric, chips: int) -> int:
     return 1
 
 
-def _no_room(fleet: Fleet, job: Job, count: int, room: Mapping[Fabric, int]) -> ScenarioError:
+def no_room(fleet: Fleet, job: Job, count: int, room: Mapping[Fabric, int]) -> ScenarioError:
     chips, free = fleet.cluster.chips_in(job.sites), sum(room.values())
     asked = f"{count:,} chips" if job.chips else f"all {count:,} chips, as it gives no `chips`"
     if getattr(job, "islands", None):
@@ -187,12 +205,8 @@ def _no_room(fleet: Fleet, job: Job, count: int, room: Mapping[Fabric, int]) -> 
     return ScenarioError(f'job "{job.name}" needs {asked}, but {cause}', ("chips",))
 
 
-def _listed(fleet: Fleet, ids: Sequence[int], job: Job, jobs: Sequence[Job], holder: Ints) -> Ints:
-    chips = _chips(fleet, ids, "placement")
-    if (taken := np.flatnonzero(holder[chips] >= 0)).size:
-        other = jobs[holder[chips[taken[0]]]].name
-        message = f'jobs "{other}" and "{job.name}" are both placed on chip {ids[taken[0]]}.'
-        raise ScenarioError(f"{message} Give each job chips of its own.", ("placement",))
+def listed_chips(fleet: Fleet, numbers: Sequence[int], job: Job) -> Ints:
+    chips = _chips(fleet, numbers, "placement")
     for part in islands_of(fleet, job, chips) if isinstance(job, TrainingJob) else [chips]:
         _check_alike(fleet, job, part, "placement")
     return chips

@@ -28,6 +28,7 @@ from sim.spec.training import TrainingJob
 from sim.tables.lazy import Tables
 from sim.tables.outcome import Outcome
 from sim.tables.power import swing
+from sim.workloads.training.islands import island_notes
 
 
 @few_collections()
@@ -87,12 +88,9 @@ def _notes(scenario: Scenario, parts: list[JobMetrics]) -> Iterator[str]:
     if not (isinstance(job, TrainingJob) and job.islands):
         return
     held, whole = sum(len(x.job.placed.chips) for x in parts), scenario.cluster.chips_in(job.sites)
-    if len(parts) == 1:
-        yield f'Job "{job.name}" is one island, and so exchanges nothing. Give `islands` a `count`.'
-    elif job.steps not in (None, 1, steps):
+    yield from island_notes(job.name, len(parts), held, job.chips_held(whole))
+    if len(parts) > 1 and job.steps not in (None, 1, steps):
         yield f'Islands play whole rounds, so job "{job.name}" ran {steps:,} steps.'
-    if held < job.chips_held(whole):
-        yield f'Job "{job.name}" has {held:,} of {whole:,} chips: its islands are whole replicas.'
 
 
 def _rows(

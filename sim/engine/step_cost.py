@@ -3,9 +3,15 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any
 
+import numpy as np
+
+from sim.engine.clock import seconds
+from sim.engine.metrics import sites
 from sim.engine.metrics.cluster import approximations
+from sim.engine.metrics.islands import merged_row
 from sim.engine.metrics.jobs import JobMetrics
 from sim.engine.routed_jobs import route_jobs
 from sim.engine.routing.router import routers_of
@@ -18,6 +24,7 @@ from sim.spec.faults import Fault
 from sim.spec.jobs import Job
 from sim.spec.scenario import Method
 from sim.tables.approximations import Approximation
+from sim.tables.power import swing
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,12 @@ class StepCost:
     memory: Sequence[Mapping[str, object]]
     approximations: Mapping[str, str]
     """The detail of each shortcut that its replay took, by name."""
+    compute_shares: tuple[float, ...]
+    """For each island, the share of its chip time in which it computes."""
+    exchange_s: float
+    """How long one exchange between its islands takes."""
+    swing_w: float
+    """The most less the least that its chips draw."""
 
     def elsewhere(self, step_s: float, all_reduce_factor: float) -> "StepCost":
         """The same step on chips where it lasts `step_s`. Its compute takes as long as before."""
@@ -68,18 +81,30 @@ def step_costs(
     collect_garbage(sum(len(chips) for _, chips in placed))
     routed = route_jobs(routers, health, placed, method)
     simulation = Simulation(routers, health, routed, method, bands)
+    sites.record_computes(simulation)
     simulation.run()
-    measured = [JobMetrics(simulation, index) for index in range(len(placed))]
+    measured = [JobMetrics(simulation, index) for index in range(len(routed))]
     shortcuts = list(approximations(simulation, measured))
-    return [_cost(metrics, shortcuts) for metrics in measured]
+    by_job = groupby(measured, lambda x: x.job.placed.number)
+    return [_cost(cluster, list(islands), shortcuts) for _, islands in by_job]
 
 
-def _cost(metrics: JobMetrics, shortcuts: list[Approximation]) -> StepCost:
-    total, name = sum(metrics.ledger.values()), metrics.job.placed.job.name
+def _cost(cluster: Cluster, islands: list[JobMetrics], shortcuts: list[Approximation]) -> StepCost:
+    rows, job = [x.row() for x in islands], islands[0].job
+    fullest = max(zip(islands, rows, strict=True), key=lambda x: x[1].get("memory_bytes", 0))[0]
+    ledger: dict[str, float] = {}
+    for category, chip_s in (line for island in islands for line in island.ledger.items()):
+        ledger[category] = ledger.get(category, 0.0) + chip_s
+    exchange, total = job.placed.workload.exchange, sum(ledger.values())
+    calls = islands[0].collectives() if exchange else ()
+    span = np.array([[seconds(job.start), seconds(job.end)]])
     return StepCost(
-        math.inf if metrics.step_s is None else metrics.step_s,
-        {category: time / total for category, time in metrics.ledger.items()},
-        metrics.row(),
-        metrics.findings.rows.get("memory", ()),
-        {x.name: x.detail for x in shortcuts if x.job in (None, name)},
+        max(math.inf if x.step_s is None else x.step_s for x in islands),
+        {category: time / total for category, time in ledger.items()},
+        merged_row(rows),
+        fullest.findings.rows.get("memory", ()),
+        {x.name: x.detail for x in shortcuts if x.job in (None, job.placed.job.name)},
+        tuple(row["utilisation"] for row in rows),
+        next((x["time_s"] for x in calls if exchange and x["purpose"] == exchange.purpose), 0.0),
+        swing(cluster, list(sites.compute_intervals(islands)), span),
     )

@@ -1,6 +1,8 @@
 """All of a cluster's sites, with one fabric for each kind of hardware."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +14,13 @@ from sim.spec.cluster import Cluster
 from sim.spec.faults import Component
 
 
+class Area(NamedTuple):
+    """Some sites of one kind of hardware, by their indices."""
+
+    hardware: int
+    sites: tuple[int, ...]
+
+
 class Fleet:
     """Its fabrics share one range of chip indices, and one of link ids."""
 
@@ -19,11 +28,12 @@ class Fleet:
         self.cluster, self.spans = cluster, site_spans(cluster)
         self._hardware = np.array([span.hardware for span in self.spans])
         self._starts = np.array([span.start for span in self.spans])
+        self._start_list = self._starts.tolist()
         self.fabrics = [Fabric(cluster, kind) for kind in range(self._hardware.max() + 1)]
         self.size = self.spans[-1].stop
         """How far the chips' indices go."""
         counts = [span.cluster.chips for span in self.spans]
-        self.chips = Numbering(counts, dict(enumerate(self._starts.tolist())))
+        self.chips = Numbering(counts, dict(enumerate(self._start_list)))
         self.site_graph = graph = self.fabrics[0].site_graph
         self._owners = [
             (family, fabric)
@@ -37,13 +47,35 @@ class Fleet:
     def site_of(self, chips: Ints) -> Ints:
         return self._starts.searchsorted(chips, side="right") - 1
 
+    def site_at(self, chip: int) -> int:
+        return bisect_right(self._start_list, chip) - 1
+
+    def count_by_site(self, chips: Ints) -> Ints:
+        if len(self.spans) == 1:
+            return np.array([len(chips)])
+        return np.bincount(self.site_of(chips), minlength=len(self.spans))
+
+    def areas(self, names: Sequence[str] = ()) -> list[Area]:
+        """For each kind of hardware at the sites with these names, or at any, those sites."""
+        sites: dict[int, list[int]] = {}
+        for site, span in enumerate(self.spans):
+            if not names or span.name in names:
+                sites.setdefault(span.hardware, []).append(site)
+        return [Area(kind, tuple(sites[kind])) for kind in sorted(sites)]
+
+    def area_of(self, site: int) -> Area:
+        return Area(self.spans[site].hardware, (site,))
+
+    def chips_in(self, area: Area) -> int:
+        return sum(self.spans[site].cluster.chips for site in area.sites)
+
     def site_names(self, chips: Ints) -> str | None:
         """Those at which these chips are, if the cluster has several."""
-        sites = np.bincount(self.site_of(chips)).nonzero()[0] if len(self.spans) > 1 else ()
+        sites = self.count_by_site(chips).nonzero()[0] if len(self.spans) > 1 else ()
         return ", ".join(self.spans[site].name for site in sites) or None
 
     def fabric_of(self, chip: int) -> Fabric:
-        return self.fabrics[int(self._hardware[self.site_of(np.array(chip))])]
+        return self.fabrics[self.spans[self.site_at(chip)].hardware]
 
     def by_fabric(self, chips: Ints) -> Iterator[tuple[Fabric, Ints]]:
         """Each fabric that has some of these chips, with those."""

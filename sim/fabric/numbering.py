@@ -55,6 +55,14 @@ class Numbering:
         sites = [site for site in starts if counts[site]]
         rows = [(firsts[site], firsts[site + 1], starts[site]) for site in sites]
         self._firsts, self._ends, self._starts = np.array(rows, np.int64).reshape(-1, 3).T
+        self.count = int((self._ends - self._firsts).sum())
+        """How many of the `total` are at those sites."""
+        self._before = np.cumsum(self._ends - self._firsts) - (self._ends - self._firsts)
+
+    def nth(self, place: int) -> int:
+        """The number of the one that has so many before it at those sites."""
+        site = self._before.searchsorted(place, side="right") - 1
+        return int(place + self._firsts[site] - self._before[site])
 
     def has(self, number: int) -> bool:
         """Whether it is at one of those sites."""

@@ -1,5 +1,8 @@
 """Which chips a job gets."""
 
+from collections.abc import Iterable, Sequence
+from copy import copy
+
 import numpy as np
 
 from sim.fabric.arrays import NO_INTS, Bools, Ints
@@ -31,12 +34,13 @@ class FreeChips:
         """For each level above the cells, innermost first, the bounds of its groups, in cells."""
 
     def add(self, chips: Ints) -> None:
-        self._mark(chips, 1)
+        self.mark(chips, 1)
 
     def remove(self, chips: Ints) -> None:
-        self._mark(chips, -1)
+        self.mark(chips, -1)
 
-    def _mark(self, chips: Ints, change: int) -> None:
+    def mark(self, chips: Ints, change: int) -> None:
+        """Add them (1) or remove them (-1)."""
         self.mask[chips] = change > 0
         if len(self._counts) == 1:
             self._counts += change * len(chips)
@@ -48,6 +52,16 @@ class FreeChips:
             changes = (change * (ends[1:] - ends[:-1])).astype(np.int32)
             np.add.at(self._counts, cells[ends[1:]], changes)
         self.count += change * len(chips)
+
+    def within(self, ranges: Iterable[tuple[int, int]]) -> "FreeChips":
+        """Those in these ranges of whole cells. It is only to be read, until the next change."""
+        part = copy(self)
+        part._counts = np.zeros_like(self._counts)
+        for start, stop in ranges:
+            cells = slice(start // self._cell, -(-stop // self._cell))
+            part._counts[cells] = self._counts[cells]
+        part.count = int(part._counts.sum())
+        return part
 
     def usable(self, bundle: int) -> int:
         """How many of the chips come in whole bundles."""
@@ -63,12 +77,13 @@ class FreeChips:
             whole += last
         return 1 - whole / self.count
 
-    def pick(self, policy: str, count: int, rng: np.random.Generator) -> Ints:
-        """`count` chips in rank order. There must be enough, and they stay free."""
+    def pick(self, policy: str, count: int, rng: np.random.Generator | None) -> Ints:
+        """`count` chips in rank order. There must be enough, and they stay free. `random` draws."""
         if policy == "packed":
             return self.packed(count)
-        chips = np.flatnonzero(self.mask)
+        chips = np.flatnonzero(self.mask & (self._counts > 0).repeat(self._cell))
         if policy == "random":
+            assert rng
             return rng.choice(chips, count, replace=False)
         return chips[np.arange(count) * len(chips) // count]
 
@@ -129,6 +144,20 @@ class FreeChips:
         # One node if any is enough, and then the tightest; otherwise the emptiest nodes first.
         rank = np.where(beside >= count, beside - node_chips - self._cell, -beside)
         return chips[np.argsort(rank, kind="stable")[:count]]
+
+
+def share_out(count: int, room: Sequence[int], units: Sequence[int]) -> list[int]:
+    """Up to `count` in all, in whole units of each part, and in proportion to the parts' room."""
+    share = min(count / (sum(room) or 1), 1.0)
+    taken = [int(x * share) // unit * unit for x, unit in zip(room, units, strict=True)]
+    while open_parts := [
+        part
+        for part, unit in enumerate(units)
+        if unit <= min(room[part] - taken[part], count - sum(taken))
+    ]:
+        part = min(open_parts, key=lambda x: (taken[x] + units[x]) / room[x])
+        taken[part] += units[part]
+    return taken
 
 
 def _gather(

@@ -23,7 +23,8 @@ class Fabric:
     a rank's place in the cluster: `chip * ranks_per_chip + core`.
     """
 
-    def __init__(self, whole: Cluster, hardware: int = 0) -> None:
+    def __init__(self, whole: Cluster, hardware: int = 0, *, joins_sites: bool = False) -> None:
+        """`joins_sites` is for a cluster whose last tier stands in for site links."""
         self.whole, self._all_spans = whole, site_spans(whole)
         self.hardware = hardware
         self.spans = spans = [x for x in self._all_spans if x.hardware == hardware]
@@ -52,6 +53,8 @@ class Fabric:
                 "nic", "nic", self.nodes * nic.count, nic.bandwidth, nic.latency, count
             )
         joined = len(self._all_spans) > 1
+        self.joins_sites = joined or joins_sites
+        """Whether the groups of its last tier are sites."""
         names = tier_names(spans, joined)
         self.tiers = [tier_groups(spans, names[index:]) for index in range(len(names))]
         self.tier_starts = [groups.starts for groups in self.tiers]

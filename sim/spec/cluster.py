@@ -15,7 +15,7 @@ LONE_SITE = "cluster"
 """What results call the one site of a cluster that lists none."""
 SITE_LEVEL = "site"
 """The level of the fabric that joins the sites."""
-NOT_INHERITED = ("chips", "sites", "site_links")
+NOT_INHERITED = ("chips", "sites", "site_links", "deliveries")
 
 
 class Cluster(SiteKeys):
@@ -40,6 +40,10 @@ class Cluster(SiteKeys):
         }
         return found or {LONE_SITE: self}
 
+    @property
+    def has_deliveries(self) -> bool:
+        return any(x.deliveries for x in (self, *self.sites))
+
     def site_link_price(self, site: str) -> float:
         """What a site pays for its links."""
         return sum(link.price / 2 for link in self.site_links if site in link.between)
@@ -61,7 +65,9 @@ class Cluster(SiteKeys):
     def _sum_sites(cls, data: Any, validated: Callable[[Any], Self]) -> Self:
         sites = data.get("sites") if isinstance(data, dict) else None
         if not (sites and isinstance(sites, list | tuple)):
-            return validated(data)._with_links_checked()
+            cluster = validated(data)
+            cluster._check_deliveries("the cluster")
+            return cluster._with_links_checked()
         shared = {key: value for key, value in data.items() if key not in NOT_INHERITED}
         sites = [shared | x if _inherits(x, data) else x for x in sites]
         # The cluster's own tiers need hold no more than one site.
@@ -77,6 +83,7 @@ class Cluster(SiteKeys):
                 )
         cluster = cluster.model_copy(update={"chips": chips})
         cluster._check_sites()
+        cluster._check_deliveries("the cluster")
         return cluster._with_links_checked()
 
     @model_serializer(mode="wrap")

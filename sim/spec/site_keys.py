@@ -93,6 +93,14 @@ class Storage(Spec):
     """By default, the same as `write_bandwidth`."""
 
 
+class Delivery(Spec):
+    """Some of the last chips of a cluster or a site, which a campaign starts without."""
+
+    chips: Count
+    at: Seconds
+    """When they arrive: a time, or with a `start_date` a date."""
+
+
 class SiteKeys(Sourced):
     system: str | None = None
     """The catalog name or the path that the other keys start from."""
@@ -123,6 +131,8 @@ class SiteKeys(Sourced):
     storage: Storage | None = None
     switching: Switching | None = None
     ownership: Ownership | None = None
+    deliveries: tuple[Delivery, ...] = ()
+    """Of its last chips. The latest has the very last."""
 
     @property
     def dimensions(self) -> tuple[Dimension, ...]:
@@ -193,6 +203,16 @@ class SiteKeys(Sourced):
     @property
     def power_follows_work(self) -> bool:
         return self.idle_power_per_node not in (None, self.power_per_node)
+
+    def _check_deliveries(self, owner: str) -> None:
+        """Call it once `chips` is known."""
+        if (late := sum(x.chips for x in self.deliveries)) > self.chips:
+            raise ScenarioError(
+                f"the deliveries bring {late:,} chips, but {owner} has {self.chips:,} in all. "
+                f"`chips` counts those still to come: raise it, or deliver {late - self.chips:,} "
+                "fewer.",
+                ("deliveries",),
+            )
 
     @model_validator(mode="after")
     def _check_power(self) -> Self:

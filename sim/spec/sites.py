@@ -35,6 +35,7 @@ class Site(SiteKeys):
             site = validated(data | {"chips": chips or 1})
         if site.max_power is not None and (most := site._most_chips()) < site.chips:
             site._check_limit(most)
+        site._check_deliveries(f"site {quote(site.name)}")
         return site
 
     def _most_chips(self) -> int:

@@ -42,5 +42,6 @@ COLUMNS: dict[str, dict[str, str]] = {
         "running_jobs": "int64",
         "queued_jobs": "int64",
         "fragmentation": "float64",
+        "undelivered_chips": "int64",
     },
 }

@@ -63,7 +63,7 @@ TableData = Sequence[Mapping[str, Any]] | Mapping[str, Any]
 
 
 def frame(table: str, data: TableData = ()) -> pd.DataFrame:
-    """A table from rows or from whole columns. What they leave out is missing."""
+    """A table from rows or from whole columns. What they leave out is missing, or a count of 0."""
     types = COLUMNS[table]
     if not len(data):
         return _empty(table).copy()
@@ -88,4 +88,5 @@ def _empty(table: str) -> pd.DataFrame:
 def _column(values: Any, length: int, dtype: str) -> Any:
     if dtype == "float64":  # the commonest, and numpy makes it ten times faster
         return np.full(length, np.nan) if values is None else np.array(values, np.float64)
-    return pd.Series([None] * length if values is None else values, dtype=dtype)
+    missing = 0 if dtype == "int64" else None
+    return pd.Series([missing] * length if values is None else values, dtype=dtype)

@@ -1,7 +1,8 @@
 """Dollars, watts and joules, from the use of each site and its prices and power.
 
-A node is paid for whole, whether it works or not. Unless it is down it draws its idle power, and
-the rest in proportion to its chips that compute. Switches always draw theirs.
+A node is paid for whole once it is delivered, whether it works or not. Unless it is down it
+draws its idle power, and the rest in proportion to its chips that compute. Switches always draw
+theirs.
 """
 
 import math
@@ -15,6 +16,7 @@ from sim.spec.cluster import Cluster
 from sim.spec.money import YEAR_S
 from sim.spec.scenario import Scenario
 from sim.tables.bill import site_bill
+from sim.tables.deliveries import late_chips
 
 SET_A_PRICE = "Set the cluster's `price_per_node_hour`, or its `ownership.node_price`."
 
@@ -43,6 +45,19 @@ class ChipRates(NamedTuple):
 def slots(site: Cluster) -> int:
     """The chips that its nodes have room for."""
     return site.nodes * site.node_chips
+
+
+def late_slots(scenario: Scenario) -> dict[str, list[tuple[float, int]]]:
+    """By site: when slots begin to be paid for and to draw power, if late, and how many."""
+    late, sites = late_chips(scenario.cluster), scenario.cluster.by_site()
+    return {
+        name: [
+            (x.at_s, (slots(site) if x.stop == site.chips else x.stop) - x.first)
+            for x in late[name]
+            if scenario.campaign
+        ]
+        for name, site in sites.items()
+    }
 
 
 def chip_rates(cluster: Cluster) -> dict[str, ChipRates]:
@@ -86,13 +101,17 @@ def is_priced(cluster: Cluster) -> bool:
     return all(x.node_price is not None for x in bought) and cluster_rates(cluster)[0] >= 0
 
 
-def site_rows(cluster: Cluster, simulated_s: float, use: pd.DataFrame) -> Iterator[dict[str, Any]]:
+def site_rows(
+    scenario: Scenario, simulated_s: float, use: pd.DataFrame
+) -> Iterator[dict[str, Any]]:
     """The rows of `sites`. `use` has a row for each `SiteUse`."""
+    cluster, late = scenario.cluster, late_slots(scenario)
     for (name, site), rates in zip(
         cluster.by_site().items(), chip_rates(cluster).values(), strict=True
     ):
         own = use[use["site"] == name]
         paid_s, down_s = slots(site) * simulated_s, own["chip_s"][own["job"].isna()].sum()
+        paid_s -= sum(min(at_s, simulated_s) * count for at_s, count in late[name])
         joules = rates.joules(paid_s, own["active_s"].sum(), down_s)
         yield {
             "site": name,

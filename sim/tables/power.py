@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.spec.cluster import Cluster
-from sim.tables.costs import chip_rates, slots
+from sim.spec.scenario import Scenario
+from sim.tables.costs import chip_rates, late_slots, slots
 from sim.tables.outcome import ChipIntervals
 
 MAX_INTERVALS = 2000
@@ -18,9 +19,10 @@ _SLIVER = 1e-9
 
 
 def power_columns(
-    cluster: Cluster, end_s: float, intervals: Sequence[ChipIntervals]
+    scenario: Scenario, end_s: float, intervals: Sequence[ChipIntervals]
 ) -> dict[str, Any]:
     """The columns of `power`. A site whose power is not known has no rows."""
+    cluster, late = scenario.cluster, late_slots(scenario)
     parts = [(np.empty(0, object), *np.empty((3, 0)))]
     for (name, site), rates in zip(
         cluster.by_site().items(), chip_rates(cluster).values(), strict=True
@@ -28,9 +30,10 @@ def power_columns(
         if math.isnan(rates.idle_w) or not end_s:
             continue
         own = [x for x in intervals if x.site == name]
-        bounds, watts = _summed(
-            own, [-rates.idle_w if x.down else rates.compute_w for x in own], end_s
-        )
+        chip_w = [-rates.idle_w if x.down else rates.compute_w for x in own]
+        arrive_s, counts = np.reshape(late[name], (-1, 2)).T
+        own.append(ChipIntervals(name, np.zeros(len(counts)), arrive_s, counts))
+        bounds, watts = _summed(own, [*chip_w, -rates.joules(1, 0.0)], end_s)
         watts += rates.joules(slots(site), 0.0)
         whole = np.flatnonzero(np.diff(bounds) > _SLIVER * end_s)
         changed = np.abs(np.diff(watts[whole], prepend=np.inf)) > _SLIVER * watts.max()

@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 from campaign.toys import (
+    FAST_CHIP,
     checkpoint,
     cluster,
+    delivery,
     fault,
     fixed,
+    fleet,
     in_order,
     play,
     recovery,
@@ -20,8 +23,8 @@ from sim.campaign.simulation import CampaignSimulation
 
 
 def audit(simulation):
-    pool, fabric = simulation.pool, simulation.pool.fabric
-    holders = np.zeros(fabric.chips, int)
+    pool, machines = simulation.pool, simulation.pool.fleet
+    holders = np.zeros(machines.size, int)
     for job in simulation.queue.running:
         asked, allocation = job.submission, job.allocation
         held, at_work = allocation.chips_held(), allocation.chips_at_work()
@@ -40,16 +43,24 @@ def audit(simulation):
             assert bool(groups.waiting) <= (job in simulation.queue.replacing)
         elif job.at_work or job.activity == "restart":
             assert len(at_work) == asked.chips * allocation.replica_sets // allocation.full_sets > 0
-        assert not np.ptp(fabric.domain_of(at_work).reshape(-1, allocation.bundle), axis=1).any()
-        felt = {x for x in pool.slowdowns if np.isin(touched(fabric, x.part), running).any()}
-        assert set(allocation.slowdowns) == felt
-    for fleet in simulation.services.all:
-        np.add.at(holders, fleet.chips, 1)
-        assert len(fleet.chips) <= fleet.asked
-        assert not (fleet.short and pool.free.count) or simulation._changes.needs_scheduling
+        for fabric, some in machines.by_fabric(at_work) if len(at_work) else ():
+            assert not np.ptp(fabric.domain_of(some).reshape(-1, allocation.bundle), axis=1).any()
+        assert allocation.running_at == machines.count_by_site(running).tolist()
+        assert machines.mask(asked.job.sites)[held].all()
+        first = 0
+        for area, chips in asked.siting.shares:
+            own = at_work[(pool.position[at_work] - first).astype(np.uint32) < chips]
+            assert set(machines.site_of(own)) <= set(area.sites)
+            first += chips
+        felt = {x for x in pool.slowdowns if np.isin(touched(machines, x.part), running).any()}
+        assert {x for x in allocation.slowdowns if not x.part.site_link} == felt
+    for served in simulation.services.all:
+        np.add.at(holders, served.chips, 1)
+        assert len(served.chips) <= served.asked
+        assert not (served.short and served.free_chips) or simulation._changes.needs_scheduling
     audit_rules(simulation, holders)
     # Each chip is exactly one of: held by one job, free, or down.
-    assert (holders + pool.free.mask[: len(holders)] + (pool.outages > 0) == 1).all()
+    assert (holders + pool.free.mask[: len(holders)] + (pool.outages > 0) == machines.mask()).all()
     assert pool.free.count == pool.free.mask.sum()
 
 
@@ -66,7 +77,7 @@ def audit_rules(simulation, holders):
             now >= entry.start
             and (now - entry.start) % (entry.every or 1e9) < entry.duration - 1e-9
         ):
-            assert not holders[touched(simulation.pool.fabric, entry)].any()
+            assert not holders[touched(simulation.pool.fleet, entry)].any()
 
 
 def shared_rules(one, rng, seconds, jobs, parts):
@@ -92,7 +103,30 @@ def shared_rules(one, rng, seconds, jobs, parts):
     }
 
 
-def random_campaign(seed, *, trains):
+def split_into_sites(one, machines, jobs, parts, seconds):
+    """Returns as many chips at three sites, and gives the jobs sites and islands."""
+    sizes = one((4, 4), (4, 6), (8, 2), (5, 3))
+    sites = [{"chips": x} for x in (*sizes, machines["chips"] - sum(sizes))]
+    sites[1] |= one({}, {}, {"chip": FAST_CHIP}, {"chip": FAST_CHIP, "chips_per_node": 1})
+    for site in sites:
+        site |= one({}, {}, {"deliveries": [delivery(one(1, 2), seconds(200))]})
+    for job in jobs:
+        job |= one({}, {}, {"sites": one(["a"], ["b"], ["a", "c"], ["c", "b"])})
+        if "model" in job and (one(False, True) or ("chip" in sites[1] and job["chips"] > 4)):
+            job["islands"] = {
+                "sync_every": 4,
+                "count": one(None, None, job["chips"] // 4),
+                "overlap_steps": one(0, 1),
+            }
+            job["recovery"].pop("groups", None)
+        if not isinstance(job.get("placement", ""), str):
+            job["placement"] = "packed"
+    parts += [{"site": "b"}, {"site_link": ["a", "b"]}, {"site_link": ["a", "c"]}] * 2
+    shared = {"power_per_node": "10 W", "idle_power_per_node": "3 W"}
+    return machines | {x: fleet(*sites)[x] for x in ("chips", "sites", "site_links")} | shared
+
+
+def random_campaign(seed, *, trains, sites=False):
     rng = np.random.default_rng(seed)
 
     def one(*choices):
@@ -142,6 +176,8 @@ def random_campaign(seed, *, trains):
     parts = [{"chip": 5}, {"chip": 1}, {"node": 0}, {"node": 2}, {"nic": 3}]
     parts += [{"link": [0, 1]}] * (domain > 1)
     parts += [{"uplink": ["pod", 0]}, {"group": ["pod", 1]}] * bool(machines["tiers"])
+    if sites:
+        machines = split_into_sites(one, machines, jobs, parts, seconds)
     faults = [
         fault(seconds(300), one(seconds(100) + 10, seconds(100) + 10, None), **one(*parts))
         | {"factor": one(0, 0, 0.5, 1)}
@@ -158,7 +194,9 @@ def random_campaign(seed, *, trains):
     ]
     keys = {"scheduler": {"policy": one("fifo", "backfill", "priority", "fair_share")}}
     if seed % 3:
-        keys = shared_rules(one, rng, seconds, jobs, parts)
+        keys = shared_rules(one, rng, seconds, jobs, [x for x in parts if "site_link" not in x])
+    for job in jobs if sites else ():
+        job |= one({}, {"sites": ["b", "c"]}) if job.get("kind") == "service" else {}
     return play(
         machines,
         jobs,
@@ -186,9 +224,12 @@ def audited(monkeypatch):
 
 
 @pytest.mark.usefixtures("audited")
-@pytest.mark.parametrize(("seed", "trains"), [(seed, seed % 10 == 0) for seed in range(60)])
-def test_every_chip_and_every_job_is_accounted_for(seed, trains):
-    result, jobs = random_campaign(seed, trains=trains)
+@pytest.mark.parametrize(
+    ("seed", "trains", "sites"),
+    [(seed, seed % (10 if seed < 60 else 2) == 0, seed >= 60) for seed in range(100)],
+)
+def test_every_chip_and_every_job_is_accounted_for(seed, trains, sites):
+    result, jobs = random_campaign(seed, trains=trains, sites=sites)
     found = result.jobs
     assert found["name"].tolist() == [job["name"] for job in jobs]
     if result.scenario.campaign.duration is None:

@@ -1,5 +1,7 @@
 """Small ideal clusters and jobs, and the checks that every campaign must pass."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 
@@ -99,4 +101,34 @@ def checked(result):
     assert jobs["reason"][jobs["status"].isin(["failed", "rejected"])].notna().all()
     assert (occupancy[["busy_chips", "idle_chips", "down_chips"]] >= 0).all(axis=None)
     assert (np.diff(result.events["time_s"]) >= 0).all()
+    sites = result.sites
+    computed = (sites["utilisation"] * sites["chips"]).sum() * summary["simulated_s"]
+    assert computed == pytest.approx(ledger(result).get("compute", 0), rel=1e-7, abs=1e-9 * whole)
+    if summary["energy_j"]:
+        power = result.power
+        joules = (
+            (power["power_w"] * (power["end_s"] - power["start_s"])).groupby(power["site"]).sum()
+        )
+        assert joules[sites["site"]].tolist() == pytest.approx(
+            sites["energy_j"].tolist(), 1e-6, 1e-3
+        )
     return result
+
+
+FAST_CHIP = CHIP | {"flops": {"bf16": "200 TFLOPS"}}
+
+
+def fleet(*sites, node=1, domain=1, link="10 GB/s", **keys):
+    """Sites called a, b and so on, all joined. Each is its chips, or its keys."""
+    sites = [x if isinstance(x, dict) else {"chips": x} for x in sites]
+    links = [{"between": x, "bandwidth": link} for x in combinations("abcd"[: len(sites)], 2)]
+    named = [{"name": name} | site for name, site in zip("abcd", sites, strict=False)]
+    return cluster(None, node, domain, sites=named, site_links=links) | keys
+
+
+def delivery(chips, at):
+    return {"chips": chips, "at": f"{at} s"}
+
+
+def by_site(result, column):
+    return result.sites[column].tolist()

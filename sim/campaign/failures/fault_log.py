@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from sim.campaign.failures.incidents import Incident
-from sim.fabric.topology import Fabric
+from sim.fabric.fleet import Fleet
 from sim.spec.errors import ScenarioError
 from sim.spec.failures import FaultLog, LoggedFault, TakesOut
 from sim.spec.faults import Component
@@ -25,23 +25,24 @@ class LoggedIncidents:
     notes: list[str]
 
 
-def lay_out_log(log: FaultLog, fabric: Fabric, takes_out: TakesOut, seed: int) -> LoggedIncidents:
+def lay_out_log(log: FaultLog, fleet: Fleet, takes_out: TakesOut, seed: int) -> LoggedIncidents:
     """The log's faults. With `nodes` it is sampled or repeated to cover the cluster."""
     if log.rows is None:
         raise ScenarioError("the fault log has not been read. Pass the scenario to sim.load.")
     faults = log.rows.faults
     span = max((fault.start_s for fault in faults), default=0.0)
     numbers = _numbers(faults)
+    fabric, all_nodes = fleet.fabrics[0], fleet.cluster.nodes
     sizes = {"node": 1, "chip": fabric.node_chips, "nic": fabric.node_nics}
-    counts = {"node": fabric.nodes, "chip": fabric.chips, "nic": fabric.nodes * fabric.node_nics}
-    nodes = log.nodes or _nodes_named(faults, numbers, sizes, fabric.nodes)
+    counts = {"node": all_nodes, "chip": fleet.chips.total, "nic": fabric.parts.nics.total}
+    nodes = log.nodes or _nodes_named(faults, numbers, sizes, all_nodes)
     watched = counts if nodes is None else {key: nodes * n for key, n in sizes.items()}
     for fault, number in zip(faults, numbers, strict=True):
         if number >= watched[fault.component]:
             kind = fault.component
             last = max(n for x, n in zip(faults, numbers, strict=True) if x.component == kind)
             raise ScenarioError(_beyond(log, fault, last + 1, watched[kind]))
-    copies = -(-fabric.nodes // (nodes or fabric.nodes))
+    copies = -(-all_nodes // (nodes or all_nodes))
     if copies * len(faults) > MAX_FAULTS:
         raise ScenarioError(
             f"{copies:,} copies of {len(faults):,} faults are more than the limit of "
@@ -64,7 +65,7 @@ def lay_out_log(log: FaultLog, fabric: Fabric, takes_out: TakesOut, seed: int) -
                 out = log.takes_out or takes_out
                 incidents.append(Incident(part, start, end, fault.factor, out, fault.cause))
     incidents.sort(key=lambda incident: incident.start)
-    return LoggedIncidents(incidents, span, _notes(log, faults, nodes, fabric.nodes))
+    return LoggedIncidents(incidents, span, _notes(log, faults, nodes, all_nodes))
 
 
 def _is_name(target: str) -> bool:

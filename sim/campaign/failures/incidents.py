@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sim.fabric.topology import Fabric
+from sim.fabric.fleet import Fleet
 from sim.spec.errors import ScenarioError
 from sim.spec.failures import TakesOut
 from sim.spec.faults import Component, Fault
@@ -30,15 +30,16 @@ class Incident:
 
     @property
     def crashes(self) -> bool:
-        """Whether it stops the jobs that it touches. A dead trunk only holds their traffic up."""
-        return not (self.factor or self.takes_out == "nothing" or self.part.uplink)
+        """Whether it stops the jobs that it touches. A dead trunk or site link stalls them."""
+        in_the_way = self.part.uplink or self.part.site_link
+        return not (self.factor or self.takes_out == "nothing" or in_the_way)
 
 
-def scripted(fabric: Fabric, faults: tuple[Fault, ...], takes_out: TakesOut) -> list[Incident]:
+def scripted(fleet: Fleet, faults: tuple[Fault, ...], takes_out: TakesOut) -> list[Incident]:
     """The scenario's `faults`, in order of time."""
     for index, fault in enumerate(faults):
         try:
-            fabric.chips_of(fault), fabric.links_of(fault)
+            fleet.chips_of(fault), fleet.links_of(fault)
         except ScenarioError as error:
             raise error.under("faults", index) from None
     return [

@@ -17,6 +17,7 @@ from sim.campaign.limits import EventBudget
 from sim.campaign.parts import taken_out, touched
 from sim.campaign.pool import ChipPool, Slowdown
 from sim.fabric.arrays import Ints
+from sim.spec.faults import Component
 
 
 @dataclass
@@ -38,8 +39,8 @@ class FaultInjector:
         for incident in incidents:
             yield self.clock.at(incident.start, FAILURES)
             self.budget.spend()
-            chips = touched(self.pool.fabric, incident.part)
-            if incident.random and self.pool.all_down(chips):
+            chips = touched(self.pool.fleet, incident.part)
+            if incident.random and len(chips) and self.pool.all_down(chips):
                 continue
             if incident.found_after:
                 self.clock.process(self._fail_silently(incident, chips))
@@ -54,7 +55,9 @@ class FaultInjector:
 
     def _fail(self, incident: Incident, chips: Ints) -> None:
         """Crash the jobs on the part's chip, node or domain, and take that out of service."""
-        chips = taken_out(self.pool.fabric, chips, incident.takes_out)
+        if not len(chips := self.pool.delivered(chips)):
+            return
+        chips = self.pool.delivered(taken_out(self.pool.fleet, chips, incident.takes_out))
         jobs = self._jobs_on(chips)
         self._record(incident, jobs)
         for job in jobs:
@@ -73,13 +76,13 @@ class FaultInjector:
         self._apply(replace(incident, start=incident.start + incident.found_after), chips)
 
     def _slow_down(self, incident: Incident, chips: Ints) -> None:
-        jobs = self._jobs_on(chips)
+        jobs = self._jobs_using(incident.part, chips)
         self._record(incident, jobs)
         if incident.factor < 1 and incident.end > incident.start:
             slowdown = Slowdown(incident.part, incident.factor, incident.end, incident.cause, chips)
             self.pool.add_slowdown(slowdown)
             for job in jobs:
-                if not job.groups or job.groups.running_among(chips).size:
+                if not job.groups or job.groups.feels(slowdown):
                     job.allocation.slowdowns[slowdown] = None
                     self.changes.update_pace(job)
             if incident.end < math.inf:
@@ -88,7 +91,7 @@ class FaultInjector:
     def _end_slowdown(self, incident: Incident, slowdown: Slowdown) -> ProcessGenerator:
         yield self.clock.at(incident.end)
         self.pool.remove_slowdown(slowdown)
-        for job in self._jobs_on(slowdown.chips):
+        for job in self._jobs_using(slowdown.part, slowdown.chips):
             job.allocation.slowdowns.pop(slowdown, None)
             self.changes.update_pace(job)
         self.log.add("repair", None, incident.part.label, 1.0, incident.cause)
@@ -104,3 +107,8 @@ class FaultInjector:
 
     def _jobs_on(self, chips: Ints) -> list[CampaignJob]:
         return [self.jobs[index] for index in self.pool.jobs_at_work(chips)]
+
+    def _jobs_using(self, part: Component, chips: Ints) -> list[CampaignJob]:
+        if part.site_link:
+            return [job for job in self.outages.queue.running if job.allocation.may_cross_sites]
+        return self._jobs_on(chips)

@@ -35,7 +35,8 @@ class Stragglers:
         """Look for a job's stragglers. Called at each new pace, and after each pause."""
         if job.recovery.evict_below and job.holds_chips:
             for slowdown in job.allocation.slowdowns:
-                if slowdown.factor < job.recovery.evict_below and not slowdown.part.uplink:
+                on_nodes = not (slowdown.part.uplink or slowdown.part.site_link)
+                if slowdown.factor < job.recovery.evict_below and on_nodes:
                     self._look(job, slowdown)
 
     def look_again(self) -> None:
@@ -55,7 +56,8 @@ class Stragglers:
         lost, least = len(chips), job.submission.least_chips * job.submission.starts_small
         if job.groups:
             lost = len(job.groups.groups_on(chips)) * job.submission.set_chips
-        can_shrink = allocation.replica_sets > 1 and allocation.running - lost >= max(lost, least)
+        can_shrink = job.submission.flexible and allocation.replica_sets > 1
+        can_shrink &= allocation.running - lost >= max(lost, least)
         return can_shrink or allocation.can_replace(chips)
 
     def send_for_repair(self, job: CampaignJob, slowdown: Slowdown) -> None:
@@ -88,5 +90,5 @@ class Stragglers:
 
     def _on_slow_nodes(self, job: CampaignJob, slowdown: Slowdown) -> Ints:
         """The job's chips, spares included, on the nodes that a slowdown touches."""
-        chips = taken_out(self._pool.fabric, slowdown.chips, "node")
+        chips = taken_out(self._pool.fleet, slowdown.chips, "node")
         return np.compress(self._pool.owner[chips] == job.submission.index, chips)

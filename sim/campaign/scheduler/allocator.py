@@ -9,7 +9,9 @@ from simpy import Event
 
 from sim.campaign.allocation import Allocation
 from sim.campaign.changes import PendingChanges
+from sim.campaign.checkpoints import CheckpointPlanner
 from sim.campaign.clock import CAMPAIGN_END, CampaignClock
+from sim.campaign.grants import grant
 from sim.campaign.group_allocation import GroupAllocation
 from sim.campaign.history import EventLog
 from sim.campaign.interrupts import Cancelled, Preempted
@@ -18,7 +20,7 @@ from sim.campaign.pool import ChipPool
 from sim.campaign.reasons import timed_out
 from sim.campaign.scheduler.queue import JobQueue
 from sim.campaign.step_cost.model import StepCostModel
-from sim.fabric.arrays import NO_INTS, Ints
+from sim.fabric.arrays import Ints
 
 
 class Allocator:
@@ -35,6 +37,7 @@ class Allocator:
         pool: ChipPool,
         queue: JobQueue,
         cost_model: StepCostModel,
+        planner: CheckpointPlanner,
         changes: PendingChanges,
         log: EventLog,
         *,
@@ -45,11 +48,11 @@ class Allocator:
         """`jobs` is how many must end for the campaign to. Services do not count."""
         self._env, self._pool, self._queue, self._cost_model = env, pool, queue, cost_model
         self._changes, self._log, self._seed, self._on_start = changes, log, seed, on_start
-        self.unfinished = jobs
+        self._planner, self.unfinished = planner, jobs
         self.on_end: Callable[[CampaignJob], None] = lambda job: None
         """Called when a job ends by itself, or is ended by the scheduler."""
         self.all_ended = env.event()
-        self.compute_s = np.zeros(pool.fabric.chips)
+        self.compute_s = np.zeros(pool.fleet.size)
         """Each chip's compute time, in the jobs that have ended."""
 
     def submit(self, job: CampaignJob) -> None:
@@ -65,7 +68,12 @@ class Allocator:
         """The spares that a job starts with: fewer than it asks if the rest are out of service."""
         if not job.submission.job.spares or job.submission.starts_small:
             return 0
-        most = self._pool.fabric.chips - self._pool.down - job.submission.chips
+        submission, pool = job.submission, self._pool
+        sitings = (
+            submission.choices.on(pool.surviving) if submission.choices else [submission.siting]
+        )
+        areas = ({share.area for share in siting.shares} for siting in sitings)
+        most = max(sum(map(pool.count_in_service, some)) for some in areas) - submission.chips
         return max(min(job.submission.job.spares, most), 0)
 
     def start(
@@ -79,22 +87,29 @@ class Allocator:
         One with `min_chips` takes as many as it can, up to `most`.
         """
         pool, submission, count = self._pool, job.submission, self.spares(job)
-        if not (submission.fits(pool.free, count) and submission.within_quota):
+        sited = submission.fitting(pool.free, count)
+        if not (sited and sited.within_quota):
             return False
-        size = submission.chips
-        if submission.starts_small:
-            most = max(most, submission.least_chips)
-            size = min(size, submission.room_on(pool.free), submission.quota_room, most)
-            size -= size % submission.set_chips
-        chips = submission.choose(pool.free, self._seed, size)
-        spares = self._choose_spares(chips, count, submission.bundle) if count else NO_INTS
-        if allowed and not allowed(np.concatenate([chips, spares]) if count else chips):
+        size = sited.chips
+        if sited.starts_small:
+            size = min(
+                size, sited.room_on(pool.free), sited.quota_room, max(most, sited.least_chips)
+            )
+            size -= size % sited.set_chips
+        given = grant(sited, pool.free, self._seed, size, count)
+        chips = np.concatenate(given.islands) if given.islands[1:] else given.islands[0]
+        if len(chips) < sited.least_chips:  # islands that it leaves too small to run
             return False
+        if allowed and not allowed(np.concatenate([chips, given.spares]) if count else chips):
+            return False
+        if sited is not submission:
+            submission.settle(sited.siting)
+            job.follow(self._planner.plan(submission))
         self._queue.remove(job)
         job.enter("restart" if job.preemptions else "running")
         job.status = "running"
         kind = GroupAllocation if submission.in_groups else Allocation
-        job.hold(kind(pool, submission, chips, spares, job.ledger))
+        job.hold(kind(pool, submission, given, job.ledger))
         healthy = self._cost_model.place(submission, job.allocation)
         if job.preemptions:
             job.granted.succeed()
@@ -104,7 +119,7 @@ class Allocator:
             self._changes.update_pace(job)  # which wakes it
         self._log.add("start", job, chips=len(chips))
         self._queue.add_running(job)
-        if size + count < submission.chips + submission.job.spares:
+        if job.allocation.held < submission.chips + submission.job.spares:
             self._queue.growing[job] = None
             if job.groups and job.groups.waiting:
                 self._queue.replacing[job] = None
@@ -201,12 +216,3 @@ class Allocator:
         self._cost_model.remove(job.submission)
         if job.submission.template:  # its neighbours may speed up
             self._changes.update_pace(job)
-
-    def _choose_spares(self, chips: Ints, count: int, bundle: int) -> Ints:
-        """Free chips close to the job's `chips`, in whole bundles if possible."""
-        free = self._pool.free
-        free.remove(chips)
-        whole = count % bundle == 0 and count <= free.usable(bundle)
-        spares = free.packed(count, bundle if whole else 1, near=chips[::bundle])
-        free.add(chips)
-        return spares

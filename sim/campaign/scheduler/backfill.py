@@ -1,4 +1,4 @@
-"""EASY backfill, which plans round maintenance and the falls in services' demand."""
+"""EASY backfill, which plans round maintenance, deliveries and the falls in services' demand."""
 
 import math
 import sys
@@ -7,11 +7,13 @@ from heapq import merge
 from itertools import islice
 from operator import itemgetter
 
+from sim.campaign.deliveries import Deliveries
+from sim.campaign.grants import hidden
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.pool import NOBODY, ChipPool
 from sim.campaign.scheduler.allocator import Allocator
 from sim.campaign.scheduler.queue import JobQueue, limit_s
-from sim.campaign.scheduler.reservation import Reservation, hidden
+from sim.campaign.scheduler.reservation import Reservation
 from sim.campaign.scheduler.services import Services
 from sim.campaign.windows import MaintenanceWindows
 from sim.fabric.arrays import NO_INTS, Ints
@@ -36,9 +38,10 @@ class Backfill:
         allocator: Allocator,
         services: Services,
         windows: MaintenanceWindows,
+        deliveries: Deliveries,
     ) -> None:
         self._queue, self._pool, self._allocator = queue, pool, allocator
-        self._services, self._windows = services, windows
+        self._services, self._windows, self._deliveries = services, windows, deliveries
         self._avoids: tuple[CampaignJob | None, float, bool] = None, 0.0, False
         """The last job given to `_avoids_windows`, until when the answer holds, and the answer."""
 
@@ -87,7 +90,7 @@ class Backfill:
         reservation = Reservation.to_start(pool, head, spares, tracked=tracked)
         if tracked:
             # Chips under maintenance count as free, since each time that is tried hides its own.
-            resting = self._windows.during(start_s, start_s)
+            resting = pool.delivered(self._windows.during(start_s, start_s))
             resting = resting[(pool.outages[resting] > 0) & pool.surviving.mask[resting]]
             reservation.add(resting[pool.owner[resting] == NOBODY])
         for end_s, freed in self._releases():
@@ -110,11 +113,12 @@ class Backfill:
         return max(start_s, pool.last_repair_s), reservation
 
     def _releases(self) -> Iterable[tuple[float, CampaignJob | Ints]]:
-        """The jobs that will end and the chips that services will give back, in order of time."""
+        """In order, the jobs that will end and the chips that services or deliveries will bring."""
         ends = self._queue.by_expected_end()
-        if not self._services.all:
+        if not (self._services.all or self._pool.undelivered):
             return ends
-        return merge(ends, sorted(self._services.falls(), key=itemgetter(0)), key=itemgetter(0))
+        others = sorted([*self._services.falls(), *self._deliveries.coming()], key=itemgetter(0))
+        return merge(ends, others, key=itemgetter(0))
 
     def _clear_time(
         self, head: CampaignJob, reservation: Reservation, after: float, before: float

@@ -1,5 +1,6 @@
 """How a running job gets more chips than it has, and how it gives some up to a service."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sim.campaign.changes import PendingChanges
@@ -8,6 +9,7 @@ from sim.campaign.interrupts import Shrunk
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.scheduler.queue import JobQueue
 from sim.campaign.scheduler.replica_groups import ReplicaGroups
+from sim.fabric.fleet import Area
 
 
 @dataclass
@@ -49,18 +51,20 @@ class Growth:
             self.changes.reschedule()
         return self._grow(job)
 
-    def can_spare(self, job: CampaignJob) -> int:
-        """How many chips a running job could give up and still run."""
-        submission = job.submission
+    def can_spare(self, job: CampaignJob, areas: Sequence[Area]) -> int:
+        """How many chips of these areas a running job could give up and still run."""
+        submission, allocation = job.submission, job.allocation
+        if not submission.flexible:
+            return 0
         least = submission.fewest_sets * submission.set_chips
-        return max(job.allocation.held - least, 0) if submission.flexible else 0
+        return max(min(allocation.held - least, allocation.held_within(areas)), 0)
 
-    def shrink(self, job: CampaignJob, count: int) -> None:
+    def shrink(self, job: CampaignJob, count: int, areas: Sequence[Area]) -> None:
         """Take chips that it `can_spare`. It is stopped as by a failure, but needs no `detect`."""
         allocation = job.allocation
         running = allocation.running
         job.update_ledger()
-        allocation.shrink(count)
+        allocation.shrink(count, areas)
         self.queue.growing[job] = None
         self.queue.update_end(job)
         if job.groups and job.groups.waiting:

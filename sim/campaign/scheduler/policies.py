@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from sim.campaign.deliveries import Deliveries
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.pool import ChipPool
 from sim.campaign.scheduler.allocator import Allocator
@@ -30,6 +31,7 @@ class PolicyTools(NamedTuple):
     preemptor: Preemptor
     services: Services
     windows: MaintenanceWindows
+    deliveries: Deliveries
 
 
 def fifo(tools: PolicyTools) -> StartJobs:
@@ -43,7 +45,9 @@ def fifo(tools: PolicyTools) -> StartJobs:
 
 
 def backfill(tools: PolicyTools) -> StartJobs:
-    return Backfill(tools.queue, tools.pool, tools.allocator, tools.services, tools.windows)
+    return Backfill(
+        tools.queue, tools.pool, tools.allocator, tools.services, tools.windows, tools.deliveries
+    )
 
 
 def priority(tools: PolicyTools) -> StartJobs:

@@ -2,6 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import cache, partial
+
+import numpy as np
 
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.pool import ChipPool
@@ -35,22 +38,21 @@ class Preemptor:
     def replace(self, job: CampaignJob, fill: Callable[[], object]) -> None:
         """Have a crashed job `fill` its gaps, after freeing what it needs of lower jobs' chips."""
         allocation = job.allocation
-        if not (self._any_below(job) and allocation.replacements_wanted(job.submission.chips)):
+        if not (self._any_below(job) and allocation.replacements_wanted()):
             fill()
             return
-        bundle, leftovers = allocation.bundle, allocation.spares.leftovers()
+        leftovers = allocation.leftovers()
 
-        def reserve(needed: int) -> Reservation:
-            found = Reservation(self._pool, needed, lambda chips: chips.usable(bundle) >= needed)
+        def reserve(bundles: int) -> Reservation:
+            needed = bundles * allocation.bundle
+            found = Reservation(self._pool, needed, lambda x: allocation.usable(x) >= bundles)
             found.add(leftovers)
             return found
 
         everything = reserve(0)
         for other in self._below(job):
             everything.add(_chips_of(other))
-        assert everything.chips
-        wanted = allocation.replacements_wanted(everything.chips.usable(bundle) // bundle)
-        self._clear(job, reserve(wanted * bundle), fill)
+        self._clear(job, reserve(allocation.replacements_wanted(everything.chips)), fill)
 
     def free_for(self, service: ServiceState, count: int) -> list[CampaignJob]:
         """Free so many chips, or all that lower jobs have. Returns the jobs that it preempted.
@@ -58,6 +60,7 @@ class Preemptor:
         At each priority, jobs that can shrink do so before any is preempted.
         """
         taken: dict[CampaignJob, int] = {}
+        can_spare = cache(partial(self._can_spare, service))
         surplus = -count
         for job, chips in self._offers(service):
             if surplus >= 0:
@@ -65,33 +68,48 @@ class Preemptor:
             surplus += chips - taken.get(job, 0)
             taken[job] = chips
         for job in reversed(taken):  # spare those that need not be preempted after all
-            if 0 < (beyond := taken[job] - self._can_spare(job)) <= surplus:
+            if 0 < (beyond := taken[job] - can_spare(job)) <= surplus:
                 taken[job] -= beyond
                 surplus -= beyond
-        preempted = [job for job, chips in taken.items() if chips > self._can_spare(job)]
+        preempted = [job for job, chips in taken.items() if chips > can_spare(job)]
         for job in preempted:
             self._allocator.preempt(job)
             del taken[job]
         for job, chips in reversed(taken.items()):
             kept = min(chips, max(surplus, 0))
             surplus -= kept
-            if isinstance(job, ServiceState):
-                job.give_back(chips - kept)
+            if chips > kept and isinstance(job, ServiceState):
+                job.lose(self._within(service, job.chips)[kept - chips :])
             elif chips > kept:
-                self._growth.shrink(job, chips - kept)
+                self._growth.shrink(job, chips - kept, service.areas)
         return preempted
 
     def _offers(self, service: ServiceState) -> Iterator[tuple[CampaignJob, int]]:
         """Lower jobs and how many chips each would give in all, in the order of asking."""
         for level in self._levels_below(service):
             jobs = list(self._at(level))
-            yield from ((job, chips) for job in jobs if (chips := self._can_spare(job)))
+            yield from ((job, n) for job in jobs if (n := self._can_spare(service, job)))
             whole = (job for job in jobs if job.holds_chips)
             for job in sorted(whole, key=lambda job: job.submission.flexible):
-                yield job, job.allocation.held
+                anywhere = not service.spec.sites
+                if (
+                    n := job.allocation.held
+                    if anywhere
+                    else len(self._within(service, _chips_of(job)))
+                ):
+                    yield job, n
 
-    def _can_spare(self, job: CampaignJob) -> int:
-        return len(job.chips) if isinstance(job, ServiceState) else self._growth.can_spare(job)
+    def _can_spare(self, service: ServiceState, job: CampaignJob) -> int:
+        if isinstance(job, ServiceState):
+            return len(self._within(service, job.chips))
+        return self._growth.can_spare(job, service.areas)
+
+    def _within(self, service: ServiceState, chips: Ints) -> Ints:
+        """Those of the chips that the service may use."""
+        sites = [site for area in service.areas for site in area.sites]
+        return (
+            chips[np.isin(self._pool.fleet.site_of(chips), sites)] if service.spec.sites else chips
+        )
 
     def _clear(self, job: CampaignJob, reservation: Reservation, use: Callable[[], object]) -> None:
         """If lower jobs can make a reservation enough, take their chips and `use` them.

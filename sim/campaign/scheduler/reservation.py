@@ -1,12 +1,11 @@
 """The chips that are promised to a job that waits for some."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.pool import ChipPool
 from sim.fabric.arrays import Ints
-from sim.fabric.placement import FreeChips
+from sim.fabric.fleet_chips import FleetChips
 
 
 class Reservation:
@@ -17,12 +16,12 @@ class Reservation:
     """
 
     def __init__(
-        self, pool: ChipPool, needed: int, fits: Callable[[FreeChips], bool] | None
+        self, pool: ChipPool, needed: int, fits: Callable[[FleetChips], bool] | None
     ) -> None:
         self._fits = fits
         self.extra = pool.free.count - needed
         """How many chips it has beyond what the job needs."""
-        self.chips = FreeChips(pool.fabric, pool.free.mask) if fits else None
+        self.chips = FleetChips(pool.fleet, pool.free.mask) if fits else None
 
     @classmethod
     def to_start(
@@ -30,6 +29,9 @@ class Reservation:
     ) -> "Reservation":
         submission, placement = job.submission, job.submission.job.placement
         tracked |= isinstance(placement, tuple) or (placement == "packed" and submission.bundle > 1)
+        if pool.fleet.site_graph:
+            shares = submission.siting.shares
+            tracked |= len(shares) > 1 or pool.fleet.chips_in(shares[0].area) < pool.total
         fits = (lambda chips: submission.fits(chips, spares)) if tracked else None
         return cls(pool, submission.least_chips + spares, fits)
 
@@ -59,12 +61,3 @@ class Reservation:
         if not (enough := self.enough):
             self.add(chips)
         return enough
-
-
-@contextmanager
-def hidden(free: FreeChips, chips: Ints) -> Iterator[None]:
-    """Keep these chips from being chosen for a while."""
-    chips = chips[free.mask[chips]]
-    free.remove(chips)
-    yield
-    free.add(chips)

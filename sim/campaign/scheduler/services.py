@@ -50,10 +50,10 @@ class Services:
                 rank = self._rank(service)
                 if any(self._rank(head) < rank for head in self.queue.heads()):
                     continue
-            if (short := service.short) > (free := self.pool.free.count):
+            if (short := service.short) > (free := service.free_chips):
                 for job in self.preemptor.free_for(service, short - free):
                     self.on_preempt(job)
-                if self.pool.free.count > free:
+                if service.free_chips > free:
                     self.changes.reschedule()
             service.take_free_chips()
             if service not in self.started and (len(service.chips) or not service.asked):

@@ -41,7 +41,7 @@ class Watchdog:
         A job splits its expert groups before it fails, here and in `fail_if_irreplaceable`.
         """
         pool = self._pool
-        if pool.surviving.count < pool.fabric.chips:
+        if pool.surviving.count < pool.total:
             for job in queued:
                 job.submission.splits_experts |= not job.submission.fits(pool.surviving)
                 if not job.submission.fits(pool.surviving):
@@ -51,9 +51,9 @@ class Watchdog:
     def fail_if_irreplaceable(self, job: CampaignJob) -> None:
         """Fail a crashed job if too few chips survive for it ever to restart."""
         pool = self._pool
-        if pool.surviving.count < pool.fabric.chips:
+        if pool.surviving.count < pool.total:
             needed = job.submission.set_chips * (1 if job.at_work else job.submission.fewest_sets)
-            if needed <= pool.surviving.usable(job.allocation.bundle):
+            if needed <= job.allocation.could_run_on(pool.surviving):
                 return
             job.submission.splits_experts = True
             if job.submission.bundle < job.allocation.bundle:
@@ -89,6 +89,8 @@ class Watchdog:
 
         Such a job is never interrupted, so nothing else would ever show that it is hopeless.
         """
+        if self._pool.undelivered:  # it may only be waiting for those
+            return
         starved = [job for job in self._queue.replacing if job.starved]
         for job in (*starved, *self._stalled, *self._blocked_heads()):
             job.setbacks += 1

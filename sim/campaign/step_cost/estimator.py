@@ -54,13 +54,12 @@ class TemplateSteps:
         self._sized = cache(self._new_sized)
         self.home = home
 
-    def sized(self, sets: int) -> tuple[SizedStep, Floats]:
+    def sized(self, sets: int, micro_batches: int) -> tuple[SizedStep, Floats]:
         """The step on so many replica sets, and its calls' times at home.
 
         The microbatches are exact. For the rest, such as ZeRO's shards, sizes within 6% are alike.
         """
         template = self.template
-        micro_batches = -(-template.step.micro_batches * template.replica_sets // sets)
         step = 1 << max(sets.bit_length() - 5, 0)
         return self._sized(min(-(-sets // step) * step, template.replica_sets), micro_batches)
 
@@ -81,9 +80,8 @@ class TemplateSteps:
     def _new_sized(self, sets: int, micro_batches: int) -> tuple[SizedStep, Floats]:
         template, built = self.template, self.full
         if micro_batches != template.step.micro_batches or sets != template.replica_sets:
-            job = template.resized(sets)
-            changes = {"micro_batches": micro_batches, "global_batch": None, "check_memory": False}
-            built = workload(job.model_copy(update=changes), template.cluster, job.chips or 0)
+            job = template.part(sets, micro_batches)
+            built = workload(job, template.cluster, job.chips or 0)
         step, calls = SizedStep(built, self._keys, self.quantum_s), self._at_home.calls
         calls.update(step)
         return step, calls.times
@@ -189,13 +187,16 @@ class StepEstimator:
         slow: Loads = NO_LOADS,
         faults: LinkFaults | None = None,
         *,
+        batches: int | None = None,
         varied: bool = True,
     ) -> SoloStep:
-        """On so many replica sets. `slow` has the positions of slowed chips, and their speeds.
+        """On so many replica sets, each with so many microbatches, by default the template's.
+        `slow` has the positions of slowed chips, and their speeds.
 
         With none of those and no `faults`, `varied=False` gives the healthy step.
         """
-        steps, calls, (sized, at_home) = self.steps, self.calls, self.steps.sized(sets)
+        steps, calls = self.steps, self.calls
+        sized, at_home = steps.sized(sets, batches or steps.template.step.micro_batches)
         before, changed = calls.times, calls.update(sized)
         slowed = list(self._slots.slowed(calls, faults)) if faults else []
         varied &= self._variation is not None

@@ -16,9 +16,9 @@ from sim.fabric.routing.sends import nic_loads
 from sim.spec.faults import Component
 
 
-def slow_chips(allocation: Allocation) -> tuple[Ints, Floats]:
-    """Each slowed chip that is running, and the product of its factors."""
-    some = [x for x in allocation.slowdowns if x.part.kind in ("chip", "node", "group")]
+def slow_chips(allocation: Allocation, variation: Floats | None) -> tuple[Ints, Floats]:
+    """Each slowed chip that is running, and its speed. `variation` has each chip's own."""
+    some = [x for x in allocation.slowdowns if x.part.kind in ("chip", "node", "group", "site")]
     if not some:
         return NO_INTS, np.empty(0)
     chips, which = np.unique(np.concatenate([x.chips for x in some]), return_inverse=True)
@@ -27,7 +27,7 @@ def slow_chips(allocation: Allocation) -> tuple[Ints, Floats]:
         factors, which, np.repeat([x.factor for x in some], [len(x.chips) for x in some])
     )
     mine = allocation.running_among(chips)
-    return mine, factors[chips.searchsorted(mine)]
+    return mine, factors[chips.searchsorted(mine)] * (1.0 if variation is None else variation[mine])
 
 
 class EnclosureFaults(NamedTuple):
@@ -56,7 +56,9 @@ class FaultLocator:
         nics: dict[int, dict[int, float]] = defaultdict(dict)
         scale_up: dict[int, dict[ScaleUpLink, float]] = defaultdict(dict)
         trunks: dict[int, float] = {}
-        for slowdown in (x for x in allocation.slowdowns if x.part.kind != "chip"):
+        for slowdown in (
+            x for x in allocation.slowdowns if x.part.kind not in ("chip", "site_link")
+        ):
             for index, owner, port in self._links(slowdown.part):
                 family, factor = fabric.links.families[index], slowdown.factor
                 if family.kind == "scale_up":

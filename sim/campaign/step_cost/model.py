@@ -1,28 +1,23 @@
 """Each job's pace: the seconds for a step, or for a second of a fixed job."""
 
-import hashlib
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
-import numpy as np
-
-from sim.campaign.allocation import Allocation, bundle_on
-from sim.campaign.pool import Slowdown
+from sim.campaign.allocation import Allocation
 from sim.campaign.step_cost import replays
-from sim.campaign.step_cost.estimator import Home, StepEstimator, TemplateSteps
-from sim.campaign.step_cost.faults import LinkFaults, slow_chips
-from sim.campaign.step_cost.neighbours import TrunkUse, steps_together, thin_tiers
-from sim.campaign.step_cost.routing import Routing
+from sim.campaign.step_cost.faults import slow_chips
+from sim.campaign.step_cost.neighbours import TrunkUse, steps_together
+from sim.campaign.step_cost.placed_island import PlacedIsland
+from sim.campaign.step_cost.placed_training import PlacedTraining
+from sim.campaign.step_cost.references import References
+from sim.campaign.step_cost.routing import Routings
 from sim.campaign.submissions import Submission
-from sim.campaign.template import JobTemplate
 from sim.engine.step_cost import StepCost, step_costs
-from sim.fabric.arrays import NO_LOADS, Floats, Ints, Loads, factorize
+from sim.fabric.arrays import Floats, Ints
+from sim.fabric.fleet import Fleet
 from sim.fabric.health import chip_speeds
-from sim.fabric.placement import FreeChips
-from sim.fabric.topology import Fabric
 from sim.spec.campaign import Campaign
 from sim.spec.errors import ScenarioError
 from sim.spec.faults import Fault
@@ -41,62 +36,6 @@ _DRIFT = (
 )
 
 
-class _Reference:
-    """A job's healthy step where it would land on an empty cluster, as a replay gives it."""
-
-    def __init__(self, job: Submission, chips: Ints, cost: StepCost, routing: Routing) -> None:
-        assert job.template
-        self.template, self.cost, self._routing = job.template, cost, routing
-        self._home = Home(chips, bundle_on(routing.fabric, chips, job.bundle), cost.step_s)
-        self.shape = _placement_shape(routing.fabric, chips)
-
-    @cached_property
-    def steps(self) -> TemplateSteps:
-        return TemplateSteps(self.template, self._routing, self._home)
-
-
-@dataclass
-class _Training:
-    """A training job while it holds its chips."""
-
-    submission: Submission
-    allocation: Allocation
-    reference: _Reference
-    replayed_at: int | None
-    """The allocation's `moves` at which its placement had the shape of the reference."""
-    estimator: StepEstimator | None = None
-    followed_at: int = 0
-    """The `moves` up to which the estimator has been told."""
-    use: TrunkUse | None = None
-    """Missing while it is not at work, and until something needs it."""
-    last_use: TrunkUse | None = None
-    slowed_by: tuple[int, tuple[Slowdown, ...]] = 0, ()
-    """The allocation's `slowed_moves` and slowdowns that `slow` and `links` are for."""
-    slow: Loads = NO_LOADS
-    links: LinkFaults | None = None
-
-    @property
-    def template(self) -> JobTemplate:
-        return self.reference.template
-
-    @property
-    def replica_sets(self) -> int:
-        return (self.allocation if self.submission.elastic else self.template).replica_sets
-
-    @property
-    def steps_per_batch(self) -> float:
-        """More than 1 while some replica groups are stopped, since the others keep their share."""
-        job = self.submission
-        return job.chips / self.allocation.running if job.in_groups else 1.0
-
-    def as_it_stands(self) -> tuple[TrainingJob, Ints]:
-        """The job to replay, and its chips."""
-        template, chips = self.template, self.allocation.chips_running()
-        if self.submission.in_groups:
-            return template.part(template.replica_sets * len(chips) // template.chips), chips
-        return template.resized(self.replica_sets), chips
-
-
 class StepCostModel:
     """Knows a job by its `Submission`, and reads its chips and slowdowns from its `Allocation`.
 
@@ -104,45 +43,52 @@ class StepCostModel:
     """
 
     def __init__(
-        self, scenario: Scenario, campaign: Campaign, fabric: Fabric, jobs: Sequence[Submission]
+        self, scenario: Scenario, campaign: Campaign, fleet: Fleet, jobs: Sequence[Submission]
     ) -> None:
-        self._scenario, self._fabric, self._jobs = scenario, fabric, jobs
+        self._scenario, self._fleet, self._jobs = scenario, fleet, jobs
         self._always = campaign.reprice == "always"
         self._speeds = None
         if scenario.variation:
-            self._speeds = chip_speeds(fabric.chips, scenario.variation, scenario.seed)
-        self._routing = Routing(fabric, thin_tiers(fabric, _named_tiers(scenario)))
-        self._shared = replays.SharedParts(fabric, self._routing.tiers)
-        self._references: dict[Hashable, _Reference] = {}
-        self._training: dict[int, _Training] = {}
-        self._working: dict[int, _Training] = {}
+            self._speeds = chip_speeds(fleet.size, scenario.variation, scenario.seed)
+        self._routings = Routings(fleet, set(_named_tiers(scenario)))
+        self._shared = replays.SharedParts(self._routings)
+        self._references = References(self._routings, scenario.seed, self._replay_alone)
+        self._training: dict[int, PlacedTraining] = {}
+        self._working: dict[int, PlacedTraining] = {}
         self._fixed: dict[int, Allocation] = {}
         self._shortcuts: dict[tuple[str, str], set[int]] = defaultdict(set)
         """The jobs whose pace each shortcut has given, by its name and detail."""
 
     def best_pace(self, job: Submission) -> float:
         """A job's pace on an empty, healthy cluster."""
-        return self._reference(job).cost.step_s if job.template else 1.0
+        references = self._references
+        return references.whole(job, references.home(job)).step_s if job.template else 1.0
 
     def place(self, job: Submission, allocation: Allocation) -> StepCost | None:
         """A job has been given chips. Returns a training job's step there, alone and healthy."""
         if job.template is None:
             self._fixed[job.index] = allocation
             return None
-        reference, chips = self._reference(job), allocation.chips_at_work()
-        at_home = _placement_shape(self._fabric, chips) == reference.shape
-        placed = _Training(job, allocation, reference, allocation.moves if at_home else None)
-        self._training[job.index] = placed
-        self._took(reference.cost.approximations, job.index)
-        if at_home or len(chips) < job.chips:
-            return reference.cost
+        placed = PlacedTraining(job, allocation, self._routings, self._references)
+        self._training[job.index], islands = placed, placed.islands
+        cost = self._references.whole(job, placed.homes)
+        self._took(cost.approximations, job.index)
+        if all(x.at_home for x in islands) or allocation.at_work < job.chips:
+            return cost
         if self._always:
-            return self._replay([job], [(job.template.job, chips)])[0]
+            costs = self._replay([job] * len(islands), list(placed.as_it_stands()))
+            return (
+                cost.elsewhere(placed.step_s([x.step_s for x in costs]), 1.0)
+                if costs[1:]
+                else costs[0]
+            )
         self._took({"critical_path": _CRITICAL_PATH}, job.index)
-        healthy = self._follow(placed).solo(job.template.replica_sets, varied=False)
-        steps = reference.steps
-        all_reduce_factor = healthy.all_reduce_s / (steps.home_step.all_reduce_s or 1.0)
-        return reference.cost.elsewhere(steps.corrected(healthy.step_s), all_reduce_factor)
+        healthy = [(x.healthy(self._speeds), x.reference.steps) for x in islands]
+        in_flight = max(
+            x.all_reduce_s / (steps.home_step.all_reduce_s or 1.0) for x, steps in healthy
+        )
+        step_s = placed.step_s([steps.corrected(x.step_s) for x, steps in healthy])
+        return cost.elsewhere(step_s, in_flight)
 
     def remove(self, job: Submission) -> None:
         """A job has given its chips back."""
@@ -157,6 +103,8 @@ class StepCostModel:
         for index, at_work in changed.items():
             if self._jobs[index].template:
                 training[index] = at_work
+                if at_work:
+                    self._training[index].follow(self._speeds)
             elif at_work:
                 yield index, self._fixed_pace(self._jobs[index], self._fixed[index])
         if training:
@@ -179,115 +127,104 @@ class StepCostModel:
         speeds = self._speeds
         speed = 1.0 if speeds is None else float(speeds[allocation.chips_running()].min())
         if allocation.slowdowns:
-            speed = float(self._slow_chips(allocation)[1].min(initial=speed))
+            speed = float(slow_chips(allocation, speeds)[1].min(initial=speed))
         return job.chips / allocation.running / speed if speed else math.inf
-
-    def _slow_chips(self, allocation: Allocation) -> tuple[Ints, Floats]:
-        """The positions of a job's slowed chips, and their speeds."""
-        chips, factors = slow_chips(allocation)
-        own = 1.0 if self._speeds is None else self._speeds[chips]
-        return allocation.positions(chips), factors * own
-
-    def _as_replayed(self, job: _Training) -> bool:
-        """Whether a job, but for its neighbours, is in the very state of its reference."""
-        undisturbed = not job.allocation.slowdowns and self._speeds is None
-        return undisturbed and job.replayed_at == job.allocation.moves
 
     def _estimated(self, changed: Mapping[int, bool]) -> Iterator[tuple[int, float]]:
         working, left = self._working, []
         for index, at_work in changed.items():
-            if (job := working.pop(index, None)) and job.use:
-                left.append(job.use)
-                job.use = None
+            for island in job.islands if (job := working.pop(index, None)) else ():
+                left += [(island.hardware, island.use)] if island.use else []
+                island.use = None
             if at_work:
                 working[index] = self._training[index]
         asked = [index for index, at_work in changed.items() if at_work]
-        together: dict[int, float] = {}
-        if self._routing.tiers and len(working) > min(len(asked), 1):
-            asked += self._neighbours(changed, left)
-            uses = {index: self._use(working[index]) for index in sorted(working)}
-            uses = {index: use for index, use in uses.items() if use.used}
-            meeting = [index for index in asked if index in uses and len(uses) > 1]
-            step_s = steps_together(uses, meeting, self._routing.outlines.trunks_of)
-            together = dict(zip(meeting, step_s, strict=False))
+        together: dict[PlacedIsland, float] = {}
+        if self._routings.any_tiers and len(working) > min(len(asked), 1):
+            uses = {
+                island: use
+                for index in sorted(working)
+                for island in working[index].running
+                if island.routing and (use := island.trunk_use(self._speeds)).used
+            }
+            new = [(x.hardware, use) for x, use in uses.items() if x.job.index in changed]
+            ways = [set[int]() for _ in self._fleet.fabrics]
+            for hardware, use in (*left, *new):
+                ways[hardware].update(use.used)
+            met = {
+                x.job.index for x, use in uses.items() if not ways[x.hardware].isdisjoint(use.used)
+            }
+            asked += [index for index in working if index in met and index not in changed]
+            together = dict(self._among(uses, set(asked)))
         for index in asked:
             job = working[index]
-            alone = index not in together or together[index] == self._use(job).solo.step_s
-            if alone and self._as_replayed(job):
-                yield index, job.reference.cost.step_s
-            else:
-                self._took({"critical_path": _CRITICAL_PATH}, index)
-                estimate_s = together.get(index, self._use(job).solo.step_s)
-                yield index, job.reference.steps.corrected(estimate_s)
+            yield index, job.step_s([self._estimate(x, together.get(x)) for x in job.running])
 
-    def _neighbours(self, changed: Mapping[int, bool], left: list[TrunkUse]) -> list[int]:
-        """The other jobs at work on the trunks that a job has left, or has just come to."""
-        working = self._working
-        new = [self._use(job) for job in working.values() if job.use is None]
-        ways = set[int]().union(*(use.used for use in (*left, *new)))
-        others = (index for index in working if index not in changed)
-        return [index for index in others if not ways.isdisjoint(self._use(working[index]).used)]
+    def _among(
+        self, uses: Mapping[PlacedIsland, TrunkUse], asked: set[int]
+    ) -> Iterator[tuple[PlacedIsland, float]]:
+        """The steps of these jobs' islands beside other jobs. Their own are in their references."""
+        for hardware, routing in enumerate(self._routings.within):
+            here = {x: use for x, use in uses.items() if x.hardware == hardware}
+            meeting = [x for x in here if x.job.index in asked] if len(here) > 1 else []
+            whole = [x for x in meeting if not self._working[x.job.index].islands[1:]]
+            yield from zip(
+                whole, steps_together(here, whole, routing.outlines.trunks_of), strict=True
+            )
+            for island in (x for x in meeting if self._working[x.job.index].islands[1:]):
+                others = {
+                    x: use for x, use in here.items() if x is island or x.job is not island.job
+                }
+                yield island, next(steps_together(others, [island], routing.outlines.trunks_of))
 
-    def _use(self, job: _Training) -> TrunkUse:
-        if job.use is None:
-            allocation = job.allocation
-            if (slowed_by := (allocation.slowed_moves, (*allocation.slowdowns,))) != job.slowed_by:
-                job.slowed_by, job.slow = slowed_by, self._slow_chips(allocation)
-                job.links = self._routing.faults.link_faults(allocation)
-            solo = self._follow(job).solo(job.replica_sets, job.slow, job.links)
-            if job.last_use is None or solo is not job.last_use.solo:
-                job.last_use = TrunkUse(solo)
-            job.use = job.last_use
-        return job.use
-
-    def _follow(self, job: _Training) -> StepEstimator:
-        """The job's estimator, told of every move so far."""
-        allocation = job.allocation
-        if job.estimator is None or job.estimator.bundle != allocation.bundle:
-            job.estimator = StepEstimator(job.reference.steps, allocation.bundle, self._speeds)
-            job.followed_at = 0
-        if job.followed_at != allocation.moves:
-            job.estimator.move(*allocation.take_moves(everything=not job.followed_at))
-            job.followed_at = allocation.moves
-        return job.estimator
+    def _estimate(self, island: PlacedIsland, together_s: float | None) -> float:
+        if island.routing is None:
+            return math.inf
+        alone = together_s is None or together_s == island.trunk_use(self._speeds).solo.step_s
+        if alone and self._speeds is None and island.as_replayed:
+            return island.reference.cost.step_s
+        self._took({"critical_path": _CRITICAL_PATH}, island.job.index)
+        return island.reference.steps.corrected(
+            together_s or island.trunk_use(self._speeds).solo.step_s
+        )
 
     def _replayed(self, changed: Mapping[int, bool]) -> Iterator[tuple[int, float]]:
         affected: list[int] = []
         for index, at_work in changed.items():
-            chips = self._training[index].allocation.chips_running() if at_work else None
-            parts = [] if chips is None else self._shared.parts_of(chips)
-            affected += [index, *self._shared.move(index, parts)]
+            placed = self._training[index].as_it_stands() if at_work else ()
+            parts = dict.fromkeys(x for _, chips in placed for x in self._shared.parts_of(chips))
+            affected += [index, *self._shared.move(index, list(parts))]
         for indices in self._shared.neighbourhoods(x for x in affected if changed.get(x, True)):
             jobs = [self._training[index] for index in indices]
-            if len(jobs) == 1 and self._as_replayed(jobs[0]) and jobs[0].steps_per_batch == 1:
-                yield indices[0], jobs[0].reference.cost.step_s
+            job, islands = jobs[0], jobs[0].running
+            undisturbed = len(jobs) == 1 and self._speeds is None and job.steps_per_batch == 1
+            if undisturbed and all(x.as_replayed and x.routing for x in islands):
+                yield indices[0], job.step_s([x.reference.cost.step_s for x in islands])
             else:
-                yield from zip(indices, self._replay_as_they_stand(jobs), strict=True)
+                alone_s = iter(self._replay_as_they_stand(jobs))
+                for index, job in zip(indices, jobs, strict=True):
+                    yield index, job.step_s(list(islice(alone_s, len(job.running))))
 
-    def _replay_as_they_stand(self, jobs: list[_Training]) -> list[float]:
-        placed = [job.as_it_stands() for job in jobs]
+    def _replay_as_they_stand(self, jobs: list[PlacedTraining]) -> list[float]:
+        """The step of each island that runs."""
+        placed = [island for job in jobs for island in job.as_it_stands()]
         faults = [
             Fault(**{x.part.kind: getattr(x.part, x.part.kind)}, factor=x.factor)
             for x in dict.fromkeys(x for job in jobs for x in job.allocation.slowdowns)
         ]
-        costs = self._replay([job.submission for job in jobs], placed, faults, self._speeds)
-        step_s = [cost.step_s for cost in costs]
-        if not replays.drifts(step_s):
+        owners = [job.submission for job in jobs for _ in job.running]
+        step_s = [cost.step_s for cost in self._replay(owners, placed, faults, self._speeds)]
+        if len(jobs) == 1 or not replays.drifts(step_s):
             return step_s
         for job in jobs:
             self._took({"neighbour_drift": _DRIFT}, job.submission.index)
-        return replays.mean_steps(self._scenario, placed, faults, step_s)
+        numbered = [(job, self._fleet.chips.number(chips)) for job, chips in placed]
+        return replays.mean_steps(self._scenario, numbered, faults, step_s)
 
-    def _reference(self, job: Submission) -> _Reference:
-        assert job.template
-        placement = job.job.placement
-        key = job.template, job.bundle, placement, job.at if placement == "random" else None
-        if key not in self._references:
-            empty = FreeChips(self._fabric, np.ones(self._fabric.chips, np.bool_))
-            chips = job.choose(empty, self._scenario.seed, job.chips)
-            (cost,) = self._replay([job], [(job.template.job, chips)])
-            self._references[key] = _Reference(job, chips, cost, self._routing)
-        return self._references[key]
+    def _replay_alone(
+        self, owner: Submission, job: TrainingJob, chips: Ints, faults: Sequence[Fault]
+    ) -> StepCost:
+        return self._replay([owner], [(job, chips)], faults)[0]
 
     def _replay(
         self,
@@ -319,22 +256,11 @@ class StepCostModel:
 def _named_tiers(scenario: Scenario) -> Iterator[str]:
     """The tiers that a fault strikes, or that have a collective algorithm of their own."""
     yield from (fault.uplink[0] for fault in scenario.faults if fault.uplink)
-    algorithms = [x for rule in scenario.cluster.library.rules for x in rule.use]
+    sites = scenario.cluster.by_site().values()
+    algorithms = [x for site in sites for rule in site.library.rules for x in rule.use]
     algorithms += [
         x for job in scenario.jobs if job.kind == "training" for x in job.algorithms.values()
     ]
-    tiers = [tier.name for tier in scenario.cluster.tiers]
+    tiers = [tier.name for site in sites for tier in site.tiers]
     for levels in (x for x in algorithms if isinstance(x, dict)):
         yield from filter(None, (match(level, tiers) for level in levels))
-
-
-def _placement_shape(fabric: Fabric, chips: Ints) -> bytes:
-    """Equal for placements that differ only by swapping like nodes, domains or tier groups."""
-    groups = [fabric.group_of(tier, chips) for tier in range(len(fabric.trunks))]
-    parts = [fabric.node_of(chips), fabric.domain_of(chips), *groups]
-    inside = chips % math.lcm(fabric.node_chips, fabric.domain.chips)
-    capacities = [x.capacities(y) for x, y in zip(fabric.trunks, groups, strict=True)]
-    digest = hashlib.blake2b()
-    for array in (inside, *map(factorize, parts), *capacities):
-        digest.update(array.tobytes())
-    return digest.digest()

@@ -4,25 +4,16 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
 from sim.campaign.step_cost.estimator import SoloStep
 from sim.fabric.arrays import TINY, Floats
-from sim.fabric.topology import Fabric
 
+_Key = TypeVar("_Key")
 _ROUNDING = 1e-12
 """What may be left of a sum of shares when the same shares are taken away."""
-
-
-def thin_tiers(fabric: Fabric, named: Iterable[str]) -> list[int]:
-    """The tiers in which it matters where a job lies: those that can slow it, and those `named`."""
-    names = set(named)
-    return [
-        index
-        for index, tier in enumerate(fabric.cluster.tiers)
-        if tier.uplink or tier.oversubscription > 1 or tier.latency or tier.name in names
-    ]
 
 
 @dataclass
@@ -62,7 +53,7 @@ class TrunkUse:
 
 
 def steps_together(
-    uses: Mapping[int, TrunkUse], asked: Iterable[int], trunks_of: Sequence[slice]
+    uses: Mapping[_Key, TrunkUse], asked: Iterable[_Key], trunks_of: Sequence[slice]
 ) -> Iterator[float]:
     """The step of each job that is asked for, among all of these. `trunks_of` is by tier.
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.campaign.step_cost.cliques import CliqueKind
+from sim.campaign.step_cost.crossing import Crossing
 from sim.campaign.step_cost.outlines import Outline, Outlines, members_by_group
 from sim.collectives.costs import Flow, phase_time
 from sim.collectives.planner import Choice, Planner
@@ -98,8 +99,8 @@ class _Stand(NamedTuple):
 class OutlineRouter:
     """Routes each outline once for each algorithm. Later campaigns find the loads in the cache."""
 
-    def __init__(self, outlines: Outlines) -> None:
-        self._outlines, self._fabric = outlines, outlines.fabric
+    def __init__(self, outlines: Outlines, between: Crossing | None) -> None:
+        self._outlines, self._fabric, self._between = outlines, outlines.fabric, between
         self._crowd, self._clusters = cache(self._new_crowd), cache(self._new_cluster)
         self._planners: dict[Hashable, Planner] = {}
         self._stands: dict[Hashable, _Stand] = {}
@@ -153,7 +154,8 @@ class OutlineRouter:
             endpoints = slots[:, kind.offsets].transpose(1, 0, 2).reshape(len(kind.offsets), -1)
             cluster, network = self._cluster(outline)
             if (planner := self._planners.get(network)) is None:
-                planner = self._planners[network] = Planner(Fabric(cluster))
+                fabric = Fabric(cluster, joins_sites=bool(self._between))
+                planner = self._planners[network] = Planner(fabric)
             alike = members(factorize(shapes(planner.fabric, endpoints)))
             by_shape = [rows for _, rows in alike]
             self._stands[outline, kind.key] = _Stand(planner, endpoints, by_shape)
@@ -173,9 +175,12 @@ class OutlineRouter:
             uplink = float(np.min(fabric.trunks[tier].capacity))
             changes = {"nodes": tuple(nodes.tolist()), "uplink": uplink}
             tiers.append(fabric.cluster.tiers[tier].model_copy(update=changes))
+        if between := self._between:
+            changes = {"uplink": between.bandwidth, "latency": between.latency_s}
+            tiers[-1] = tiers[-1].model_copy(update=changes)
         wiring = {"scale_up": fabric.domain.dimensions, "sliced": False, "tiers": tuple(tiers)}
         cluster = fabric.cluster.model_copy(update=wiring | {"chips": enclosures * size})
-        return cluster, network_key(cluster)
+        return cluster, (network_key(cluster), bool(between))
 
     def _summarise(
         self, outline: Outline, stand: _Stand, phases: list[list[tuple[Flow, Ints]]]

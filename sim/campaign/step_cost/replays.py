@@ -6,9 +6,9 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
+from sim.campaign.step_cost.routing import Routings
 from sim.engine.replay import replay
 from sim.fabric.arrays import Ints
-from sim.fabric.topology import Fabric
 from sim.spec.faults import Fault
 from sim.spec.scenario import Scenario
 from sim.spec.training import TrainingJob
@@ -21,14 +21,16 @@ _MOST_STEPS = 100
 class SharedParts:
     """Jobs at work, by index, and the trunks, nodes and domains that they may share."""
 
-    def __init__(self, fabric: Fabric, tiers: Sequence[int]) -> None:
-        self._fabric, self._tiers = fabric, tiers
+    def __init__(self, routings: Routings) -> None:
+        self._routings = routings
         self._users: dict[Hashable, dict[int, None]] = defaultdict(dict)
         self._parts: dict[int, list[Hashable]] = {}
 
     def parts_of(self, chips: Ints) -> list[Hashable]:
-        fabric, found = self._fabric, []
-        for tier in self._tiers:
+        """They are of one kind of hardware."""
+        fleet = self._routings.fleet
+        fabric, found = fleet.fabric_of(chips[0]), []
+        for tier in self._routings.within[fabric.hardware].tiers:
             if len(groups := np.unique(fabric.group_of(tier, chips)).tolist()) > 1:
                 found += [(tier, group) for group in groups]
         inner: list[Hashable] = []
@@ -37,7 +39,8 @@ class SharedParts:
                 inner += _part_used("node", chips, fabric.node_chips)
             if any(x.wiring in ("ring", "graph") for x in fabric.domain.dimensions):
                 inner += _part_used("domain", chips, fabric.domain.chips)
-        return [*found, *inner]
+        parts: list[Hashable] = [(fabric.hardware, part) for part in (*found, *inner)]
+        return parts + ["site links"] * int(fleet.count_by_site(chips).max() < len(chips))
 
     def move(self, job: int, parts: list[Hashable]) -> list[int]:
         """Give a job these parts in place of its old ones. Returns the neighbours that it had."""

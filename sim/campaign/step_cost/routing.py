@@ -1,6 +1,6 @@
 """What all jobs on one fabric share: the outlines, their routes, and the trunks that matter."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -8,10 +8,13 @@ import numpy as np
 
 from sim.campaign.step_cost.clique_counts import CliqueCounts
 from sim.campaign.step_cost.cliques import CliqueKind
+from sim.campaign.step_cost.crossing import Crossing, SiteFaults, crossing
 from sim.campaign.step_cost.faults import FaultLocator
 from sim.campaign.step_cost.outline_routes import CliqueLoads, OutlineRouter
 from sim.campaign.step_cost.outlines import Outline, Outlines, Pattern, SlotPlace
+from sim.fabric.fleet import Fleet
 from sim.fabric.topology import Fabric
+from sim.spec.cluster import SITE_LEVEL
 
 LOAD_UNITS = 1 << 24
 """Loads on trunks are whole numbers, so that adding and removing them leaves no trace. This many
@@ -21,12 +24,44 @@ SmallClique = tuple[int, tuple[int, ...]]
 """Its outline; and its load on each member's trunk, for each tier in which their trunks differ."""
 
 
+class Routings:
+    """One `Routing` for each kind of hardware, and each state of the site links that a job uses."""
+
+    def __init__(self, fleet: Fleet, named: Collection[str]) -> None:
+        """`named` are tiers that count even if they cannot slow a job."""
+        self.fleet, self._named = fleet, named
+        self._routing, self.across = cache(self._new_routing), cache(self._across)
+        self.within = [self._routing(fabric, None) for fabric in fleet.fabrics]
+        """For jobs at one site, by their hardware."""
+        self.any_tiers = any(routing.tiers for routing in self.within)
+
+    def _across(self, sites: tuple[int, ...], faults: SiteFaults) -> "Routing | None":
+        """For a job at these like sites. None if the faults cut some off."""
+        fabric = self.fleet.fabrics[self.fleet.spans[sites[0]].hardware]
+        between = crossing(self.fleet, sites, faults)
+        return self._routing(fabric, between) if between is None or between.bandwidth else None
+
+    def _new_routing(self, fabric: Fabric, between: Crossing | None) -> "Routing":
+        """With the tiers in which it matters where a job lies."""
+        own = (tier for span in fabric.spans for tier in span.cluster.tiers)
+        thin = {x.name for x in own if x.uplink or x.oversubscription > 1 or x.latency}
+        thin |= {*self._named, *[SITE_LEVEL] * (len(fabric.spans) > 1)}
+        tiers = [index for index, tier in enumerate(fabric.cluster.tiers) if tier.name in thin]
+        return Routing(fabric, tiers, between)
+
+
 class Routing:
-    def __init__(self, fabric: Fabric, tiers: Sequence[int]) -> None:
+    def __init__(self, fabric: Fabric, tiers: Sequence[int], between: Crossing | None) -> None:
+        """`between` gives the last tier its figures, if that joins sites."""
         self.fabric, self.tiers = fabric, tiers
         self.outlines = Outlines(fabric, tiers)
-        self.router, self.faults = OutlineRouter(self.outlines), FaultLocator(self.outlines)
+        self.router, self.faults = (
+            OutlineRouter(self.outlines, between),
+            FaultLocator(self.outlines),
+        )
         capacities = [np.asarray(fabric.trunks[tier].capacity) for tier in tiers]
+        if between:
+            capacities[-1] = np.full(len(capacities[-1]), between.bandwidth)
         self.trunk_capacity = np.concatenate([np.empty(0), *capacities])
         self.tier_of = [tier for tier, some in enumerate(capacities) for _ in some]
         """For each trunk, its tier's place in `tiers`."""

@@ -7,7 +7,7 @@ from sim.campaign.allocation import Allocation
 from sim.campaign.step_cost.model import StepCostModel
 from sim.campaign.submissions import Submission
 from sim.engine.step_cost import StepCost
-from sim.fabric.topology import Fabric
+from sim.fabric.fleet import Fleet
 from sim.spec.campaign import Campaign
 from sim.spec.scenario import Scenario
 from sim.tables.step_errors import StepErrors, scaled_columns
@@ -20,11 +20,11 @@ class ScaledCostModel(StepCostModel):
         self,
         scenario: Scenario,
         campaign: Campaign,
-        fabric: Fabric,
+        fleet: Fleet,
         jobs: Sequence[Submission],
         errors: StepErrors,
     ) -> None:
-        super().__init__(scenario, campaign, fabric, jobs)
+        super().__init__(scenario, campaign, fleet, jobs)
         self._errors = [errors.get(x.job.name, 1.0) if x.template else 1.0 for x in jobs]
 
     def best_pace(self, job: Submission) -> float:

@@ -352,6 +352,16 @@ def _resolve_starts(tree: Map) -> None:
         if isinstance(parent, dict) and at[-1] in parent:
             with _blaming(None, *at):
                 parent[at[-1]] = with_starts_as_times(parent[at[-1]], start_date)
+    if isinstance(cluster := tree.get("cluster"), dict):
+        sites = cluster.get("sites")
+        owners: dict[Location, Any] = {(): cluster}
+        owners |= {("sites", i): x for i, x in enumerate(sites if isinstance(sites, list) else ())}
+        for where, owner in owners.items():
+            if isinstance(owner, dict) and "deliveries" in owner:
+                with _blaming(None, "cluster", *where, "deliveries"):
+                    owner["deliveries"] = with_starts_as_times(
+                        owner["deliveries"], start_date, "at"
+                    )
 
 
 def _without(mapping: dict[Any, Any], *keys: str) -> Map:

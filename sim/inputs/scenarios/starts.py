@@ -1,4 +1,4 @@
-"""Turns a `start` that is a date into the seconds since the campaign's `start_date`."""
+"""Turns a `start` or an `at` that is a date into the seconds since the campaign's `start_date`."""
 
 from datetime import UTC, date, datetime, time
 from typing import Any
@@ -9,19 +9,19 @@ from sim.spec.names import quote
 from sim.spec.units import parse
 
 
-def with_starts_as_times(items: Any, start_date: str | None) -> Any:
+def with_starts_as_times(items: Any, start_date: str | None, key: str = "start") -> Any:
     """A list of jobs, faults or the like. Errors are located relative to it."""
     if not isinstance(items, list):
         return items
     items = Seq(items)
     for index, item in enumerate(items):
         try:
-            seconds = _since(item.get("start"), start_date) if isinstance(item, dict) else None
+            seconds = _since(item.get(key), start_date) if isinstance(item, dict) else None
         except ValueError as error:
-            raise ScenarioError(str(error), (index, "start")) from None
+            raise ScenarioError(str(error), (index, key)) from None
         if seconds is not None:
             items[index] = Map(item)
-            items[index]["start"] = f"{seconds!r} s"
+            items[index][key] = f"{seconds!r} s"
     return items
 
 

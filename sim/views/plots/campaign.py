@@ -85,6 +85,7 @@ def occupancy(record: Record, new: NewAxes) -> Axes:
         "busy_chips": (style.BLUE, "held by jobs"),
         "idle_chips": (style.FAINT, "idle"),
         "down_chips": (style.RED, "down"),
+        "undelivered_chips": (style.GREY, "yet to arrive"),
     }
     below = np.zeros(len(edges) - 1)
     for column, (colour, _) in layers.items():

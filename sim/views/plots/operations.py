@@ -20,7 +20,7 @@ _KINDS_OF_TIME = {
     "computing": (style.BLUE, ("compute",)),
     "communicating": (style.ORANGE, ("exposed",)),
     "waiting for other chips": (style.SKY, ("bubble", "peer_wait")),
-    "unused": (style.GREY, ("idle", "spare")),
+    "unused": (style.GREY, ("idle", "spare", "undelivered")),
     "failures and precautions": (style.RED, ("",)),
 }
 """Each with its colour, and the prefixes of its ledger categories."""
@@ -33,6 +33,7 @@ _MEANINGS = {
     "bubble": "waiting for another stage",
     "peer_wait": "waiting for slower peers",
     "idle": "nothing to do",
+    "undelivered": "chips that had yet to arrive",
     "lost_work": "done again after a failure",
     "waiting": "for chips to be repaired",
     "slowdown": "by faults or other jobs",

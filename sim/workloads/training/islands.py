@@ -1,7 +1,7 @@
 """Islands, as in DiLoCo: parts of a job that train alone, and exchange their changes in rounds."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -26,6 +26,10 @@ from sim.workloads.program import (
 )
 from sim.workloads.training.step import micro_batches
 
+_ANY_EXCHANGE = Collective(
+    ProcessGroups(np.zeros((1, 1), np.int64), "dp", ""), "all_reduce", 0, "", 0
+)
+
 
 def island_jobs(job: TrainingJob, parts: Sequence[tuple[Cluster, int]]) -> list[TrainingJob]:
     """Each island as a job of its own, on so many chips. Every replica has as many microbatches."""
@@ -48,6 +52,14 @@ def island_jobs(job: TrainingJob, parts: Sequence[tuple[Cluster, int]]) -> list[
     shared = {"parallel": parallel, "micro_batches": each, "global_batch": None, "steps": steps}
     shared |= {"tokens": None, "placement": "packed" if job.placement == "packed" else "spread"}
     return [job.model_copy(update=shared | {"chips": chips}) for _, chips in parts]
+
+
+def island_notes(name: str, islands: int, chips: int, asked: int) -> Iterator[str]:
+    """Where a job's islands are not what its keys suggest."""
+    if islands == 1:
+        yield f'Job "{name}" is one island, and so exchanges nothing. Give `islands` a `count`.'
+    if chips < asked:
+        yield f'Job "{name}" has {chips:,} of {asked:,} chips: its islands are whole replicas.'
 
 
 def fragment_bytes(job: TrainingJob) -> float:
@@ -92,3 +104,18 @@ def _rounds(islands: Islands, rounds: int, step: Block, call: Collective) -> Ite
             yield from sorted(marks[start], key=lambda op: isinstance(op, Wait))
             yield Repeat(step, end - start)
         yield from marks[every]
+
+
+def mean_step_s(islands: Islands, step_s: float, exchange_s: float) -> float:
+    """The critical path of a round, over its steps. Exchanges go one at a time."""
+    now_s = free_s = 0.0
+    ends: dict[Hashable, float] = {}
+    for op in _rounds(islands, 1, Block(()), _ANY_EXCHANGE):
+        match op:
+            case Repeat():
+                now_s += op.times * step_s
+            case Launch():
+                ends[op.tag] = free_s = max(now_s, free_s) + exchange_s
+            case Wait():
+                now_s = max(now_s, ends[op.tag])
+    return now_s / islands.sync_every

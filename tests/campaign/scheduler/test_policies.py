@@ -244,7 +244,7 @@ def test_waits_slowdowns_and_occupancy():
     assert row(result, "b")[["wait_s", "bounded_slowdown", "domains"]].tolist() == [90, 2.8, 2]
     assert result.summary["wait_p95_s"] == approx(85.5)
     assert result.summary["allocation"] == approx(700 / 1600)
-    assert result.occupancy.to_numpy() == approx(
+    assert result.occupancy.drop(columns="undelivered_chips").to_numpy() == approx(
         np.array(
             [
                 [0, 3, 5, 0, 1, 0, 1 / 5],

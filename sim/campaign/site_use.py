@@ -1,0 +1,65 @@
+"""What the chips of each site did in a campaign, and when: all that costs and power rest on."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from sim.campaign.job_state import CampaignJob
+from sim.campaign.pool import ChipPool
+from sim.fabric.arrays import Floats
+from sim.tables.outcome import ChipIntervals, SiteUse
+
+
+def site_use(
+    jobs: Sequence[CampaignJob], pool: ChipPool, end_s: float
+) -> tuple[list[SiteUse], list[ChipIntervals]]:
+    """Every job's ledger must be closed. A job's compute is spread evenly over each stretch."""
+    names, ran = [x.name for x in pool.fleet.spans], [job for job in jobs if job.ledger.chip_s]
+    stretches = [(row, x) for row, job in enumerate(ran) for x in job.ledger.stretches]
+    figures = [(row, x.start_s, x.end_s, x.compute_s, x.active_s) for row, x in stretches]
+    rows, start_s, stop_s, compute_s, active_s = np.reshape(figures, (-1, 5)).T
+    rows, weights = (
+        rows.astype(np.int64),
+        np.reshape([_weights(x, len(names)) for x in ran], (-1, len(names))),
+    )
+    shares = _shares(np.reshape([x.sites for _, x in stretches], (-1, len(names))) * weights[rows])
+    held = _shares(pool.held_s[[job.submission.index for job in ran]] + (len(names) == 1))
+    held *= np.reshape([sum(job.ledger.chip_s.values()) for job in ran], (-1, 1))
+    use, intervals = [], list(_down_intervals(pool, end_s))
+    for down in intervals:
+        use.append(
+            SiteUse(down.site, None, float(np.sum(down.chips * (down.end_s - down.start_s))))
+        )
+    for site, (name, share) in enumerate(zip(names, shares.T, strict=True)):
+        sums = (np.bincount(rows, x * share, len(ran)).tolist() for x in (compute_s, active_s))
+        found = zip(ran, held[:, site].tolist(), *sums, strict=True)
+        use += [SiteUse(name, job.name, *times) for job, *times in found if times[0]]
+        if pool.fleet.spans[site].cluster.power_follows_work:
+            chips = active_s * share / (stop_s - start_s)
+            intervals.append(ChipIntervals(name, start_s, stop_s, chips))
+    return use, intervals
+
+
+def _weights(job: CampaignJob, sites: int) -> list[float]:
+    """How much a running chip computes at each site. On faster hardware, an island waits more."""
+    weights = [1.0] * sites
+    if job.healthy and sites > 1:
+        for share, weight in zip(
+            job.submission.siting.shares, job.healthy.compute_shares, strict=True
+        ):
+            for site in share.area.sites:
+                weights[site] = weight or 1.0
+    return weights
+
+
+def _shares(amounts: Floats) -> Floats:
+    shares: Floats = amounts / np.maximum(amounts.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    return shares
+
+
+def _down_intervals(pool: ChipPool, end_s: float) -> Iterator[ChipIntervals]:
+    for span, changes in zip(pool.fleet.spans, pool.down_changes, strict=True):
+        if changes:
+            times, counts = np.array(changes, np.float64).T
+            ends = np.append(times[1:], end_s)
+            yield ChipIntervals(span.name, times, ends, counts.cumsum(), down=True)
