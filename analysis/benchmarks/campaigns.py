@@ -8,6 +8,7 @@ import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import combinations
 
 import sim
 
@@ -47,6 +48,26 @@ def rainier(failures=CHIP_FAILURES, **keys):
     } | keys
     campaign = {"duration": "90 d", "failures": failures}
     return {"cluster": cluster(524_288), "jobs": [job], "campaign": campaign}
+
+
+def phases(**keys):
+    """The same job on three uneven sites, of which two arrive over the first two months."""
+    sites = [
+        {"name": "a", "chips": 262_144},
+        {"name": "b", "chips": 163_840, "deliveries": [{"chips": 81_920, "at": "20 d"}]},
+        {
+            "name": "c",
+            "chips": 98_304,
+            "deliveries": [{"chips": 49_152, "at": "40 d"}, {"chips": 49_152, "at": "60 d"}],
+        },
+    ]
+    links = [
+        {"between": pair, "bandwidth": "100 Tbps", "distance": "1000 km"}
+        for pair in combinations("abc", 2)
+    ]
+    machines = cluster(None) | {"sites": sites, "site_links": links}
+    parallel = {"tp": 64, "pp": 16, "zero": 1, "order": ["tp", "pp", "dp"]}
+    return rainier(min_chips=262_144, parallel=parallel, **keys) | {"cluster": machines}
 
 
 def failures(chips):
@@ -107,6 +128,8 @@ CASES = {
     "rainier-flaps": partial(rainier, CHIP_FAILURES + SLOW_PARTS),
     "rainier-replica": partial(rainier, recovery=REPLICA, checkpoint=TWO_LEVELS),
     "rainier-16-groups": partial(rainier, recovery=REPLICA | {"groups": 16}, checkpoint=TWO_LEVELS),
+    "phases": phases,
+    "phases-islands": partial(phases, recovery=REPLICA, islands={"sync_every": 100}),
     "failures-8k": partial(failures, 8_192),
     "failures-524k": partial(failures, 524_288),
     "fixed-10k": partial(fixed_jobs, 10_000, 0.9),

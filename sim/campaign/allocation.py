@@ -1,7 +1,7 @@
 """The chips that one job holds: those at work, the gaps that failures left, and its spares."""
 
 from collections.abc import Collection, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from sim.campaign.pool import NOBODY, ChipPool, Slowdown
 from sim.campaign.state_holders import StateHolders
 from sim.campaign.submissions import Submission
 from sim.campaign.zone import Zone
-from sim.fabric.arrays import NO_INTS, Bools, Ints, members
+from sim.fabric.arrays import Bools, Ints, members
 from sim.fabric.fleet import Area, Fleet
 from sim.fabric.fleet_chips import FleetChips
 from sim.fabric.placement import share_out
@@ -240,7 +240,8 @@ class Allocation:
     def fill(self, fewest_sets: int, room: int) -> bool:
         """Fill gaps from spares, then from free chips, to form as many replica sets as it can.
 
-        It may end up with `room` more chips. Returns whether it has at least `fewest_sets`.
+        It may end up with `room` more chips. Returns whether it has at least `fewest_sets`. It
+        splits a set between sites only to have all of them, or that many.
         """
         formable, size = [], self._slots_per_set
         for zone in self._zones:
@@ -249,7 +250,11 @@ class Allocation:
             formable.append(min(zone.bundles // size, len(zone.sets)))
         enough = sum(formable) >= fewest_sets
         for zone, sets in zip(self._zones, formable, strict=True):
-            if enough:
+            if enough and self._homes and sets < len(zone.sets):
+                self._resize_by_site(zone, self._homes)
+                if self.replica_sets < fewest_sets:
+                    self._resize(zone, sets)
+            elif enough:
                 self._resize(zone, sets)
             slots: list[int] = []
             while zone.gaps and (available := zone.spares.bundles - len(slots)):
@@ -340,9 +345,9 @@ class Allocation:
             for site, share in enumerate(share_out(wanted, self.running_at, ones)):
                 if zone := self._zone_at.get(site):
                     short = min(share - zone.spares.by_site()[site], self.missing_spares)
-                    room = zone.swap_in(self._fleet.area_of(site), short, room, 1, NO_INTS)
+                    room = zone.swap_in(self._fleet.area_of(site), short, room, 1, self._near)
         for zone in self._zones:
-            room = zone.swap_in(zone.area, self.missing_spares, room, 1, self._near(zone))
+            room = zone.swap_in(zone.area, self.missing_spares, room, 1, self._near)
 
     def split_bundles(self, bundle: int) -> None:
         """From now on its slots hold so many chips, which divides what they held."""
@@ -374,16 +379,33 @@ class Allocation:
             whole = (x for x in reversed(zone.sets) if x not in zone.dropped and x not in zone.gaps)
             self._drop(zone, [*worst, *islice(whole, surplus - len(worst))])
         elif sets > zone.running_sets:
-            back = [zone.dropped.popitem()[0] for _ in range(sets - zone.running_sets)]
-            self.holders.come_back(back)
-            self._runs[back] = True
-            zone.gaps.update(zip(back, self._slots_of(back).tolist(), strict=True))
-        if len(self._islands) > 1 and self._submission.elastic:
-            self._drop_cramped(zone)
+            self._bring_back(zone, list(islice(reversed(zone.dropped), sets - zone.running_sets)))
+        self._drop_cramped(zone)
+
+    def _resize_by_site(self, zone: Zone, homes: HomeSites) -> None:
+        """Keep as many replica sets as it can without splitting any between sites."""
+        while True:
+            ready, wanted = zone.spares.by_site(), homes.wanted(chain(*zone.gaps.values()))
+            if not (short := (wanted - ready).keys()):
+                break
+            there = (x for x, gaps in zone.gaps.items() if short & homes.wanted(gaps).keys())
+            self._drop(zone, [max(there, key=lambda x: (len(zone.gaps[x]), x))])
+        ready.subtract(wanted)
+        if back := homes.place(reversed(zone.dropped), ready):
+            self._bring_back(zone, back)
+        self._drop_cramped(zone)
+
+    def _bring_back(self, zone: Zone, sets: list[int]) -> None:
+        for replica_set in sets:
+            del zone.dropped[replica_set]
+            self._runs[replica_set] = True
+        self.holders.come_back(sets)
+        zone.gaps.update(zip(sets, self._slots_of(sets).tolist(), strict=True))
 
     def _drop_cramped(self, zone: Zone) -> None:
         """An island with too few replica sets to hold its shards runs none."""
-        assert self._submission.template
+        if not (self._islands[1:] and self._submission.elastic and self._submission.template):
+            return
         for index, island in enumerate(self._submission.template.islands):
             sets = self._islands[index]
             if 0 < self.running_sets(index) < island.fewest_sets and sets[0] in zone.sets:
@@ -433,9 +455,10 @@ class Allocation:
             ready, gaps = zone.spares.by_site(), (x for one in sets for x in zone.gaps.get(one, ()))
             for site, wanted in self._homes.wanted(gaps).items():
                 if (short := wanted - ready[site]) > 0:
-                    room = zone.swap_in(self._fleet.area_of(site), short, room, 1, self._near(zone))
+                    room = zone.swap_in(self._fleet.area_of(site), short, room, 1, self._near)
         if (short := missing - zone.spares.bundles) > 0:
-            room = zone.swap_in(zone.area, short, room, self._slots_per_set, self._near(zone))
+            multiple = 1 if self._homes else self._slots_per_set
+            room = zone.swap_in(zone.area, short, room, multiple, self._near)
         return room
 
     def _near(self, zone: Zone) -> Ints:

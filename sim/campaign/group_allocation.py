@@ -1,7 +1,7 @@
 """The chips of a job under the `replica` policy, whose groups stop and rejoin one by one."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Literal
 
 import numpy as np
@@ -9,7 +9,7 @@ from simpy import Event
 
 from sim.campaign.allocation import Allocation
 from sim.campaign.grants import Grant
-from sim.campaign.home_sites import NOWHERE
+from sim.campaign.home_sites import NOWHERE, HomeSites
 from sim.campaign.ledger import JobLedger
 from sim.campaign.pool import ChipPool
 from sim.campaign.submissions import Submission
@@ -120,38 +120,62 @@ class GroupAllocation(Allocation):
         """Make as many of the waiting groups whole as it can, and return those."""
         return self._fill(self.waiting, room)
 
-    def _fill(self, groups: Iterable[int], room: int) -> list[int]:
-        """Site by site, so that no group gives its chips to one at another."""
+    def _fill(self, groups: Collection[int], room: int) -> list[int]:
+        """It splits a group between sites only to make all whole, or if none would run."""
         whole = []
-        for zone, some in self._by_home(groups):
-            lacking = {group: len(zone.gaps.get(group, ())) for group in some}
-            room = self._gather(zone, some, sum(lacking.values()), room)
+        for zone in self._zones:
+            own = (
+                [x for x in groups if self._zone_of_group[x] is zone] if self._zones[1:] else groups
+            )
+            lacking = {group: len(zone.gaps.get(group, ())) for group in own}
+            room = self._gather(zone, own, missing := sum(lacking.values()), room)
+            if self._homes and missing > zone.spares.bundles:
+                whole += (made := self._fill_by_site(zone, self._homes, lacking))
+                if self.full_sets - len(self._incomplete) >= self._submission.fewest_sets:
+                    continue
+                lacking = {group: len(zone.gaps[group]) for group in own if group not in made}
             whole += self._make_whole(zone, lacking)
         return whole
 
-    def _by_home(self, groups: Iterable[int]) -> list[tuple[Zone, list[int]]]:
-        """Those at sites with spares come first, and those with no site of their own last."""
-        if len(self._zone_at) == 1:
-            return [(self._zones[0], list(groups))]
-        found: dict[tuple[Zone, int], list[int]] = defaultdict(list)
-        homes = self._homes.of_set if self._homes else [NOWHERE] * self.full_sets
-        for group in groups:
-            found[self._zone_of_group[group], homes[group]].append(group)
-        ready = {zone: zone.spares.by_site() for zone in self._zones}
-        order = sorted(found, key=lambda x: (not ready[x[0]][x[1]], x[1] == NOWHERE))
-        return [(key[0], found[key]) for key in order]
+    def _fill_by_site(self, zone: Zone, homes: HomeSites, lacking: dict[int, int]) -> list[int]:
+        """Groups take the spares of their own site, and the chips of other groups there. Those that
+        are left are made anew wherever there are enough."""
+        by_site: dict[int, dict[int, int]] = defaultdict(dict)
+        for group, bundles in lacking.items():
+            by_site[homes.of_set[group]][group] = bundles
+        whole = []
+        for site, own in by_site.items():
+            if site != NOWHERE:
+                whole += self._make_whole(zone, own, site)
+        for group in by_site.get(NOWHERE, ()):  # those that started at several sites
+            if self._group_chips[group] and not (
+                homes.wanted(zone.gaps.get(group, ())) - zone.spares.by_site()
+            ):
+                self._occupy(zone, zone.gaps.pop(group, []), [group])
+                whole.append(group)
+        if zone.spares.bundles >= self._slots_per_set:
+            left = sorted(lacking.keys() - whole, key=lambda x: (self._group_chips[x], x))
+            moved = homes.place(left, zone.spares.by_site())
+            for group in moved:
+                self._empty(zone, group, self._slots_per_set)
+            self._occupy(zone, [slot for group in moved for slot in zone.gaps.pop(group)], moved)
+            whole += moved
+        return whole
 
-    def _make_whole(self, zone: Zone, lacking: dict[int, int]) -> list[int]:
-        """Those that lack least go first. They take spares, then the chips of those that lack
-        most."""
-        surplus = zone.spares.bundles - sum(lacking.values())
+    def _make_whole(
+        self, zone: Zone, lacking: dict[int, int], site: int | None = None
+    ) -> list[int]:
+        """Those that lack least go first. They take the spares at this site or at any, and then the
+        chips of those that lack most."""
+        ready = zone.spares.bundles if site is None else zone.spares.by_site()[site]
+        surplus = ready - sum(lacking.values())
         if not (count := len(lacking) + min(surplus // self._slots_per_set, 0)):
             return []
         groups = sorted(lacking, key=lacking.__getitem__)
         whole, donors = groups[:count], groups[count:]
         slots = [slot for group in whole for slot in zone.gaps.pop(group, ())]
-        while (short := len(slots) - zone.spares.bundles) > 0:
-            self._empty(zone, donors.pop(), short)
+        while (short := len(slots) - ready) > 0:
+            ready += self._empty(zone, donors.pop(), short)
         if slots:
             self._occupy(zone, slots, whole)
         return whole
@@ -180,12 +204,13 @@ class GroupAllocation(Allocation):
             self.holders.leave([group])
             self._empty(zone, group, self._slots_per_set)
 
-    def _empty(self, zone: Zone, group: int, bundles: int) -> None:
-        """Turn up to so many bundles of a waiting group into spares."""
+    def _empty(self, zone: Zone, group: int, bundles: int) -> int:
+        """Turn up to so many bundles of a waiting group into spares. Returns how many."""
         slots = self._slots_of([group])[0]
         if given := slots[self._filled[slots]][-bundles:].tolist():
             zone.gaps.setdefault(group, []).extend(given)
             self._vacate(zone, given)
+        return len(given)
 
     def _stop_incomplete(self) -> None:
         self.holders.leave(self._incomplete)

@@ -22,16 +22,37 @@ class HomeSites:
         self._set_of = np.empty(len(sites), np.int64)
         self._set_of[slots] = np.arange(len(slots))[:, None]
         self._whole = np.ptp(sites[slots], axis=1) == 0
+        self._all_whole = bool(self._whole.all())
         self.of_set: list[int] = np.where(self._whole, sites[slots[:, 0]], NOWHERE).tolist()
         self._away: set[int] = set()
         self.borrowed = 0
         """How many times a slot has been filled at another site than its own."""
 
-    def wanted(self, slots: Iterable[int]) -> dict[int, int]:
+    def wanted(self, slots: Iterable[int]) -> Counter[int]:
         """How many of these slots belong at each site."""
         found = Counter(map(self._home.item, slots))
         del found[NOWHERE]
         return found
+
+    def place(self, sets: Iterable[int], ready: Counter[int]) -> list[int]:
+        """Those of these replica sets that can be made anew, unsplit, of the bundles `ready`.
+
+        From now on they belong where those are.
+        """
+        placed, size = [], self._slots.shape[1]
+        for one in sets:
+            if ready.total() < size:
+                break
+            site, slots = max(ready, key=ready.__getitem__), self._slots[one]
+            if self._whole[one] and ready[site] >= size:
+                self._home[slots] = self.of_set[one] = site
+            elif self._whole[one] and self._all_whole:
+                break
+            elif self._whole[one] or self.wanted(slots.tolist()) - ready:
+                continue
+            ready.subtract(self.wanted(slots.tolist()))
+            placed.append(one)
+        return placed
 
     def could_return(self, ready: Counter[int]) -> list[int]:
         """The slots that were filled at another site, and whose own has a bundle `ready`."""

@@ -1,13 +1,14 @@
 """The chips that a job holds in reserve."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import chain, groupby
 
 import numpy as np
 
-from sim.fabric.arrays import Ints
+from sim.fabric.arrays import NO_INTS, Ints
 from sim.fabric.fleet import Fleet
+from sim.fabric.placement import FreeChips
 
 
 class SpareChips:
@@ -21,6 +22,9 @@ class SpareChips:
         self._chips: dict[int, list[int]] = {}
         self._ready: dict[int, None] = {}
         """The domains that have a whole bundle."""
+        self._beside: dict[int, int] = {}
+        """How many chips each domain has beside its whole bundles, if any."""
+        self._at_site: dict[int, int] = defaultdict(int)
         self.count = self.bundles = 0
 
     def add(self, chips: Ints) -> None:
@@ -33,10 +37,7 @@ class SpareChips:
 
     def by_site(self) -> Counter[int]:
         """How many whole bundles each site has."""
-        found = Counter[int]()
-        for domain in self._ready:
-            found[self._site_of(domain)] += len(self._chips[domain]) // self.bundle
-        return found
+        return Counter(self._at_site)
 
     def split(self, bundle: int) -> "SpareChips":
         """The same chips, in smaller bundles."""
@@ -58,8 +59,27 @@ class SpareChips:
 
     def leftovers(self) -> Ints:
         """The chips that make no whole bundle."""
-        ends = (chips[len(chips) - len(chips) % self.bundle :] for chips in self._chips.values())
-        return np.fromiter(chain.from_iterable(ends), np.int64)
+        return np.fromiter(chain.from_iterable(map(self._leftovers_in, self._beside)), np.int64)
+
+    def completed_by(self, free: FreeChips) -> Ints:
+        """The leftovers that would make another bundle with some of these chips."""
+        if not (self._beside and free.count):
+            return NO_INTS
+        domains, counts = (np.fromiter(x, np.int64) for x in (self._beside, self._beside.values()))
+        chosen = domains[counts + free.count_in(domains) % self.bundle >= self.bundle].tolist()
+        return np.fromiter(chain.from_iterable(map(self._leftovers_in, chosen)), np.int64)
+
+    def first_leftovers(self, count: int) -> list[int]:
+        """At least so many if it has them, with the lowest numbers."""
+        found: list[int] = []
+        for domain in sorted(self._beside):
+            if len(found) >= count:
+                break
+            found += self._leftovers_in(domain)
+        return found
+
+    def _leftovers_in(self, domain: int) -> list[int]:
+        return self._chips[domain][-self._beside[domain] :]
 
     def all(self) -> Ints:
         return np.fromiter(chain.from_iterable(self._chips.values()), np.int64)
@@ -74,12 +94,21 @@ class SpareChips:
         return groupby(listed, size.__rfloordiv__)
 
     def _set(self, domain: int, chips: list[int]) -> None:
-        before = len(self._chips.pop(domain, ()))
+        before, (bundles, beside) = (
+            len(self._chips.pop(domain, ())),
+            divmod(len(chips), self.bundle),
+        )
         self.count += len(chips) - before
-        self.bundles += len(chips) // self.bundle - before // self.bundle
         if chips:
             self._chips[domain] = chips
-        if len(chips) >= self.bundle:
+        if gained := bundles - before // self.bundle:
+            self.bundles += gained
+            self._at_site[self._site_of(domain)] += gained
+        if bundles:
             self._ready[domain] = None
         else:
             self._ready.pop(domain, None)
+        if beside:
+            self._beside[domain] = beside
+        else:
+            self._beside.pop(domain, None)

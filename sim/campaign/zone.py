@@ -1,5 +1,8 @@
 """What a job holds in one area beside its chips at work, and what it lacks there."""
 
+from collections.abc import Callable
+from itertools import chain
+
 import numpy as np
 
 from sim.campaign.pool import NOBODY, ChipPool
@@ -38,34 +41,44 @@ class Zone:
         """Its dead chips, and the spares that make no whole bundle."""
         return len(self.dead) + self.spares.count - self.spares.bundles * self.spares.bundle
 
-    def swap_in(self, area: Area, bundles: int, room: int, multiple: int, near: Ints) -> int:
+    def swap_in(
+        self, area: Area, bundles: int, room: int, multiple: int, near: Callable[["Zone"], Ints]
+    ) -> int:
         """Get up to so many free bundles of an area, for as many dead chips and leftovers.
 
         It may take `room` more chips than it gives up, to reach a `multiple` of bundles in all.
-        Returns the room that is left.
+        Returns the room that is left. `near` gives chips that it would rather be close to.
         """
         pool, bundle, owner = self._pool, self.spares.bundle, self._submission.index
         if bundles <= 0 or (useless := self.useless) + room < bundle:
             return room
-        # Leftovers count as free while it chooses, since free chips may complete their bundles.
-        leftovers = self.spares.leftovers() if bundle > 1 else NO_INTS
-        pool.release(leftovers)
-        free = pool.free.within(area)
+        # Some leftovers count as free while it chooses, since free chips complete their bundles.
+        if not (free := pool.free.within(area)).count:
+            return room
+        if len(lent := self.spares.completed_by(free)):
+            pool.release(lent)
+            free = pool.free.within(area)
         bundles = min(bundles, (useless + room) // bundle, free.usable(bundle) // bundle)
         if bundles > useless // bundle:
             bundles = max(bundles - (self.bundles + bundles) % multiple, useless // bundle)
-        chosen = free.packed(bundles * bundle, bundle, near)
-        pool.claim(leftovers, owner)
+        chosen = free.packed(bundles * bundle, bundle, near(self)) if bundles else NO_INTS
+        if len(lent):
+            pool.claim(lent, owner)
         if not bundles:
             return room
         new = chosen[pool.owner[chosen] == NOBODY]
         pool.claim(new, owner)
         self.spares.add(new)
-        # Sorted, so that the chips that it keeps lie together and make bundles after a repair.
-        dead = np.fromiter(self.dead, np.int64)
-        given_up = np.sort(np.append(np.setdiff1d(leftovers, chosen), dead))[: len(new)]
-        self.spares.remove(pool.in_service(given_up))
-        self.dead.difference_update(given_up.tolist())
-        pool.release(given_up)
-        self._submission.charge(gained := len(new) - len(given_up))
-        return room - gained
+        self._submission.charge(len(new))
+        if len(new) > room:
+            self._give_up(len(new) - room)
+        return max(room - len(new), 0)
+
+    def _give_up(self, count: int) -> None:
+        """The lowest, so that those that it keeps lie together and make bundles after a repair."""
+        useless = chain(self.spares.first_leftovers(count), self.dead)
+        chips = np.sort(np.fromiter(useless, np.int64))[:count]
+        self.spares.remove(self._pool.in_service(chips))
+        self.dead.difference_update(chips.tolist())
+        self._pool.release(chips)
+        self._submission.charge(-len(chips))

@@ -63,6 +63,10 @@ class FreeChips:
         part.count = int(part._counts.sum())
         return part
 
+    def count_in(self, domains: Ints) -> Ints:
+        """How many each of these has, if a domain has several chips."""
+        return np.asarray(self._counts[domains], np.int64)
+
     def usable(self, bundle: int) -> int:
         """How many of the chips come in whole bundles."""
         return self.count if bundle == 1 else int((self._counts // bundle).sum()) * bundle

@@ -492,3 +492,5 @@ FAIR = PAIR | {
     "campaign": {"scheduler": {"policy": "fair_share"}},
 }
 moves(FAIR, "campaign.scheduler", shares={"x": 100}, half_life="10 min")
+LATE = {"cluster.deliveries": [{"chips": 1, "at": "1 h"}]}
+moves(WEEKS, "cluster.deliveries.0", LATE, chips=2, at="2 h")
