@@ -48,7 +48,6 @@ class Allocation:
         """The replica sets of each."""
         self._zones = self._new_zones()
         self._zone_at = {site: zone for zone in self._zones for site in zone.area.sites}
-        self._runs = np.ones(self.full_sets, np.bool_)
         self.slowdowns: dict[Slowdown, None] = {}
         """The slowdowns that touch its running chips, and those of site links that it may use."""
         chips = grant.in_order(submission)
@@ -61,6 +60,8 @@ class Allocation:
         self.slowed_moves = 0
         """The same for chips that a slowdown touches."""
         self._unreported: set[int] = set()
+        self._runs = np.ones(self.full_sets, np.bool_)
+        """Whether each replica set is neither dropped nor stopped."""
         if submission.flexible:
             self.holders = StateHolders(self.full_sets, submission.replicas)
         submission.charge(len(chips) + len(grant.spares))
@@ -119,7 +120,10 @@ class Allocation:
     @property
     def spare_chips(self) -> int:
         """Those in service that are not in slots."""
-        return sum([zone.spares.count for zone in self._zones])
+        count = 0
+        for zone in self._zones:  # this is asked at every event, and `sum` is slower
+            count += zone.spares.count
+        return count
 
     @property
     def held(self) -> int:
@@ -176,9 +180,9 @@ class Allocation:
 
     def at_work_among(self, chips: Ints) -> Ints:
         """Those of the chips that run this job's ranks."""
-        return np.compress(
-            (self._pool.owner[chips] == self._owner) & (self._pool.position[chips] != NOBODY), chips
-        )
+        pool = self._pool
+        mine: Ints = chips[(pool.owner[chips] == self._owner) & (pool.position[chips] != NOBODY)]
+        return mine
 
     def running_among(self, chips: Ints) -> Ints:
         return self.at_work_among(chips)
@@ -263,8 +267,7 @@ class Allocation:
                 del gaps[-available:]
                 if gaps:
                     zone.gaps[replica_set] = gaps
-            if slots:
-                self._occupy(zone, slots)
+            self._occupy(zone, slots)
         return enough and self.replica_sets >= fewest_sets
 
     def usable(self, chips: FleetChips) -> int:
@@ -481,6 +484,8 @@ class Allocation:
     def _occupy(self, zone: Zone, slots: list[int], sets: Collection[int] | None = None) -> None:
         """Fill gaps from the spares. The replica sets that stand still, which are these or all,
         also change chips of another site back for those of their own."""
+        if not slots:
+            return
         if self._homes is None:
             self._put(zone, sorted(slots), zone.spares.take(len(slots)))
             return
@@ -498,9 +503,9 @@ class Allocation:
     def _put(self, zone: Zone, slots: list[int], chips: Ints) -> None:
         bundle = self.bundle
         self._report_filled(slots, chips)
-        for slot, some in zip(slots, chips.reshape(-1, bundle), strict=True):
-            self._slots[slot], self._filled[slot] = some, True
-            self._pool.position[some] = np.arange(slot * bundle, (slot + 1) * bundle)
+        rows, where = chips.reshape(-1, bundle), np.array(slots)
+        self._slots[where], self._filled[where] = rows, True
+        self._pool.position[rows] = where[:, None] * bundle + np.arange(bundle)
         self.at_work += len(chips)
         zone.at_work += len(chips)
         self._moved(chips, 1, slots)
@@ -527,5 +532,8 @@ class Allocation:
     def _book(self, chips: Ints, change: int, slots: list[int] | None) -> None:
         """Chips have entered (1) or left (-1) these slots, or all that are filled."""
         self._ledger.add_move(chips, change)
+        if len(self.running_at) == 1:
+            self.running_at[0] += change * len(chips)
+            return
         for site, count in enumerate(self._fleet.count_by_site(chips).tolist()):
             self.running_at[site] += change * count

@@ -176,8 +176,7 @@ class GroupAllocation(Allocation):
         slots = [slot for group in whole for slot in zone.gaps.pop(group, ())]
         while (short := len(slots) - ready) > 0:
             ready += self._empty(zone, donors.pop(), short)
-        if slots:
-            self._occupy(zone, slots, whole)
+        self._occupy(zone, slots, whole)
         return whole
 
     def _lacking(self, zone: Zone) -> tuple[int, int]:

@@ -42,12 +42,14 @@ def _finder(fabric: Fabric, kind: str) -> PartOf:
 
 def touched(fleet: Fleet, part: Component) -> Ints:
     """The chips that depend on a component. They are at one site, and in order."""
+    if part.chip is not None:
+        return np.array([fleet.chips.find(part.chip)])
     if part.link:
         chips: Ints = fleet.chips.index(np.array(sorted(part.link)))
         return chips
     if part.nic is not None:
-        fabric = next(x for x in fleet.fabrics if x.parts.nics.has(part.nic))
-        nic = int(fabric.parts.nics.index(part.nic))
+        found = ((x, x.parts.nics.find(part.nic)) for x in fleet.fabrics)
+        fabric, nic = next((fabric, nic) for fabric, nic in found if nic is not None)
         first = nic * fabric.node_chips // fabric.node_nics
         last = -(-(nic + 1) * fabric.node_chips // fabric.node_nics)
         return np.arange(first, min(last, fleet.spans[fleet.site_at(first)].stop))

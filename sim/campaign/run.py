@@ -9,6 +9,7 @@ from sim.campaign.scheduler.policies import POLICIES
 from sim.campaign.scheduler.user_policy import Queue, user_policy
 from sim.campaign.simulation import CampaignSimulation
 from sim.campaign.site_use import site_use
+from sim.engine.simulation import few_collections
 from sim.fabric.fleet import Fleet
 from sim.spec.base import Progress
 from sim.spec.scenario import Scenario
@@ -16,6 +17,7 @@ from sim.tables.outcome import Outcome
 from sim.tables.step_errors import StepErrors
 
 
+@few_collections()
 def run_campaign(
     scenario: Scenario,
     *,

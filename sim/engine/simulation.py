@@ -42,7 +42,7 @@ def collect_garbage(chips: int) -> None:
 
 @contextmanager
 def few_collections() -> Iterator[None]:
-    """A replay makes many objects and little garbage, so the collector would search in vain."""
+    """A run makes many objects and little garbage, so the collector would search in vain."""
     usual = gc.get_threshold()
     gc.set_threshold(usual[0] and max(usual[0], 100_000))
     try:

@@ -5,6 +5,7 @@ starts at a multiple of its own nodes and domains, so that both follow from a ch
 can leave gaps, whose indices name nothing. Without `sites`, an index is its number.
 """
 
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -55,18 +56,22 @@ class Numbering:
         sites = [site for site in starts if counts[site]]
         rows = [(firsts[site], firsts[site + 1], starts[site]) for site in sites]
         self._firsts, self._ends, self._starts = np.array(rows, np.int64).reshape(-1, 3).T
-        self.count = int((self._ends - self._firsts).sum())
+        self._rows = rows
+        self._before = list(accumulate((end - first for first, end, _ in rows), initial=0))
+        self.count = self._before[-1]
         """How many of the `total` are at those sites."""
-        self._before = np.cumsum(self._ends - self._firsts) - (self._ends - self._firsts)
 
     def nth(self, place: int) -> int:
         """The number of the one that has so many before it at those sites."""
-        site = self._before.searchsorted(place, side="right") - 1
-        return int(place + self._firsts[site] - self._before[site])
+        site = bisect_right(self._before, place) - 1
+        return self._rows[site][0] + place - self._before[site]
 
-    def has(self, number: int) -> bool:
-        """Whether it is at one of those sites."""
-        return bool(((self._firsts <= number) & (number < self._ends)).any())
+    def find(self, number: int) -> int | None:
+        """The index of one, if it is at one of those sites."""
+        for first, end, start in self._rows:
+            if first <= number < end:
+                return number - first + start
+        return None
 
     def index(self, numbers: Any) -> Any:
         site = self._firsts.searchsorted(numbers, side="right") - 1

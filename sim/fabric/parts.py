@@ -131,4 +131,4 @@ def _indices(noun: str, number: int, numbering: Numbering, key: str = "") -> Int
     if number >= (count := numbering.total):
         known = f"they are numbered 0 to {count - 1}" if count else "the cluster has none"
         raise ScenarioError(f"there is no {noun} {number}: {known}.", (key or noun,))
-    return np.array([numbering.index(number)]) if numbering.has(number) else NO_INTS
+    return NO_INTS if (index := numbering.find(number)) is None else np.array([index])

@@ -69,7 +69,7 @@ class StepCostModel:
         if job.template is None:
             self._fixed[job.index] = allocation
             return None
-        placed = PlacedTraining(job, allocation, self._routings, self._references)
+        placed = PlacedTraining(job, allocation, self._routings, self._references, self._speeds)
         self._training[job.index], islands = placed, placed.islands
         cost = self._references.whole(job, placed.homes)
         self._took(cost.approximations, job.index)
@@ -83,7 +83,7 @@ class StepCostModel:
                 else costs[0]
             )
         self._took({"critical_path": _CRITICAL_PATH}, job.index)
-        healthy = [(x.healthy(self._speeds), x.reference.steps) for x in islands]
+        healthy = [(x.healthy(), x.reference.steps) for x in islands]
         in_flight = max(
             x.all_reduce_s / (steps.home_step.all_reduce_s or 1.0) for x, steps in healthy
         )
@@ -104,7 +104,7 @@ class StepCostModel:
             if self._jobs[index].template:
                 training[index] = at_work
                 if at_work:
-                    self._training[index].follow(self._speeds)
+                    self._training[index].follow()
             elif at_work:
                 yield index, self._fixed_pace(self._jobs[index], self._fixed[index])
         if training:
@@ -145,7 +145,7 @@ class StepCostModel:
                 island: use
                 for index in sorted(working)
                 for island in working[index].running
-                if island.routing and (use := island.trunk_use(self._speeds)).used
+                if island.routing and (use := island.trunk_use()).used
             }
             new = [(x.hardware, use) for x, use in uses.items() if x.job.index in changed]
             ways = [set[int]() for _ in self._fleet.fabrics]
@@ -180,13 +180,11 @@ class StepCostModel:
     def _estimate(self, island: PlacedIsland, together_s: float | None) -> float:
         if island.routing is None:
             return math.inf
-        alone = together_s is None or together_s == island.trunk_use(self._speeds).solo.step_s
-        if alone and self._speeds is None and island.as_replayed:
+        alone = together_s is None or together_s == island.trunk_use().solo.step_s
+        if alone and island.as_replayed:
             return island.reference.cost.step_s
         self._took({"critical_path": _CRITICAL_PATH}, island.job.index)
-        return island.reference.steps.corrected(
-            together_s or island.trunk_use(self._speeds).solo.step_s
-        )
+        return island.reference.steps.corrected(together_s or island.trunk_use().solo.step_s)
 
     def _replayed(self, changed: Mapping[int, bool]) -> Iterator[tuple[int, float]]:
         affected: list[int] = []
@@ -197,7 +195,7 @@ class StepCostModel:
         for indices in self._shared.neighbourhoods(x for x in affected if changed.get(x, True)):
             jobs = [self._training[index] for index in indices]
             job, islands = jobs[0], jobs[0].running
-            undisturbed = len(jobs) == 1 and self._speeds is None and job.steps_per_batch == 1
+            undisturbed = len(jobs) == 1 and job.steps_per_batch == 1
             if undisturbed and all(x.as_replayed and x.routing for x in islands):
                 yield indices[0], job.step_s([x.reference.cost.step_s for x in islands])
             else:

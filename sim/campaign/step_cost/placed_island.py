@@ -24,6 +24,8 @@ from sim.fabric.arrays import NO_LOADS, Floats, Ints, Loads
 class PlacedIsland:
     """Positions count from its first chip, in its own rank order."""
 
+    reference: Reference
+
     def __init__(
         self,
         job: Submission,
@@ -32,10 +34,11 @@ class PlacedIsland:
         home: HomePlacement,
         routings: Routings,
         references: References,
+        variation: Floats | None,
     ) -> None:
         assert job.template
         self.job, self.index, self.home, self._allocation = job, index, home, allocation
-        self._routings, self._references = routings, references
+        self._routings, self._references, self._variation = routings, references, variation
         self.template, self.hardware = job.template.islands[index], job.siting.shares[index].area[0]
         self._chips = np.full((0, 0), NOBODY)
         """A row for each slot."""
@@ -47,7 +50,11 @@ class PlacedIsland:
         """Whether it started on chips that are like its home, and has stayed on them."""
         self.slow: Loads = NO_LOADS
         self.links: LinkFaults | None = None
-        self.site_faults: SiteFaults = ()
+        self.sites = home.sites
+        """Those at which it has chips, and the job runs any."""
+        self.routing: Routing | None = None
+        """Missing while it is cut in two."""
+        self._settled_for: object = None
         self.use: TrunkUse | None = None
         """Missing while it is not at work, and until something needs it."""
         self._last_use: TrunkUse | None = None
@@ -68,23 +75,16 @@ class PlacedIsland:
         self._chips[slots], self.at_home = chips, False
         self._moved.update(slots.tolist())
 
-    @property
-    def sites(self) -> tuple[int, ...]:
-        """Those at which it has chips, and the job runs any."""
-        if not self._routings.fleet.site_graph:
-            return (0,)
-        running = self._allocation.running_at
-        return tuple([x for x in range(len(running)) if running[x] and self._slots_at[x]])
-
-    @property
-    def routing(self) -> Routing | None:
-        """None if it is cut in two."""
-        return self._routings.across(self.sites, self.site_faults)
-
-    @property
-    def reference(self) -> Reference:
-        faults = self.site_faults if self.site_faults and self.sites == self.home.sites else ()
-        return self._references.of_island(self.job, self.index, self.home, faults)
+    def settle(self, site_faults: SiteFaults) -> None:
+        """After its moves, find what its sites and the health of their links mean for it."""
+        running, sites = self._allocation.running_at, self.sites
+        if len(running) > 1:
+            sites = tuple([x for x, chips in enumerate(running) if chips and self._slots_at[x]])
+        if sites and (sites, site_faults) != self._settled_for:
+            self.sites, self._settled_for = sites, (sites, site_faults)
+            self.routing = self._routings.across(sites, site_faults)
+            faults = site_faults if self.routing and sites == self.home.sites else ()
+            self.reference = self._references.of_island(self.job, self.index, self.home, faults)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -97,10 +97,10 @@ class PlacedIsland:
 
     @property
     def as_replayed(self) -> bool:
-        """Whether, but for its neighbours and any variation, it is just as its reference."""
+        """Whether, but for its neighbours, it is just as its reference."""
         if not self.at_home or self.slow[0].size or self.links or self.sites != self.home.sites:
             return False
-        return self.size[1] == self.template.step.micro_batches
+        return self._variation is None and self.size[1] == self.template.step.micro_batches
 
     def sending_s(self, size_bytes: float, peers: Ints) -> float:
         """How long its slow NICs and trunks need, if its chips send equal slices of so many bytes
@@ -133,26 +133,24 @@ class PlacedIsland:
         """One of its chips."""
         return int(self._chips.max())
 
-    def trunk_use(self, variation: Floats | None) -> TrunkUse:
+    def trunk_use(self) -> TrunkUse:
         if self.use is None:
             sets, micro_batches = self.size
-            solo = self._follow(variation).solo(sets, self.slow, self.links, batches=micro_batches)
+            solo = self._follow().solo(sets, self.slow, self.links, batches=micro_batches)
             if self._last_use is None or solo is not self._last_use.solo:
                 self._last_use = TrunkUse(solo)
             self.use = self._last_use
         return self.use
 
-    def healthy(self, variation: Floats | None) -> SoloStep:
+    def healthy(self) -> SoloStep:
         """At full size, with no faults."""
-        return self._follow(variation).solo(self.template.replica_sets, varied=False)
+        return self._follow().solo(self.template.replica_sets, varied=False)
 
-    def _follow(self, variation: Floats | None) -> StepEstimator:
+    def _follow(self) -> StepEstimator:
         """Its estimator, told of every move so far."""
-        routing = self.routing
-        assert routing
-        steps = self.reference.steps_on(routing)
+        steps = self.reference.steps_on(self.routing) if self.routing else self.reference.steps
         if self._estimator is None or self._estimator.steps is not steps:
-            self._estimator = StepEstimator(steps, self._chips.shape[1], variation)
+            self._estimator = StepEstimator(steps, self._chips.shape[1], self._variation)
             self._estimator.move(np.arange(len(self._chips)), self._chips)
         elif self._moved:
             slots = np.fromiter(self._moved, np.int64)

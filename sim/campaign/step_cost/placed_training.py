@@ -20,15 +20,21 @@ from sim.workloads.training.islands import fragment_bytes, mean_step_s
 
 class PlacedTraining:
     def __init__(
-        self, job: Submission, allocation: Allocation, routings: Routings, references: References
+        self,
+        job: Submission,
+        allocation: Allocation,
+        routings: Routings,
+        references: References,
+        variation: Floats | None,
     ) -> None:
-        self.submission, self.allocation = job, allocation
+        """`variation` has the speed of every chip of the cluster, if they differ."""
+        self.submission, self.allocation, self._variation = job, allocation, variation
         self._routings, self._references = routings, references
         whole = allocation.at_work == job.chips and len(job.areas[0].sites) > 1
         sites = sites_of(routings.fleet, allocation.chips_at_work()) if whole else ()
         self.homes = references.home(job, sites)
         self.islands = [
-            PlacedIsland(job, index, allocation, home, routings, references)
+            PlacedIsland(job, index, allocation, home, routings, references, variation)
             for index, home in enumerate(self.homes)
         ]
         self.running = self.islands
@@ -36,7 +42,7 @@ class PlacedTraining:
         self._site_faults: SiteFaults = ()
         self._bundle = self._moves = 0
         self._slowed_by: object = 0, ()
-        self._take_moves()
+        self.follow()
 
     @property
     def steps_per_batch(self) -> float:
@@ -44,21 +50,26 @@ class PlacedTraining:
         job = self.submission
         return job.chips / self.allocation.running if job.in_groups else 1.0
 
-    def follow(self, variation: Floats | None) -> None:
+    def follow(self) -> None:
         """Tell its islands of the moves and the slowdowns since this was last called."""
         allocation = self.allocation
         self._take_moves()
         if self.islands[1:]:
             self.running = [x for x in self.islands if allocation.running_sets(x.index)]
-        if (slowed_by := (allocation.slowed_moves, (*allocation.slowdowns,))) == self._slowed_by:
-            return
-        self._slowed_by, self._site_faults = slowed_by, site_faults(allocation.slowdowns)
+        if (slowed_by := (allocation.slowed_moves, (*allocation.slowdowns,))) != self._slowed_by:
+            self._slowed_by = slowed_by
+            self._take_slowdowns()
+        for island in self.running:
+            island.settle(self._site_faults)
+
+    def _take_slowdowns(self) -> None:
+        allocation, variation = self.allocation, self._variation
+        self._site_faults = site_faults(allocation.slowdowns)
         chips, speeds = slow_chips(allocation, variation)
         slow = {x: (own, speeds[rows]) for x, own, rows in self._split(allocation.positions(chips))}
         for island in self.islands:
             locator = self._routings.within[island.hardware].faults
             island.slow, island.links = slow.get(island, NO_LOADS), locator.link_faults(allocation)
-            island.site_faults = self._site_faults
 
     def step_s(self, alone_s: Sequence[float]) -> float:
         """From that of each island that runs. They meet at the pace of the slowest.
