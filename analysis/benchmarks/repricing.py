@@ -1,10 +1,11 @@
 """A campaign's step cost against replays, on seeded random scenarios of 512 to 4,096 chips.
 
-python analysis/benchmarks/repricing.py [faults|replacements|neighbours ...] [--seeds N]
+python analysis/benchmarks/repricing.py [SUITE ...] [--seeds N]
 """
 
 import argparse
 import math
+from itertools import combinations
 
 import numpy as np
 
@@ -102,6 +103,24 @@ def with_neighbours(seed, sizes=(512,)):
     return {"cluster": cluster, "jobs": jobs, "campaign": {"duration": "1 h"}}
 
 
+def on_sites(scenario, seed):
+    """The same on three uneven sites, synchronous or as islands, with a slow or dead site link."""
+    rng = np.random.default_rng([seed, 1])
+    cluster, (job,) = scenario["cluster"], scenario["jobs"]
+    quarter, spares = job.get("chips", cluster["chips"]) // 4, job.get("spares", 0) // 2
+    sizes = {"a": 2 * quarter + spares, "b": quarter + spares, "c": quarter}
+    cluster["chips"], cluster["sites"] = None, [{"name": x, "chips": n} for x, n in sizes.items()]
+    cluster["site_links"] = [
+        {"between": pair, "bandwidth": f"{rng.choice([1, 4, 16])} Tbps", "distance": "500 km"}
+        for pair in combinations(sizes, 2)
+    ]
+    job["parallel"] |= [{}, {"order": ["tp", "pp", "dp"]}][rng.integers(2)]
+    if rng.random() < 0.5:
+        job["islands"] = {"sync_every": 4, "overlap_steps": int(rng.integers(2))}
+    fault = {"site_link": ["a", "b"], "factor": float(rng.choice([0, 0.3, 1]))}
+    return scenario | {"faults": [*scenario.get("faults", ()), fault]}
+
+
 def goodput_error(scenario):
     """Of the first job, against replaying every change."""
     cached, always = (
@@ -115,6 +134,10 @@ SUITES = {
     "faults": lambda seed: step_error(with_faults(seed)),
     "replacements": lambda seed: goodput_error(with_replacements(seed)),
     "neighbours": lambda seed: goodput_error(with_neighbours(seed)),
+    "site-faults": lambda seed: step_error(on_sites(with_faults(seed, (1024, 2048)), seed)),
+    "site-replacements": lambda seed: goodput_error(
+        on_sites(with_replacements(seed, (1024,)), seed)
+    ),
 }
 
 

@@ -31,7 +31,7 @@ def arrivals(fleet: Fleet) -> list[Arrival]:
     return sorted(found, key=lambda x: x[:2])
 
 
-class Deliveries:
+class DeliveryCalendar:
     """Keeps chips out of service until they arrive."""
 
     def __init__(

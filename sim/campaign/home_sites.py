@@ -18,7 +18,7 @@ class HomeSites:
 
     def __init__(self, slots: Ints, sites: Ints) -> None:
         """`slots` has a row for each replica set, and `sites` an entry for each slot."""
-        self._slots, self._now, self._home = slots, sites.copy(), sites.copy()
+        self._slots, self._sites, self._home = slots, sites.copy(), sites.copy()
         self._set_of = np.empty(len(sites), np.int64)
         self._set_of[slots] = np.arange(len(slots))[:, None]
         self._whole = np.ptp(sites[slots], axis=1) == 0
@@ -63,7 +63,7 @@ class HomeSites:
         for one in sets:
             self._away.difference_update(self._slots[one].tolist())
             if self._whole[one]:
-                self._now[self._slots[one]] = self._home[self._slots[one]] = NOWHERE
+                self._sites[self._slots[one]] = self._home[self._slots[one]] = NOWHERE
                 self.of_set[one] = NOWHERE
 
     def assign(self, slots: Iterable[int], ready: Counter[int]) -> dict[int, list[int]]:
@@ -73,7 +73,7 @@ class HomeSites:
             self._away.discard(slot)
             if ready[site := self._home.item(slot)]:
                 ready[site] -= 1
-                self._now[slot] = site
+                self._sites[slot] = site
                 given[site].append(slot)
             else:
                 rest.append(slot)
@@ -84,7 +84,7 @@ class HomeSites:
                 if ready[site] < (1 if index else len(own)):
                     site = max(ready, key=ready.__getitem__)
                 ready[site] -= 1
-                self._now[slot] = site
+                self._sites[slot] = site
                 given[site].append(slot)
             self._settle(one)
             self.borrowed += len(self._away.intersection(own))
@@ -92,7 +92,7 @@ class HomeSites:
 
     def _settle(self, one: int) -> None:
         slots = self._slots[one]
-        now = self._now[slots]
+        now = self._sites[slots]
         if self._whole[one]:
             self._home[slots] = self.of_set[one] = int(np.bincount(now[now != NOWHERE]).argmax())
         self._away.difference_update(slots.tolist())

@@ -11,7 +11,7 @@ from sim.campaign.changes import PendingChanges
 from sim.campaign.checkpointer import Checkpointer
 from sim.campaign.checkpoints import CheckpointPlanner
 from sim.campaign.clock import CAMPAIGN_END, CampaignClock
-from sim.campaign.deliveries import Deliveries
+from sim.campaign.deliveries import DeliveryCalendar
 from sim.campaign.dispatcher import Dispatcher
 from sim.campaign.failures.crashes import Crashes, SoftwareFailures
 from sim.campaign.failures.injector import FaultInjector
@@ -120,7 +120,7 @@ class CampaignSimulation:
         self._crew = MaintenanceCrew(
             clock, pool, jobs, windows, groups, outages, log, budget, watchdog.count_fault
         )
-        deliveries = Deliveries(clock, pool, changes, log)
+        deliveries = DeliveryCalendar(clock, pool, changes, log)
         tools = PolicyTools(
             campaign.scheduler, queue, pool, allocator, preemptor, services, windows, deliveries
         )

@@ -27,7 +27,7 @@ class StateTransfer(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Share:
+class _Transfer:
     bytes_left: float
     most: float
     """The rate of the job's NICs."""
@@ -39,7 +39,7 @@ class SharedBandwidth:
 
     def __init__(self, env: Environment, bandwidth: float) -> None:
         self._env, self._bandwidth = env, bandwidth
-        self._shares: dict[Event, _Share] = {}
+        self._shares: dict[Event, _Transfer] = {}
         self._updated_s = 0.0
         self._timer: Event | None = None
 
@@ -47,7 +47,7 @@ class SharedBandwidth:
         """Begin a transfer at up to this rate. The event succeeds when its last byte has moved."""
         self._advance()
         done = self._env.event()
-        self._shares[done] = _Share(size_bytes, most)
+        self._shares[done] = _Transfer(size_bytes, most)
         self._share_out()
         return done
 
@@ -113,15 +113,15 @@ class CheckpointStorage:
             for site, count in enumerate(chips)
             if count
         ]
-        return _Parts(self._env, parts) if parts[1:] else parts[0]
+        return _AtSites(self._env, parts) if parts[1:] else parts[0]
 
     def cancel(self, transfer: Event) -> None:
-        for part in transfer.parts if isinstance(transfer, _Parts) else [transfer]:
+        for part in transfer.parts if isinstance(transfer, _AtSites) else [transfer]:
             for bandwidth in self._bandwidths.values():
                 bandwidth.cancel(part)
 
 
-class _Parts(AllOf):
+class _AtSites(AllOf):
     """A transfer at several sites."""
 
     def __init__(self, env: Environment, parts: list[Event]) -> None:

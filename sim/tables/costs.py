@@ -95,6 +95,15 @@ def cluster_rates(cluster: Cluster, utilisation: float = 1.0) -> tuple[float, fl
     return usd_per_s, watts
 
 
+def undelivered_usd(scenario: Scenario, start_s: float, end_s: float) -> float:
+    """What is not paid between these times, for idle chips that have yet to arrive."""
+    saved, rates = 0.0, chip_rates(scenario.cluster)
+    for name, late in late_slots(scenario).items():
+        if chip_s := sum(max(min(at_s, end_s) - start_s, 0.0) * count for at_s, count in late):
+            saved += float(rates[name].usd(chip_s, rates[name].joules(chip_s, 0.0)))
+    return saved
+
+
 def is_priced(cluster: Cluster) -> bool:
     """Whether its cost can be ranked: it is known, and counts no bought nodes as free."""
     bought = (site.ownership for site in cluster.by_site().values() if site.ownership)

@@ -7,7 +7,7 @@ from heapq import merge
 from itertools import islice
 from operator import itemgetter
 
-from sim.campaign.deliveries import Deliveries
+from sim.campaign.deliveries import DeliveryCalendar
 from sim.campaign.grants import hidden
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.pool import NOBODY, ChipPool
@@ -38,7 +38,7 @@ class Backfill:
         allocator: Allocator,
         services: Services,
         windows: MaintenanceWindows,
-        deliveries: Deliveries,
+        deliveries: DeliveryCalendar,
     ) -> None:
         self._queue, self._pool, self._allocator = queue, pool, allocator
         self._services, self._windows, self._deliveries = services, windows, deliveries

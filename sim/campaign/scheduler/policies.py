@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sim.campaign.deliveries import Deliveries
+from sim.campaign.deliveries import DeliveryCalendar
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.pool import ChipPool
 from sim.campaign.scheduler.allocator import Allocator
@@ -31,7 +31,7 @@ class PolicyTools(NamedTuple):
     preemptor: Preemptor
     services: Services
     windows: MaintenanceWindows
-    deliveries: Deliveries
+    deliveries: DeliveryCalendar
 
 
 def fifo(tools: PolicyTools) -> StartJobs:

@@ -30,7 +30,7 @@ class Home(NamedTuple):
     step_s: float
 
 
-class _Slots(NamedTuple):
+class _SlotCliques(NamedTuple):
     cliques: JobCliques
     memo: CallMemo
     slowed: SlowedCliques
@@ -63,7 +63,7 @@ class TemplateSteps:
         step = 1 << max(sets.bit_length() - 5, 0)
         return self._sized(min(-(-sets // step) * step, template.replica_sets), micro_batches)
 
-    def _new_slots(self, bundle: int) -> _Slots:
+    def _new_slots(self, bundle: int) -> _SlotCliques:
         built = self.full
         cliques = find_cliques(built, bundle * self.template.cluster.ranks_per_chip)
         slot_ranks = cliques.slot_ranks
@@ -73,7 +73,7 @@ class TemplateSteps:
         leads = np.arange(len(cell) // slot_ranks) * cells + cell[::slot_ranks]
         memo = CallMemo(self.routing, cliques)
         slowed = SlowedCliques(self.routing, memo)
-        return _Slots(
+        return _SlotCliques(
             cliques, memo, slowed, *np.divmod(pd.unique(np.concatenate([leads, pairs])), cells)
         )
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.campaign.allocation import bundle_on
 from sim.campaign.grants import grant
 from sim.campaign.islands_template import IslandsTemplate
 from sim.campaign.siting import Share
+from sim.campaign.slots import bundle_on
 from sim.campaign.step_cost.crossing import SiteFaults, as_faults
 from sim.campaign.step_cost.estimator import Home, TemplateSteps
 from sim.campaign.step_cost.routing import Routing, Routings

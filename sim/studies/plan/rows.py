@@ -13,7 +13,7 @@ from sim.spec.training import TrainingJob
 from sim.studies.plan.search import Trial, with_job
 from sim.studies.plan.space import KEYS, ON_REQUEST, Candidate
 from sim.tables.columns import COLUMNS
-from sim.tables.costs import cluster_rates, is_priced
+from sim.tables.costs import cluster_rates, is_priced, undelivered_usd
 from sim.views.formats import records
 
 _NOT_NUMBERS = ("recompute", "order", "schedule")
@@ -84,7 +84,8 @@ def whole_job(scenario: Scenario, index: int, trial: Trial) -> Design:
         "spares": job.spares if scenario.campaign else 0,
         "cluster_chips": scenario.cluster.chips,
         "cluster_power_w": watts,
-        "cluster_cost_usd": usd_per_s * (until_s - job.start),
+        "cluster_cost_usd": usd_per_s * (until_s - job.start)
+        - undelivered_usd(scenario, job.start, until_s),
     }
     token_s = (until_s - job.start) / (steps * tokens) if steps > 0 else math.inf
     known = token_s < math.inf and is_priced(scenario.cluster)

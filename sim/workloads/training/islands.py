@@ -1,5 +1,6 @@
 """Islands, as in DiLoCo: parts of a job that train alone, and exchange their changes in rounds."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -34,12 +35,17 @@ _ANY_EXCHANGE = Collective(
 def island_jobs(job: TrainingJob, parts: Sequence[tuple[Cluster, int]]) -> list[TrainingJob]:
     """Each island as a job of its own, on so many chips. Every replica has as many microbatches."""
     parallel = job.parallel.model_copy(update={"dp": None})
-    replicas = 0
+    layouts = []
     for index, (cluster, chips) in enumerate(parts):
         try:
-            replicas += lay_out(parallel, job.model, chips * cluster.ranks_per_chip, job.name).dp
+            layouts.append(lay_out(parallel, job.model, chips * cluster.ranks_per_chip, job.name))
         except ScenarioError as error:
             raise ScenarioError(f"on island {index}, {error.message}", error.at) from None
+    replicas = sum(layout.dp for layout in layouts)
+    if job.model.routed:  # by default it follows from an island's size, but all run one layout
+        parallel = parallel.model_copy(
+            update={"expert_tp": math.gcd(*(x.expert_tp for x in layouts))}
+        )
     if job.parallel.dp not in (None, replicas):
         raise ScenarioError(
             f'dp is {job.parallel.dp:,}, but the islands of job "{job.name}" have {replicas:,} '

@@ -96,6 +96,15 @@ def test_a_borrowed_chip_is_changed_back_at_the_next_restart():
     assert any("1 replacements from another site" in note for note in result.notes)
 
 
+@pytest.mark.parametrize("policy", ["elastic", "replica"])
+def test_a_flexible_job_splits_a_replica_between_sites_only_to_be_whole(policy):
+    """Each site has two replicas of two chips, and loses one chip. Then b gets a free one."""
+    job = training("x", 8, parallel={"pp": 2, "order": ["pp", "dp"]}, **recovery(policy=policy))
+    faults = [fault(10, chip=0), fault(10, chip=4), fault(0, 20, chip=8), fault(0, 30, chip=9)]
+    result = play(fleet(4, 6), [job], faults, duration="40 s")
+    assert result.steps["chips"].tolist() == [8, 4, 6, 8]
+
+
 def test_each_site_s_storage_takes_its_share_of_a_checkpoint():
     """3 of the 4 GB go to a at 1 GB/s, while 1 GB goes to b at 0.5 GB/s."""
     slow = {"chips": 2, "storage": {"write_bandwidth": "0.5 GB/s"}}
