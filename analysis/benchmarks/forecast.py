@@ -19,7 +19,6 @@ MONTH = {
     "jobs.pretrain.recovery": {"policy": "elastic", "detect": "10 s", "restart": "30 s"},
     "campaign.duration": "30 d",
     "campaign.failures": [{"component": "chip", "mtbf": "50677 h", "repair": "20 h"}],
-    "uncertain": {"campaign.failure_scale": {"p10": 0.33, "p90": 3}},
 }
 SPARES = {
     "cluster.chips": 524_288 + 32_768,
