@@ -14,7 +14,7 @@ from sim.spec.errors import ScenarioError
 from sim.spec.library import Library
 from sim.spec.money import Ownership, SwitchCounts, Switching, TierSize
 from sim.spec.software import Software
-from sim.spec.units import Bandwidth, Count, Index, Name, Number, Seconds, Watts
+from sim.spec.units import Bandwidth, Count, Factor, Index, Name, Number, Seconds, Watts
 
 MAX_RANKS = 1 << 24
 MAX_NICS = 1 << 25
@@ -96,9 +96,17 @@ class Storage(Spec):
 class Delivery(Spec):
     """Some of the last chips of a cluster or a site, which a campaign starts without."""
 
-    chips: Count
+    chips: Count | None = None
+    share: Annotated[Factor, Field(gt=0)] | None = None
+    """In place of `chips`: this share of all, down to whole nodes and domains."""
     at: Seconds
     """When they arrive: a time, or with a `start_date` a date."""
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        if (self.chips is None) == (self.share is None):
+            raise ValueError("give a delivery either `chips` or a `share` of all chips")
+        return self
 
 
 class SiteKeys(Sourced):
@@ -204,9 +212,15 @@ class SiteKeys(Sourced):
     def power_follows_work(self) -> bool:
         return self.idle_power_per_node not in (None, self.power_per_node)
 
+    def chips_delivered(self, delivery: Delivery) -> int:
+        if delivery.share is None:
+            return delivery.chips or 0
+        chips = math.floor(round(self.chips * delivery.share, 6))
+        return chips if chips == self.chips else chips - chips % self.enclosure_chips
+
     def _check_deliveries(self, owner: str) -> None:
         """Call it once `chips` is known."""
-        if (late := sum(x.chips for x in self.deliveries)) > self.chips:
+        if (late := sum(map(self.chips_delivered, self.deliveries))) > self.chips:
             raise ScenarioError(
                 f"the deliveries bring {late:,} chips, but {owner} has {self.chips:,} in all. "
                 f"`chips` counts those still to come: raise it, or deliver {late - self.chips:,} "

@@ -33,6 +33,7 @@ def late_chips(cluster: Cluster) -> dict[str, list[LateChips]]:
 def _runs(owner: SiteKeys, first: int) -> list[LateChips]:
     runs, stop = [], owner.chips - first
     for delivery in sorted(owner.deliveries, key=lambda x: -x.at):
-        runs.append(LateChips(stop - delivery.chips, stop, delivery.at))
-        stop -= delivery.chips
+        chips = owner.chips_delivered(delivery)
+        runs.append(LateChips(stop - chips, stop, delivery.at))
+        stop -= chips
     return runs

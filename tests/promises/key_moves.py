@@ -494,3 +494,4 @@ FAIR = PAIR | {
 moves(FAIR, "campaign.scheduler", shares={"x": 100}, half_life="10 min")
 LATE = {"cluster.deliveries": [{"chips": 1, "at": "1 h"}]}
 moves(WEEKS, "cluster.deliveries.0", LATE, chips=2, at="2 h")
+moves(WEEKS, "cluster.deliveries.0", {"cluster.deliveries": [{"share": 1, "at": "1 h"}]}, share=0.5)

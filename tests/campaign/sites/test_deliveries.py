@@ -64,6 +64,12 @@ def test_a_site_s_deliveries_are_its_own_last_chips_and_the_cluster_s_are_the_la
     assert result.events["component"].tolist() == ["site a", "site b", "site c"]
 
 
+def test_a_share_of_a_site_that_its_power_sizes_is_whole_domains():
+    site = {"max_power": "100 W", "deliveries": [{"share": "45%", "at": "1 h"}]}
+    result = play(fleet(site, node=2, domain=4, **PRICES), [], duration="1 s")
+    assert (result.summary["chips"], ledger(result)["undelivered"]) == (20, 8)
+
+
 def test_a_delivery_may_be_dated():
     machines = fleet(2, {"chips": 2, "deliveries": [{"chips": 2, "at": "2027-03-03"}]})
     result = play(machines, [fixed("a", 4, 10)], start_date="2027-03-01")
@@ -86,6 +92,7 @@ def test_a_replay_has_every_chip_and_says_so():
         ),
         (fleet(8, {"chips": 2, "deliveries": [delivery(3, 1)]}), 'site "b" has 2 in all'),
         (fleet(2, 2, deliveries=[delivery(5, 1)]), "deliver 1 fewer"),
+        (cluster(4, deliveries=[{"at": "1 h"}]), "either `chips` or a `share`"),
         (
             cluster(4, deliveries=[{"chips": 1, "at": "2027-03-03"}]),
             "deliveries.0.at: .* no `start_date`",
