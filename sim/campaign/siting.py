@@ -150,8 +150,9 @@ class Sitings:
         by_area = Counter[Area]()
         for share in shares:
             by_area[share.area] += share.chips
+        rigid = job.recovery.policy == "restart"
         keeps_experts = template is not None and all(
-            _has_room(self._fleet, *x, template.expert_bundle) for x in by_area.items()
+            _has_room(self._fleet, *x, template.expert_bundle, rigid) for x in by_area.items()
         )
         return Siting(shares, template, keeps_experts)
 
@@ -165,8 +166,8 @@ class Sitings:
         return IslandsTemplate(job, islands) if len(islands) > 1 else islands[0]
 
 
-def _has_room(fleet: Fleet, area: Area, chips: int, bundle: int) -> bool:
-    """Whether a job fits in such bundles, and a broken one could be replaced.
+def _has_room(fleet: Fleet, area: Area, chips: int, bundle: int, rigid: bool) -> bool:
+    """Whether a job fits in such bundles and, if it needs all, a broken one could be replaced.
 
     That takes one more bundle, or chips to spare beside those in each domain.
     """
@@ -174,4 +175,4 @@ def _has_room(fleet: Fleet, area: Area, chips: int, bundle: int) -> bool:
     each, beside = divmod(domain_chips, bundle)
     sizes = (divmod(fleet.spans[site].cluster.chips, domain_chips) for site in area.sites)
     room = sum(domains * each + rest // bundle for domains, rest in sizes)
-    return room >= chips // bundle + (not beside)
+    return room >= chips // bundle + (rigid and not beside)

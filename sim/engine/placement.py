@@ -16,7 +16,7 @@ from sim.spec.inference import InferenceJob
 from sim.spec.jobs import Job, TransferJob
 from sim.spec.names import quote
 from sim.spec.streams import stream
-from sim.spec.training import TrainingJob
+from sim.spec.training import Parallel, TrainingJob
 from sim.workloads.layout import lay_out
 from sim.workloads.training.dispatch import expert_bundle
 
@@ -133,7 +133,7 @@ def shares_of_sites(
     `packed` fills site after site, and else each has its share. So has each that `packed` uses, if
     it must leave room for `spares`.
     """
-    units = [_replica_set_chips(job, x.cluster.ranks_per_chip) for x in spans]
+    units = [replica_set_chips(job.parallel, x.cluster.ranks_per_chip) for x in spans]
     room = [chips - chips % unit for chips, unit in zip(free, units, strict=True)]
     count, taken = job.chips or min(sum(room), sum(free) - spares), [0] * len(spans)
     for site, unit in enumerate(units):
@@ -155,9 +155,8 @@ def shares_of_sites(
     return taken
 
 
-def _replica_set_chips(job: TrainingJob, ranks_per_chip: int) -> int:
+def replica_set_chips(parallel: Parallel, ranks_per_chip: int) -> int:
     """The fewest chips that hold whole replicas, with every expert and whole shard groups."""
-    parallel = job.parallel
     stage = parallel.tp * parallel.cp * (parallel.shard or 1)
     ranks = math.lcm(stage, parallel.ep * (parallel.expert_tp or 1)) * parallel.pp
     return math.lcm(ranks, ranks_per_chip) // ranks_per_chip

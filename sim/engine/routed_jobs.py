@@ -54,15 +54,21 @@ def route_jobs(
     placed: Sequence[tuple[Job, Ints]],
     method: Method,
     seed: int = 0,
+    *,
+    estimate: bool = False,
 ) -> list[PlacedJob]:
     """Build and route each job, or each of its islands.
 
-    A run that would take far too long is refused before routing.
+    A run that would take far too long is refused before routing. Islands readily repeat their steps
+    for an `estimate`, and where no other traffic could meet those.
     """
     built: list[_BuiltJob] = []
     for index, (job, chips) in enumerate(placed):
+        islands = job.islands if isinstance(job, TrainingJob) else None
+        apart = islands is not None and not (islands.count or islands.overlap_steps)
+        readily = estimate or (apart and len(placed) == 1 and not health.declared)
         with errors_under_job(index):
-            for part in build_job(health.fleet, job, index, chips, method, seed):
+            for part in build_job(health.fleet, job, index, chips, method, seed, readily):
                 budget.check_steps(part.workload, job)
                 built.append(part)
     if method == "unfolded":
@@ -86,11 +92,17 @@ def route_jobs(
 
 
 def build_job(
-    fleet: Fleet, job: Job, number: int, chips: Ints, method: Method = "auto", seed: int = 0
+    fleet: Fleet,
+    job: Job,
+    number: int,
+    chips: Ints,
+    method: Method = "auto",
+    seed: int = 0,
+    readily: bool = False,
 ) -> Iterator[_BuiltJob]:
     """The job with its programs, or each of its islands."""
     if isinstance(job, TrainingJob) and len(islands := islands_of(fleet, job, chips)) > 1:
-        yield from _build_islands(fleet, job, number, islands, method)
+        yield from _build_islands(fleet, job, number, islands, method, readily)
         return
     used = transfer_chips(fleet, job) if isinstance(job, TransferJob) else chips
     fabric = fleet.fabric_of(used[0])
@@ -100,7 +112,7 @@ def build_job(
 
 
 def _build_islands(
-    fleet: Fleet, job: TrainingJob, number: int, islands: list[Ints], method: Method
+    fleet: Fleet, job: TrainingJob, number: int, islands: list[Ints], method: Method, readily: bool
 ) -> Iterator[_BuiltJob]:
     fabrics = [fleet.fabric_of(chips[0]) for chips in islands]
     sizes = [(x.cluster, len(chips)) for x, chips in zip(fabrics, islands, strict=True)]
@@ -109,7 +121,7 @@ def _build_islands(
         with_rounds(workload(part, *size), part, replace(exchange, island=island))
         for island, (part, size) in enumerate(zip(parts, sizes, strict=True))
     ]
-    if method in ("auto", "banded") and budget.too_long_to_play(workloads):
+    if method in ("auto", "banded") and budget.too_long_to_play(workloads, readily=readily):
         workloads = [replace(x, repeats_steps=True) for x in workloads]
     for part, fabric, chips, built in zip(parts, fabrics, islands, workloads, strict=True):
         yield _BuiltJob(part, number, fabric, chips, fabric.endpoints(chips), built)

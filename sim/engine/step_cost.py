@@ -79,7 +79,7 @@ def step_costs(
     health = Health(Fleet(cluster), faults, speeds)
     routers = routers_of(health.fleet)
     collect_garbage(sum(len(chips) for _, chips in placed))
-    routed = route_jobs(routers, health, placed, method)
+    routed = route_jobs(routers, health, placed, method, estimate=True)
     simulation = Simulation(routers, health, routed, method, bands)
     sites.record_computes(simulation)
     simulation.run()

@@ -180,6 +180,12 @@ class TrainingJob(BaseJob):
     """Whether to refuse a layout that does not fit in memory."""
 
     @property
+    def fills_sites(self) -> bool:
+        """Whether it has an island at each site, of as many whole replicas as there is room for."""
+        sized = self.chips or isinstance(self.placement, tuple)
+        return self.islands is not None and not (self.islands.count or sized)
+
+    @property
     def value_bytes(self) -> float:
         """The size of a weight or an activation. Narrower formats exist only inside matmuls."""
         return max(VALUE_BYTES[self.precision], 2)

@@ -130,7 +130,7 @@ def test_chips_beyond_whole_replicas_are_left_out_with_a_note():
 def test_repeating_steps_changes_nothing_unless_it_says_so(seed, monkeypatch):
     written = sim.load(random_sites(seed), {"jobs.0.islands.sync_every": 8})
     played = sim.run(written, {"method": "folded"})
-    monkeypatch.setattr(budget, "too_long_to_play", lambda _: True)
+    monkeypatch.setattr(budget, "too_long_to_play", lambda _, readily: True)
     repeated = sim.run(written)
     if repeated.summary["exact"]:
         assert_same(played, repeated)

@@ -71,10 +71,11 @@ def played_steps(workload: Workload) -> float:
     return min(workload.steps, 2.0) if workload.repeats_steps else float(workload.steps)
 
 
-def too_long_to_play(islands: Sequence[Workload]) -> bool:
-    """Whether playing every step of these adds more than the limit to repeating them."""
+def too_long_to_play(islands: Sequence[Workload], *, readily: bool = False) -> bool:
+    """Whether playing every step of these adds more than the limit to repeating them, or if they
+    are repeated `readily`, a hundredth of it."""
     each = (_role_ops(x, False) - _role_ops(replace(x, repeats_steps=True), False) for x in islands)
-    return sum(float(ops.sum()) for ops in each) > LIMIT
+    return sum(float(ops.sum()) for ops in each) > LIMIT / (100 if readily else 1)
 
 
 def _passes(program: Program) -> int:

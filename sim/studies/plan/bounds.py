@@ -7,7 +7,7 @@ from functools import cache, cached_property
 
 from sim.collectives.planner import Planner
 from sim.collectives.solo import SoloTimer
-from sim.engine.placement import islands_of, place
+from sim.engine.placement import islands_of, place, replica_set_chips
 from sim.fabric.arrays import Ints
 from sim.fabric.fleet import Fleet
 from sim.fabric.health import chip_speeds
@@ -30,7 +30,11 @@ class Bounds:
     step is no shorter than that of its first island alone, so that is what is bounded.
     """
 
-    def __init__(self, scenario: Scenario, index: int, job: TrainingJob) -> None:
+    def __init__(
+        self, scenario: Scenario, index: int, job: TrainingJob, set_ranks: int = 1
+    ) -> None:
+        """Islands that take all they can are whole replica sets, of `set_ranks` ranks."""
+        self._set_ranks, self._smaller = set_ranks, dict[tuple[int, ...], Bounds]()
         self._scenario, self._index, self._job = scenario, index, job
         cluster = scenario.cluster
         self._cluster, self._chips = cluster, job.chips_held(cluster.chips_in(job.sites))
@@ -39,7 +43,6 @@ class Bounds:
         self._island_ranks = [self._chips * cluster.ranks_per_chip]
         if cluster.sites or job.islands:
             self._find_sites()
-        self.ranks = sum(self._island_ranks)
         self._software = job.software or self._cluster.software
         size = self._fleet.size if cluster.sites else cluster.chips
         self._speeds = chip_speeds(size, scenario.variation, scenario.seed)
@@ -50,9 +53,30 @@ class Bounds:
         self._calls_s = cache(self._new_calls_s)
         self._shared = cache(self._new_shared_walker)
 
+    def ranks(self, layout: Candidate) -> int:
+        """How many the job has with this layout, whatever its `dp`. 0 if an island has none."""
+        ranks = self._ranks_by_island(layout)[1]
+        return sum(ranks) * all(ranks)
+
+    def of(self, layout: Candidate) -> "Bounds":
+        """Those for the chips that the job has with this layout."""
+        size, ranks = self._ranks_by_island(layout)
+        if list(ranks) == self._island_ranks:
+            return self
+        if ranks not in self._smaller:
+            self._smaller[ranks] = Bounds(self._scenario, self._index, self._job, size)
+        return self._smaller[ranks]
+
+    def _ranks_by_island(self, layout: Candidate) -> tuple[int, tuple[int, ...]]:
+        """With the ranks that each is a multiple of."""
+        job, size = self._job, 1
+        if job.fills_sites:
+            size = replica_set_chips(layout.applied(job).parallel, 1)
+        return size, tuple(x - x % size for x in self._island_ranks)
+
     def _find_sites(self) -> None:
         fleet, jobs = self._fleet, list(self._scenario.jobs)
-        jobs[self._index] = self._job.model_copy(update={"parallel": Parallel()})
+        jobs[self._index] = self._job.model_copy(update={"parallel": Parallel(tp=self._set_ranks)})
         held = place(fleet, jobs, self._scenario.seed)[self._index]
         islands = islands_of(fleet, self._job, held)
         self._island_ranks = [len(x) * fleet.fabric_of(x[0]).ranks_per_chip for x in islands]
@@ -61,7 +85,7 @@ class Bounds:
 
     def _applied(self, layout: Candidate) -> TrainingJob:
         """The job with this layout; of one with islands, the first island."""
-        job, replica = layout.applied(self._job), self.ranks // layout.dp
+        job, replica = layout.applied(self._job), sum(self._island_ranks) // layout.dp
         if not job.islands:
             return job
         if uneven := [ranks for ranks in self._island_ranks if ranks % replica]:

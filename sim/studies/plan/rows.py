@@ -52,7 +52,8 @@ def steps_only(scenario: Scenario, index: int) -> Scenario:
     if scenario.campaign:
         job = scenario.jobs[index]
         plain = {key: type(job).model_fields[key].default for key in job.campaign_keys}
-        plain["chips"] = job.chips_at_work(scenario.cluster.chips_in(job.sites))
+        if not (isinstance(job, TrainingJob) and job.fills_sites):
+            plain["chips"] = job.chips_at_work(scenario.cluster.chips_in(job.sites))
         changes |= {"campaign": None, "faults": (), "jobs": (job.model_copy(update=plain),)}
     return scenario.model_copy(update=changes)
 
@@ -63,7 +64,11 @@ def whole_job(scenario: Scenario, index: int, trial: Trial) -> Design:
     assert isinstance(job, TrainingJob)
     tokens, most_down, notes = trial.layout.tokens(job), 0, trial.notes
     if scenario.campaign:
-        changed = with_job(scenario, index, trial.layout.applied(job))
+        laid_out = trial.layout.applied(job)
+        if job.fills_sites:  # its spares may take the room of some replicas
+            parallel = laid_out.parallel.model_copy(update={"dp": None})
+            laid_out = laid_out.model_copy(update={"parallel": parallel})
+        changed = with_job(scenario, index, laid_out)
         result = run(changed.model_copy(update={"expect": {}, "cases": (), "sweep": {}}))
         name = result.jobs["name"] == job.name
         if not name.any():  # a template for arrivals: only its copies run

@@ -231,17 +231,17 @@ class _BranchAndBound:
         ]
 
     def _family(self, family: Candidate) -> _Bounded:
-        yield family, self.bounds.computing(family, self.space.layer_work)
+        yield family, self.bounds.of(family).computing(family, self.space.layer_work)
 
     def _exchanging(self, family: Candidate) -> _Bounded:
-        seconds = self.bounds.exchanging(family)
+        seconds = self.bounds.of(family).exchanging(family)
         for chunks in self.space.interleavings(family):
             yield family._replace(virtual_stages=chunks), seconds
 
     def _pipelined(self, layout: Candidate) -> _Bounded:
         zeros = self.space.zeros(layout)
-        step = self.bounds.step(layout._replace(zero=max(zeros, default=0)))
-        seconds = self.bounds.relaxed(step, layout, any_zero=True)
+        step = self.bounds.of(layout).step(layout._replace(zero=max(zeros, default=0)))
+        seconds = self.bounds.of(layout).relaxed(step, layout, any_zero=True)
         for zero in zeros:
             yield layout._replace(zero=zero), seconds
 
@@ -249,17 +249,17 @@ class _BranchAndBound:
         """ZeRO 2 and 3 are mostly too slow however they are interleaved, which is quick to see."""
         if layout.zero < 2:
             yield layout, 0.0
-        elif self._may_fit(self.bounds.step(layout)):
-            yield layout, self.bounds.sharding(layout)
+        elif self._may_fit(self.bounds.of(layout).step(layout)):
+            yield layout, self.bounds.of(layout).sharding(layout)
 
     def _staged(self, layout: Candidate) -> _Bounded:
-        if self._may_fit(step := self.bounds.step(layout)):
-            yield layout, self.bounds.relaxed(step, layout)
+        if self._may_fit(step := self.bounds.of(layout).step(layout)):
+            yield layout, self.bounds.of(layout).relaxed(step, layout)
 
     def _chained(self, layout: Candidate) -> _Bounded:
-        step = self.bounds.step(layout)
+        step = self.bounds.of(layout).step(layout)
         check_fit(step, memory(step))
-        yield layout, self.bounds.whole(step)
+        yield layout, self.bounds.of(layout).whole(step)
 
     def _simulated(self, layout: Candidate) -> _Bounded:
         if layout in self._replayed:

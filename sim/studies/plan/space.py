@@ -1,7 +1,7 @@
 """The layouts that a plan chooses among."""
 
 import math
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import permutations, product
 from typing import Any, NamedTuple, get_args
@@ -122,18 +122,18 @@ class Space:
                 placed=True,
             )
 
-    def families(self, ranks: int) -> Iterator[Candidate]:
+    def families(self, ranks_with: Callable[[Candidate], int]) -> Iterator[Candidate]:
+        """`ranks_with` gives the job's ranks with a layout whose `dp` is not yet known."""
         job = self.job
-        for tp, cp, pp in self._replicas():
+        experts = self._values("ep", divisors(job.model.experts if job.model.routed else 1))
+        recomputes = self._values("recompute", ("none", "selective", "full"))
+        for (tp, cp, pp), ep in product(self._replicas(), experts):
+            ranks = ranks_with(Candidate(tp, pp, 1, cp, ep, job.parallel.zero, 1, 1, "none"))
             dp, left = divmod(ranks, tp * cp * pp)
-            if left or dp not in self._values("dp", [dp]) or not self._batches(dp):
+            if left or not dp or ranks // pp % ep or dp not in self._values("dp", [dp]):
                 continue
-            experts = self._values("ep", divisors(job.model.experts if job.model.routed else 1))
-            for ep, micro_batch, recompute in product(
-                (ep for ep in experts if ranks // pp % ep == 0),
-                self._micro_batch_sizes(dp),
-                self._values("recompute", ("none", "selective", "full")),
-            ):
+            sizes = self._micro_batch_sizes(dp) if self._batches(dp) else ()
+            for micro_batch, recompute in product(sizes, recomputes):
                 yield from self._variants(
                     Candidate(tp, pp, dp, cp, ep, 0, 1, micro_batch, recompute)
                 )

@@ -170,3 +170,13 @@ def test_a_varied_key_of_the_layout_is_not_searched(key, vary):
     given = [x[key] if isinstance(x, dict) else x for x in table[next(iter(vary))]]
     assert list(table[key]) == given
     assert len(set(given)) == 2
+
+
+def test_islands_take_the_whole_replicas_that_each_layout_leaves_room_for():
+    sites = [{"name": "a", "chips": 48}, {"name": "b", "chips": 80}]
+    links = [{"between": ["a", "b"], "bandwidth": "1 Tbps"}]
+    job = {"name": "x", "model": "llama-3.1-8b", "seq_len": 1024, "micro_batches": 4}
+    job |= {"parallel": {"tp": 16, "pp": 2}, "islands": {"sync_every": 2}}
+    scenario = {"cluster": {"system": "trn2", "sites": sites, "site_links": links}, "jobs": [job]}
+    found = sim.plan(scenario, search={"pp": [1, 2, 4]}, top=None)
+    assert dict(zip(found["pp"], found["chips"], strict=True)) == {1: 128, 2: 96}

@@ -100,7 +100,7 @@ def test_no_bound_exceeds_the_simulated_step(seed):
     )
     job = loaded.jobs[0]
     space, bounds = Space(job, None), Bounds(loaded, 0, job)
-    families = list(space.families(32))
+    families = list(space.families(lambda _: 32))
     for family in (families[i] for i in rng.integers(len(families), size=3)):
         chunks = int(rng.choice(space.interleavings(family)))
         layout = family._replace(zero=int(rng.choice(space.zeros(family))), virtual_stages=chunks)
