@@ -84,6 +84,7 @@ class Outlines:
         Then come each tier's groups, and the most and the least parts that one of them has.
         """
         (enclosures, least, missing, *tiers), most = figures, len(pattern)
+        least = max(least, most - missing)  # each was rounded by itself
         counts = [_spread(max(enclosures * most - missing, enclosures), enclosures, most, least)]
         for parts, most, least in zip(tiers[::3], tiers[1::3], tiers[2::3], strict=True):
             counts.append(_spread(len(counts[-1]), min(parts, len(counts[-1])), most, least))
