@@ -7,7 +7,7 @@ class Approximation(NamedTuple):
     """A row of the `approximations` table."""
 
     name: str
-    """What docs/model.md lists it under."""
+    """What docs/approximations.md lists it under."""
     job: str | None
     """None if it concerns every job."""
     detail: str
