@@ -235,7 +235,10 @@ class StepEstimator:
             inside = [x for x in slowed if x.replica_set >= 0]
             found = slowest_sets(sized, times[:3], self._speeds(*slow), inside)
         home = at_home[:3, :, None]
-        states = [StepInputs(x, (home + sized.rounded(y - home)).clip(0)) for x, y in found]
+        rounded = [(x, (home + sized.rounded(y - home)).clip(0)) for x, y in found]
+        for _, figures in rounded:  # rounding must not leave a call shorter than its part
+            np.maximum(figures[0], figures[1], out=figures[0])
+        states = [StepInputs(*x) for x in rounded]
         state = max(states, key=sized.step_s) if len(states) > 1 else states[0]
         if state.speeds.all() and np.isfinite(state.times[0]).all():
             return _Pacer(state, False, sized.per_step(times[3]))

@@ -1,6 +1,7 @@
 """What a forecast draws: a scenario's `uncertain` keys, its profiles' errors, catalog ranges."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
@@ -104,7 +105,15 @@ def from_catalog(scenario: Scenario) -> list[Unknown]:
     for figure in _figures(scenario):  # like sites must stay alike, so one draw sets them all
         others = figures.get(figure.cause, figure).targets
         figures[figure.cause] = figure._replace(targets=(*dict.fromkeys(figure.targets + others),))
-    return [*_profile_errors(scenario), *figures.values()]
+    sites = len(scenario.cluster.sites)
+    return [*_profile_errors(scenario), *(_for_all_sites(x, sites) for x in figures.values())]
+
+
+def _for_all_sites(figure: Unknown, sites: int) -> Unknown:
+    """Its path has a `*` for the site, if it is drawn for every one."""
+    if len(figure.targets) < max(sites, 2):
+        return figure
+    return figure._replace(path=re.sub(r"^cluster\.sites\.\d+", "cluster.sites.*", figure.path))
 
 
 def _profile_errors(scenario: Scenario) -> Iterator[Unknown]:

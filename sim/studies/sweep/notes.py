@@ -1,5 +1,6 @@
 """The notes of many runs, gathered into a few."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
@@ -28,9 +29,25 @@ def gathered_notes(each: Sequence[Sequence[str]], which: Callable[[list[int]], s
         for note in dict.fromkeys(notes):
             holders[note].append(number)
     partial = [(note, runs) for note, runs in holders.items() if len(runs) < len(each)]
+    partial = _merged(partial)
     partial.sort(key=lambda pair: -len(pair[1]))
     found = [note for note, runs in holders.items() if len(runs) == len(each)]
     found += [f"{which(runs)}: {note}" for note, runs in partial[:_MOST_PARTIAL]]
     if rest := partial[_MOST_PARTIAL:]:
         found.append(f"Rarer notes are left out: {len(rest):,}. Run a point alone to see its own.")
+    return found
+
+
+def _merged(notes: list[tuple[str, list[int]]]) -> list[tuple[str, list[int]]]:
+    """Three or more that differ only in their figures, and are of different runs, become one."""
+    alike: dict[str, list[tuple[str, list[int]]]] = defaultdict(list)
+    for note, runs in notes:
+        alike[re.sub(r"\b\d[\d,.]*", "", note)].append((note, runs))
+    found = []
+    for some in alike.values():
+        runs = sorted(run for _, own in some for run in own)
+        if len(some) > 2 and len(set(runs)) == len(runs):
+            found.append((f"{some[0][0]} These figures are the first's.", runs))
+        else:
+            found += some
     return found
