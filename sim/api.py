@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from sim.inputs.scenarios.loading import Overrides, ScenarioSource
 from sim.spec.base import Progress
 from sim.spec.errors import ScenarioError
 from sim.spec.names import quote
+from sim.spec.notice import Notice
 from sim.spec.scenario import Scenario
 from sim.tables import storage
 from sim.tables.bill import bill_rows, capex, price_notes
@@ -32,6 +33,9 @@ from sim.views.text import summary
 
 if TYPE_CHECKING:
     from sim.views.plots import Plots
+
+_MANY_STEPS = 100
+"""A replay of more steps than this was probably meant to be a campaign."""
 
 
 class Result(Record):
@@ -100,6 +104,9 @@ def run_loaded(
     """`run`, with the errors that a forecast has drawn. Of a replay, they change only the tables
     that a forecast reads: the summary, `jobs` and `checks`."""
     started = time.perf_counter()
+    if progress:
+        for notice in long_replays(scenario):
+            progress(notice, 0.0)
     with loading.placing_errors(scenario):
         outcome = _simulate(scenario, step_errors, progress, script, policy)
     full, cluster, end_s = Tables(outcome.tables), scenario.cluster, outcome.summary["simulated_s"]
@@ -128,6 +135,23 @@ def run_loaded(
     notes = [*largest_doubt(scenario), *outcome.notes, *_unused_keys(scenario), *details]
     notes += [*price_notes(cluster), *caveats(scenario)]
     return Result(scenario, totals, full, list(dict.fromkeys(notes)))
+
+
+def long_replays(scenario: Scenario) -> Iterator[Notice]:
+    """A pointer to `campaign` for each training job whose many steps would all be replayed."""
+    for job in () if scenario.campaign else scenario.jobs:
+        if job.kind != "training" or not (job.tokens or job.steps):
+            continue
+        cluster, parallel = scenario.cluster, job.parallel
+        ranks = job.chips_held(cluster.chips_in(job.sites)) * cluster.ranks_per_chip
+        replicas = max(ranks // (parallel.tp * parallel.cp * parallel.pp), 1)
+        batch = job.global_batch or (job.micro_batches or 1) * job.micro_batch * replicas
+        if (steps := job.steps_asked(batch * job.seq_len) or 1) > _MANY_STEPS:
+            yield Notice(
+                f"Job {quote(job.name)} has about {steps:,} steps, and a replay goes through them "
+                "all, which can take long. For the length and the cost of a whole run, add "
+                "`campaign: {}` to the scenario, or pass --set 'campaign={}'."
+            )
 
 
 def load_result(folder: str | os.PathLike[str]) -> Result:

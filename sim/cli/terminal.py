@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from sim.spec.notice import Notice
 from sim.views.formats import printable
 
 _QUIET_S = 0.7
@@ -42,13 +43,22 @@ def name_shortfalls(table: Any, noun: str) -> bool:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, float], None]]:
-    """A `progress` function that shows a bar on a terminal, and a line now and then in a log."""
+    """A `progress` function that shows a bar on a terminal, and a line now and then in a log.
+
+    The first `Notice` is printed at once. A sweep would repeat it at every point.
+    """
     on_terminal = sys.stderr.isatty()
     due = time.monotonic() + (_QUIET_S if on_terminal else _LOG_EVERY_S)
     draw: Callable[[str, float], None] | None = None
+    noticed = False
 
     def progress(what: str, share: float) -> None:
-        nonlocal due, draw
+        nonlocal due, draw, noticed
+        if isinstance(what, Notice):
+            if not noticed:
+                warn(what)
+            noticed = True
+            return
         if (now := time.monotonic()) < due:
             return
         due = now + (0.1 if on_terminal else _LOG_EVERY_S)

@@ -185,6 +185,10 @@ class TrainingJob(BaseJob):
         sized = self.chips or isinstance(self.placement, tuple)
         return self.islands is not None and not (self.islands.count or sized)
 
+    def steps_asked(self, step_tokens: int) -> int | None:
+        """How many steps of so many tokens it asks for, if it gives `steps` or `tokens`."""
+        return -(-self.tokens // step_tokens) if self.tokens else self.steps
+
     @property
     def value_bytes(self) -> float:
         """The size of a weight or an activation. Narrower formats exist only inside matmuls."""

@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import paper
 import pytest
@@ -171,3 +172,22 @@ def test_long_work_shows_its_progress_on_stderr(cli, monkeypatch, on_terminal):
     assert status == 0
     assert "of 2 points" in err
     assert "of 2 points" not in out
+
+
+@pytest.mark.parametrize(
+    ("command", "length", "warnings"),
+    [
+        (["run"], "steps: 101", 1),
+        (["run"], "tokens: 1616", 1),  # two replicas of one sequence of 8 tokens
+        (["run"], "tokens: 1600", 0),
+        (["run", "--set", "campaign={}"], "steps: 101", 0),
+        (["sweep", "--vary", "seed=0,1", "--workers", "1", "--out", "out"], "steps: 101", 1),
+    ],
+)
+def test_a_replay_of_many_steps_runs_but_points_to_a_campaign(cli, command, length, warnings):
+    model = "{layers: 1, hidden: 64, heads: 1, ffn: 64, vocab: 64}"
+    job = f"{{name: long, model: {model}, seq_len: 8, micro_batches: 1, {length}}}"
+    Path("long.yaml").write_text(f"cluster: {{system: trn2, chips: 2}}\njobs: [{job}]")
+    status, _, err = cli(*command, "long.yaml")
+    assert status == 0
+    assert err.count("about 101 steps") == err.count("`campaign: {}`") == warnings

@@ -78,7 +78,7 @@ def whole_job(scenario: Scenario, index: int, trial: Trial) -> Design:
         until_s = result.summary["simulated_s"] if math.isnan(row["end_s"]) else row["end_s"]
         steps = row["steps_done"] if row["status"] != "failed" else 0
     else:
-        steps = -(-job.tokens // tokens) if job.tokens else job.steps or 1
+        steps = job.steps_asked(tokens) or 1
         until_s = job.start + steps * trial.row["step_time_s"]
         row = trial.row | {key: trial.row[key] * steps for key in ("cost_usd", "energy_j")}
         row["end_s"] = until_s

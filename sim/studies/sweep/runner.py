@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from loky import cpu_count
 
-from sim.api import run_loaded
+from sim.api import long_replays, run_loaded
 from sim.spec.base import Progress
 from sim.spec.errors import ScenarioError
 from sim.spec.names import quote
@@ -82,8 +82,11 @@ class PointRunner:
                     continue
                 if store and (kept := store.get(task.key)):
                     record(number, kept)
-                else:
-                    yield task
+                    continue
+                if progress:
+                    for notice in long_replays(task.scenario):
+                        progress(notice, len(answers) / len(loaders))
+                yield task
 
         with ExitStack() as stack:
             executor = self.executor

@@ -53,8 +53,7 @@ def island_jobs(job: TrainingJob, parts: Sequence[tuple[Cluster, int]]) -> list[
             ("parallel", "dp"),
         )
     each = micro_batches(job, replicas)
-    tokens = each * job.micro_batch * replicas * job.seq_len
-    steps = -(-job.tokens // tokens) if job.tokens else job.steps
+    steps = job.steps_asked(each * job.micro_batch * replicas * job.seq_len)
     shared = {"parallel": parallel, "micro_batches": each, "global_batch": None, "steps": steps}
     shared |= {"tokens": None, "placement": "packed" if job.placement == "packed" else "spread"}
     return [job.model_copy(update=shared | {"chips": chips}) for _, chips in parts]

@@ -66,7 +66,7 @@ class Step:
     @property
     def steps(self) -> int | None:
         """How many steps the job asks for, if it says."""
-        return -(-self.job.tokens // self.tokens) if self.job.tokens else self.job.steps
+        return self.job.steps_asked(self.tokens)
 
     @property
     def gradient_bytes(self) -> float:
