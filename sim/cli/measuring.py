@@ -9,7 +9,8 @@ FilesArgument = Annotated[
     list[Path] | None,
     typer.Argument(
         metavar="[FILE]...",
-        help="Output of nccom-test or nccl-tests, or a CSV of step, collective or serving times.",
+        help="Output of nccom-test or nccl-tests, or a CSV of step, kernel, collective or serving "
+        "times.",
         show_default=False,
     ),
 ]
@@ -19,7 +20,7 @@ SystemOption = Annotated[
 ]
 SoftwareOption = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="The profile of the training runs; by default the system's."),
+    typer.Option(metavar="NAME", help="The profile that was measured; by default the system's."),
 ]
 OpOption = Annotated[
     str | None, typer.Option("--op", metavar="OP", help="The collective, if a file does not say.")

@@ -4,10 +4,12 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+
+import typer
 
 from sim.spec.notice import Notice
 from sim.views.formats import printable
@@ -30,6 +32,17 @@ def say(text: str) -> None:
 
 def warn(text: str) -> None:
     print(printable(text, keep="\n"), file=sys.stderr, flush=True)
+
+
+def say_saved(out: Path) -> None:
+    say(f"\nSaved in {out}. `ultrasim report {out}` makes a page of it.")
+
+
+def fail_on(problems: Sequence[str]) -> None:
+    """End with status 1 if there are any, and say what they are."""
+    if problems:
+        warn("\n".join(problems))
+        raise typer.Exit(1)
 
 
 def name_shortfalls(table: Any, noun: str) -> bool:

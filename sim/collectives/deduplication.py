@@ -46,8 +46,10 @@ def deduplicated_flow(group: Group, routing: TokenRouting, down: Down = frozense
     ]
     sources, targets, share = map(np.concatenate, zip(*crossings, strict=True))
     across = Phase(*((targets, sources) if routing.returning else (sources, targets)), share)
-    inside = [(_subgroups(rows), [Phase(share=1 / n)]) for n, rows in domains.items() if n > 1]
-    hops = [(_subgroups(np.arange(group.size)[None]), [across])], inside
+    inside = [
+        (Subgroups.unsharded(rows), [Phase(share=1 / n)]) for n, rows in domains.items() if n > 1
+    ]
+    hops = [(Subgroups.unsharded(np.arange(group.size)[None]), [across])], inside
     level_ops = (LevelOp("mesh", "all_to_all", work) for work in hops)
     flow = merged([x for level_op in level_ops for x in router.raw_flows(level_op, streamed=False)])
     return replace(flow, messages=float(np.bincount(sources).max()))
@@ -108,7 +110,3 @@ def _crossings(here: Ints, there: Ints, share: float) -> tuple[Ints, Ints, Float
     one, other = np.nonzero(here[:, :1] != there[:, 0])
     sources, targets = here[one][:, starts // receivers], there[other][:, starts // senders]
     return sources.ravel(), targets.ravel(), np.tile(share * overlap, len(one))
-
-
-def _subgroups(rows: Ints) -> Subgroups:
-    return Subgroups(rows[:, None], np.zeros(1), np.ones(1))

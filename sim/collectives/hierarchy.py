@@ -50,6 +50,11 @@ class Subgroups:
     mixed: bool = False
     """Whether cells of different arrangements are among them, because of `_MOST_SHAPES`."""
 
+    @staticmethod
+    def unsharded(rows: Ints) -> "Subgroups":
+        """A subgroup for each row of members, each on the whole buffer."""
+        return Subgroups(rows[:, None], *_WHOLE)
+
     @cached_property
     def fingerprint(self) -> Hashable:
         return self.members.shape, hash(self.members.tobytes()), hash(self.widths.tobytes())
@@ -148,7 +153,7 @@ class Hierarchy:
         return np.arange(self.group.size)
 
     def _whole(self) -> Subgroups:
-        return Subgroups(np.arange(self.group.size)[None, None], *_WHOLE)
+        return Subgroups.unsharded(np.arange(self.group.size)[None])
 
     def _level_op(self, name: str, op: str, subgroup_sets: list[Subgroups]) -> LevelOp:
         groups = [self.group.part(x.members[0, 0]) for x in subgroup_sets]

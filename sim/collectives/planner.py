@@ -22,7 +22,6 @@ from sim.collectives.selection import (
     Selector,
     TrunkSharing,
     algorithm_named,
-    checked_name,
 )
 from sim.fabric.arrays import Ints
 from sim.fabric.links import Down
@@ -30,6 +29,7 @@ from sim.fabric.routing.sends import route
 from sim.fabric.topology import Fabric
 from sim.spec.errors import ScenarioError
 from sim.spec.library import OPS, Algorithm
+from sim.spec.names import choose
 
 __all__ = ["CallAlgorithm", "Choice", "Flow", "Planner", "Terms"]
 
@@ -194,7 +194,7 @@ class Planner:
     def _send(self, endpoints: Ints, down: Down = frozenset()) -> list[RawFlow]:
         if endpoints[0] == endpoints[1]:
             return []
-        pair = Subgroups(np.arange(2)[None, None], np.zeros(1), np.ones(1))
+        pair = Subgroups.unsharded(np.arange(2)[None])
         level_op = LevelOp("direct", "send", [(pair, [Phase([0], [1])])])
         return PhaseRouter(Group(self.fabric, endpoints), down).raw_flows(level_op, streamed=False)
 
@@ -223,7 +223,7 @@ class Planner:
             for table, ops in (("efficiency", OPS), ("startup", ()), ("floor", ())):
                 for key in getattr(self.library, table):
                     at = (table, key)
-                    if (name := checked_name(key, (*ops, *ALGORITHMS), "name")) != key:
+                    if (name := choose(key, (*ops, *ALGORITHMS), "name")) != key:
                         raise ScenarioError(f'write "{key}" as "{name}" here.')
             for index, rule in enumerate(self.library.rules):
                 at = ("rules", index, "use")

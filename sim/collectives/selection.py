@@ -43,16 +43,8 @@ _TIE = 1 - 1e-9
 _SAMPLE_DOMAINS = 16
 
 
-def checked_name(name: str, choices: Iterable[str], what: str) -> str:
-    """The choice that `name` spells. Refuses an unknown one, with a suggestion."""
-    try:
-        return choose(name, choices, what)
-    except ValueError as error:
-        raise ScenarioError(str(error), ("algorithm",)) from None
-
-
 def algorithm_named(name: str) -> str:
-    return checked_name(name, (*ALGORITHMS, *COMPOSED), "algorithm")
+    return choose(name, (*ALGORITHMS, *COMPOSED), "algorithm", ("algorithm",))
 
 
 class Selector:
@@ -325,7 +317,8 @@ class Selector:
         """
         names, nic = self.group.level_names, self.group.nic_level
         given = {
-            checked_name(key, ("scale_up", *names), "level"): name for key, name in mapping.items()
+            choose(key, ("scale_up", *names), "level", ("algorithm",)): name
+            for key, name in mapping.items()
         }
 
         def key_of(level: int) -> str:

@@ -19,7 +19,18 @@ from sim.spec.base import Sourced, Spec
 from sim.spec.errors import ScenarioError
 from sim.spec.failures import Failures, TakesOut
 from sim.spec.faults import Maintenance
-from sim.spec.units import Bytes, Count, Factor, Index, Name, Number, Seconds, parse, parse_count
+from sim.spec.units import (
+    Bytes,
+    Count,
+    Factor,
+    Index,
+    Name,
+    Number,
+    PositiveSeconds,
+    Seconds,
+    parse,
+    parse_count,
+)
 
 MAX_JOBS = 2_000_000
 """The most jobs that a log or a generator may bring."""
@@ -51,7 +62,6 @@ def _listed(names: object) -> object:
 
 
 _Names = str | tuple[str, ...]
-PositiveSeconds = Annotated[Seconds, Field(gt=0)]
 SecondsOrAuto = Annotated[
     Seconds | Literal["auto"], WrapValidator(_or_auto), PlainSerializer(_text(" s"))
 ]

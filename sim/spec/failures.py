@@ -6,7 +6,7 @@ from pydantic import Discriminator, Field, Tag, model_validator
 
 from sim.spec.base import Sourced, Spec
 from sim.spec.errors import ScenarioError
-from sim.spec.units import Count, Factor, Number, Seconds
+from sim.spec.units import Count, Factor, Number, PositiveSeconds, Seconds
 
 TakesOut = Literal["node", "domain", "chip", "nothing"]
 """With `nothing`, no job crashes: work goes round the dead part or waits for it, as in a replay."""
@@ -18,8 +18,9 @@ class Failure(Spec):
     name: str | None = None
     """The `cause` in the `events` table; by default, the component."""
     component: str
-    """`chip`, `node`, `nic`, `link`, a tier's name, or `software`, of which each job has one."""
-    mtbf: Annotated[Seconds, Field(gt=0)]
+    """`chip`, `node`, `nic`, `link`, a tier's name, `site`, `site_link` or `software`.
+    Each running job counts as one `software`."""
+    mtbf: PositiveSeconds
     """The mean time between the failures of one component."""
     repair: Seconds = 0.0
     """How long it lasts, on average. At 0 a job crashes, but no hardware is lost."""

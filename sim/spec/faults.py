@@ -1,13 +1,13 @@
 """Scripted faults, and planned maintenance."""
 
 import math
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from sim.spec.base import Spec
 from sim.spec.errors import ScenarioError
-from sim.spec.units import Factor, Index, Name, Seconds
+from sim.spec.units import Factor, Index, Name, PositiveSeconds, Seconds
 
 _TARGETS = ("chip", "node", "nic", "link", "uplink", "group", "site", "site_link")
 
@@ -57,7 +57,7 @@ class Fault(Component):
     factor: Factor = 0.0
     """The share of its speed that is left; 0 is down."""
     start: Seconds = 0.0
-    duration: Annotated[Seconds, Field(gt=0)] | None = None
+    duration: PositiveSeconds | None = None
     """By default, for ever."""
 
     @property
@@ -69,7 +69,7 @@ class Maintenance(Component):
     """A component that is out of service at times that are known beforehand."""
 
     start: Seconds = 0.0
-    duration: Annotated[Seconds, Field(gt=0)]
+    duration: PositiveSeconds
     """How long the component is out of service each time."""
     every: Seconds | None = None
     """The time from one start to the next; by default, it happens once."""

@@ -9,14 +9,13 @@ from pydantic import Field, model_validator
 
 from sim.spec.base import Spec
 from sim.spec.errors import ScenarioError
-from sim.spec.units import Count, Factor, Number, Seconds, Watts
+from sim.spec.units import Count, Factor, Number, PositiveSeconds, Watts
 
 YEAR_S = 365.25 * 86400
-Life = Annotated[Seconds, Field(gt=0)]
 
 
 class TierSize(NamedTuple):
-    """A tier that has fewer links going up than it has NICs, or more."""
+    """A tier that is not at 1:1, and so ends a layer of switches."""
 
     nics: int
     """Of its largest group."""
@@ -76,11 +75,11 @@ class Ownership(Spec):
 
     node_price: Number | None = None
     """In US dollars, as are the other prices."""
-    life: Life = 5 * YEAR_S
+    life: PositiveSeconds = 5 * YEAR_S
     """Of the nodes, the switches, the optics and the site links."""
     facility_price_per_mw: Number = 0.0
     """For the building, its power and its cooling, by rated power before `pue`."""
-    facility_life: Life = 14 * YEAR_S
+    facility_life: PositiveSeconds = 14 * YEAR_S
     interest: Factor = 0.0
     """A year."""
     electricity_per_kwh: Number = 0.0

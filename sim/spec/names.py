@@ -7,6 +7,8 @@ import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
+from sim.spec.errors import Location, ScenarioError
+
 _BETWEEN_DIGITS = re.compile(r"(?<=\d)[\W_]+(?=\d)")
 _SEPARATORS = re.compile(r"[^\w\0]|_")
 _MOST_LISTED = 24
@@ -30,12 +32,15 @@ def match(name: str, choices: Iterable[str]) -> str | None:
     return next((choice for choice in choices if plain(choice) == plain(name)), None)
 
 
-def choose(name: object, choices: Iterable[str], what: str) -> str:
-    """The choice that `name` spells, or a ValueError that offers the nearest."""
+def choose(
+    name: object, choices: Iterable[str], what: str, at: Location = (), *, placed: bool = False
+) -> str:
+    """The choice that `name` spells, or a `ScenarioError` that offers the nearest."""
     choices = list(choices)
     found = match(name, choices) if isinstance(name, str) else None
     if found is None:
-        raise ValueError(f"unknown {what} {quote(name)}. {suggest(str(name), choices)}")
+        message = f"unknown {what} {quote(name)}. {suggest(str(name), choices)}"
+        raise ScenarioError(message, at, placed)
     return found
 
 

@@ -76,6 +76,10 @@ class Scenario(Spec):
                     message = f"two {key} are called {quote(item.name)}. Rename one."
                     raise ScenarioError(message, (key, index, "name"))
                 seen.add(item.name)
+        return self
+
+    @model_validator(mode="after")
+    def _check_jobs(self) -> Self:
         for index, job in enumerate(self.jobs):
             for name in job.sites:
                 self.cluster.site_index(name, ("jobs", index, "sites"))

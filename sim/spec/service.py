@@ -6,10 +6,9 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from sim.spec.base import Spec
-from sim.spec.campaign import PositiveSeconds
 from sim.spec.errors import ScenarioError
 from sim.spec.job import BaseJob
-from sim.spec.units import Index, Seconds
+from sim.spec.units import Index, PositiveSeconds, Seconds
 
 _NOT_FOR_A_SERVICE = {
     "chips": "its `demand` gives its size",

@@ -110,6 +110,8 @@ class Delivery(Spec):
 
 
 class SiteKeys(Sourced):
+    """The keys that a cluster and each of its sites share."""
+
     system: str | None = None
     """The catalog name or the path that the other keys start from."""
     chips: Count

@@ -215,10 +215,8 @@ class TrainingJob(BaseJob):
         """The later of the two spellings holds, so that either can override the other."""
         if not (isinstance(data, dict) and "optimizer" in data):
             return data
-        try:  # here, so that an error has the line of the key as it is written
-            choose(data["optimizer"], get_args(Optimiser), "optimiser")
-        except ValueError as error:
-            raise ScenarioError(str(error), ("optimizer",)) from None
+        # Checked here, so that an error has the line of the key as it is written.
+        choose(data["optimizer"], get_args(Optimiser), "optimiser", ("optimizer",))
         return {"optimiser" if key == "optimizer" else key: value for key, value in data.items()}
 
     @field_validator("recompute", mode="before")

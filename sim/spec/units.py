@@ -202,6 +202,7 @@ Factor = Annotated[float, Field(ge=0, le=1), BeforeValidator(parse_factor), _NUM
 Percentage = Annotated[float, Field(ge=0), _reads("share"), _writes("%", 100), _NUMBER_OR_TEXT]
 Bytes = Annotated[float, Field(ge=0), _reads("size"), _NUMBER_OR_TEXT]
 Seconds = Annotated[float, Field(ge=0), _reads("time"), _writes("s"), _NUMBER_OR_TEXT]
+PositiveSeconds = Annotated[Seconds, Field(gt=0)]
 Bandwidth = Annotated[float, Field(gt=0), _reads("bandwidth"), _writes("B/s"), _NUMBER_OR_TEXT]
 Flops = Annotated[float, Field(gt=0), _reads("flops"), _writes("FLOPS"), _NUMBER_OR_TEXT]
 Watts = Annotated[float, Field(ge=0), _reads("power"), _writes("W"), _NUMBER_OR_TEXT]

@@ -1,1 +1,1 @@
-"""Many runs: sweeps, plans, calibration and validation."""
+"""Many runs: sweeps, comparisons, forecasts, plans, calibration and validation."""

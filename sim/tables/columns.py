@@ -1,63 +1,82 @@
 """The columns of the result tables: their order and their types."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sim.tables import campaign_columns, workload_columns
+
+def _typed(dtype: str, names: str) -> dict[str, str]:
+    return dict.fromkeys(names.split(), dtype)
 
 
-def _table(text: str = "", whole: str = "", real: str = "", order: str = "") -> dict[str, str]:
-    types = dict.fromkeys(text.split(), "object") | dict.fromkeys(whole.split(), "int64")
-    types |= dict.fromkeys(real.split(), "float64")
-    return {name: types[name] for name in order.split()} | types
-
-
-_REPLAY = {
-    "jobs": _table(
-        "name kind user status reason",
-        "chips",
-        "submit_s start_s end_s wait_s step_time_s tokens_per_s parameters flops_per_step mfu "
-        "utilisation all_reduce_time_s all_reduce_exposed_s memory_bytes time_s "
-        "bus_bandwidth_bytes_per_s slowdown cost_usd cost_per_million_tokens_usd energy_j",
-        order="name kind user chips",
-    )
-    | {"sites": "object"},
-    "steps": _table("job", "step", "start_s end_s"),
-    "chips": _table("job", "chip", "compute_s utilisation", order="chip"),
-    "collectives": _table(
-        "job op axis purpose algorithm levels binding_link",
-        "stage ranks",
-        "size_bytes bus_bandwidth_bytes_per_s time_s queued_s peer_wait_s count exposed_s "
-        "latency_s transfer_s wire_bound_s site_link_bytes island",
-        order="job op axis purpose stage algorithm ranks",
-    ),
-    "links": _table(
-        "kind name", "count", "capacity_bytes_per_s carried_bytes utilisation peak_utilisation"
-    ),
-    "link_load": _table("", "link", "start_s end_s bytes_per_s"),
-    "breakdown": _table("job category", "", "chip_s"),
-    "memory": _table("job part", "stage", "size_bytes", order="job stage"),
-    "events": _table("kind job component", "", "time_s factor", order="time_s"),
-    "timeline": _table("job stream name", "rank", "start_s end_s", order="job rank"),
-    "blame": _table("job component kind cause", "", "factor delay_s share"),
-    "sites": _table("site system", "chips", "utilisation peak_power_w energy_j cost_usd"),
-    "power": _table("site", "", "start_s end_s power_w"),
-    "bill": _table("item", "count", "price_usd power_w"),
-    "approximations": _table("name job detail"),
-    "checks": _table("path where message", "", "value min max") | {"passed": "bool"},
-}
+text, whole, real = (partial(_typed, dtype) for dtype in ("object", "int64", "float64"))
 
 COLUMNS: dict[str, dict[str, str]] = {
-    name: _REPLAY.get(name, {})
-    | workload_columns.COLUMNS.get(name, {})
-    | campaign_columns.COLUMNS.get(name, {})
-    for name in _REPLAY | workload_columns.COLUMNS | campaign_columns.COLUMNS
+    "jobs": text("name kind user")
+    | whole("chips")
+    | text("status reason")
+    | real("submit_s start_s end_s wait_s step_time_s tokens_per_s parameters flops_per_step")
+    | real("mfu utilisation all_reduce_time_s all_reduce_exposed_s memory_bytes time_s")
+    | real("bus_bandwidth_bytes_per_s slowdown cost_usd cost_per_million_tokens_usd energy_j")
+    | text("sites layout")
+    | real("step_time_low_s step_time_high_s")
+    # Of inference jobs:
+    | real("ttft_s ttft_p90_s ttft_p99_s tpot_s tpot_p90_s tpot_p99_s")
+    | real("latency_s latency_p90_s latency_p99_s requests_per_s mean_batch")
+    | real("iteration_s cache_tokens peak_cache_share")
+    # In a campaign, though serving counts its `preemptions` too:
+    | real("preemptions goodput interruptions bounded_slowdown steps_done repair_wait_s")
+    | real("checkpoint_interval_s checkpoint_save_s domains")
+    | {"end_date": "datetime64[s]"}
+    | {"corrupted": "bool"}
+    | real("served"),
+    "steps": text("job") | whole("step") | real("start_s end_s steps chips useful_s"),
+    "chips": whole("chip") | text("job") | real("compute_s utilisation"),
+    "collectives": text("job op axis purpose")
+    | whole("stage")
+    | text("algorithm")
+    | whole("ranks")
+    | text("levels binding_link")
+    | real("size_bytes bus_bandwidth_bytes_per_s time_s queued_s peer_wait_s count exposed_s")
+    | real("latency_s transfer_s wire_bound_s site_link_bytes island"),
+    "links": text("kind name")
+    | whole("count")
+    | real("capacity_bytes_per_s carried_bytes utilisation peak_utilisation"),
+    "link_load": whole("link") | real("start_s end_s bytes_per_s"),
+    "breakdown": text("job category") | real("chip_s"),
+    "memory": text("job") | whole("stage") | text("part") | real("size_bytes"),
+    "events": real("time_s")
+    | text("kind job component")
+    | real("factor")
+    | text("cause")
+    | real("chips"),
+    "timeline": text("job") | whole("rank") | text("stream name") | real("start_s end_s"),
+    "blame": text("job component kind cause") | real("factor delay_s share"),
+    "sites": text("site system")
+    | whole("chips")
+    | real("utilisation peak_power_w energy_j cost_usd"),
+    "power": text("site") | real("start_s end_s power_w"),
+    "bill": text("item") | whole("count") | real("price_usd power_w"),
+    "approximations": text("name job detail"),
+    "checks": text("path where message") | real("value min max") | {"passed": "bool"},
+    "requests": text("job")
+    | whole("request replica prompt_tokens output_tokens preemptions")
+    | real("arrival_s start_s first_token_s end_s wait_s ttft_s tpot_s latency_s"),
+    "users": text("user") | whole("jobs") | real("chip_s wait_p95_s cost_usd"),
+    "checkpoints": text("job")
+    | whole("level")
+    | text("survives")
+    | real("interval_s save_s restart_s")
+    | whole("saves resumes"),
+    "occupancy": real("time_s")
+    | whole("busy_chips idle_chips down_chips running_jobs queued_jobs")
+    | real("fragmentation")
+    | whole("undelivered_chips"),
 }
-"""Table to column to dtype."""
+"""Table to column to dtype. A count that may be missing is `real`."""
 TableData = Sequence[Mapping[str, Any]] | Mapping[str, Any]
 """Rows, or whole columns."""
 

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sim.spec.scenario import Scenario
-from sim.tables.columns import COLUMNS
+from sim.tables.columns import COLUMNS, real, text
 
 CHANCE = "seed"
 """The path under which `sensitivity` has the spread that comes from chance."""
@@ -19,23 +19,16 @@ TO_THE_END = ("end_s", "end_date", "cost_usd", "energy_j")
 
 _MORE_IS_BETTER = ("_per_s", "mfu", "goodput", "utilisation", "allocation", "steps_done", "served")
 _NOT_FORECAST = ("step_time_low_s", "step_time_high_s", "summary.wall_s", "summary.agents")
-_SURENESS = [f"{level}.{side}" for level in ("p10", "p50", "p90") for side in ("low", "high")]
-
-
-def _typed(dtype: str, *names: str) -> dict[str, str]:
-    return dict.fromkeys(names, dtype)
-
 
 FORECAST_COLUMNS = {
-    "quantiles": _typed("object", "job", "column")
-    | _typed("float64", "p10", "p50", "p90", *_SURENESS),
-    "sensitivity": _typed("object", "job", "column", "path")
-    | _typed("float64", "share", "low", "high"),
-    "chances": _typed("object", "path")
-    | _typed("float64", "chance", "chance.low", "chance.high", "required")
-    | _typed("bool", "passed")
-    | _typed("object", "where", "message"),
-    "unknowns": _typed("object", "path", "origin", "distribution", "low", "high", "reason"),
+    "quantiles": text("job column")
+    | real("p10 p50 p90 p10.low p10.high p50.low p50.high p90.low p90.high"),
+    "sensitivity": text("job column path") | real("share low high"),
+    "chances": text("path")
+    | real("chance chance.low chance.high required")
+    | {"passed": "bool"}
+    | text("where message"),
+    "unknowns": text("path origin distribution low high reason"),
 }
 """Table to column to dtype. `draws` has a sweep's columns."""
 

@@ -88,6 +88,15 @@ def read(
     return manifest["summary"], tables, manifest["notes"]
 
 
+def read_json(path: Path) -> dict[str, Any]:
+    """The mapping in a JSON file; empty if the file is missing or damaged."""
+    try:
+        data = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return {}
+    return data if isinstance(data, dict) else {}
+
+
 def read_parquet(path: Path) -> pd.DataFrame:
     import pyarrow
 
@@ -157,11 +166,8 @@ class _NotAResult(ScenarioError):
 
 
 def _manifest(path: Path, label: object) -> dict[str, Any]:
-    try:
-        manifest = json.loads((path / MANIFEST).read_bytes())
-    except (OSError, ValueError, RecursionError):
-        manifest = None
-    if not isinstance(manifest, dict) or manifest.get("format") != _FORMAT:
+    manifest = read_json(path / MANIFEST)
+    if manifest.get("format") != _FORMAT:
         raise _NotAResult(
             f"{label} is not a saved result: it has no readable {MANIFEST}. "
             "Make one with `ultrasim run SCENARIO --out DIR`."

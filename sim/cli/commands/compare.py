@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sim.cli.options import SchedulerOption, SetOption, WorkersOption, overrides
-from sim.cli.terminal import name_shortfalls, say, studying
+from sim.cli.terminal import name_shortfalls, say, say_saved, studying
 from sim.spec.errors import ScenarioError
 
 
@@ -36,6 +36,6 @@ def command(
         raise ScenarioError(f"every case was refused. The first: {record.table['error'][0]}")
     say(comparison_text(record))
     if out is not None:
-        say(f"\nSaved in {out}. `ultrasim report {out}` makes a page of it.")
+        say_saved(out)
     if name_shortfalls(record.table, "case"):
         raise typer.Exit(1)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sim.cli.options import SetOption, overrides
-from sim.cli.terminal import progress_bar, say, warn
+from sim.cli.terminal import fail_on, progress_bar, say
 from sim.spec.errors import ScenarioError
 
 
@@ -34,6 +34,4 @@ def command(
     else:
         result = load_result(scenario)
     say(explain(result, job))
-    if problems := failures(result):
-        warn("\n".join(problems))
-        raise typer.Exit(1)
+    fail_on(failures(result))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sim.cli.options import ScenarioArgument, SchedulerOption, SetOption, WorkersOption, overrides
-from sim.cli.terminal import say, studying, warn
+from sim.cli.terminal import fail_on, say, say_saved, studying
 
 
 def command(
@@ -44,7 +44,5 @@ def command(
         )
     say(str(found))
     if out is not None:
-        say(f"\nSaved in {out}. `ultrasim report {out}` makes a page of it.")
-    if problems := misses(found):
-        warn("\n".join(problems))
-        raise typer.Exit(1)
+        say_saved(out)
+    fail_on(misses(found))

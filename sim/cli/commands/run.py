@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sim.cli.options import ScenarioArgument, SetOption, overrides
-from sim.cli.terminal import progress_bar, say, warn
+from sim.cli.terminal import fail_on, progress_bar, say, say_saved
 from sim.spec.errors import ScenarioError
 
 
@@ -53,7 +53,5 @@ def command(
         else:
             say(str(result))
     if out is not None and not as_json:
-        say(f"\nSaved in {out}. `ultrasim report {out}` makes a page of it.")
-    if problems := failures(result):
-        warn("\n".join(problems))
-        raise typer.Exit(1)
+        say_saved(out)
+    fail_on(failures(result))

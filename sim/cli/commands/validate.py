@@ -29,7 +29,8 @@ def command(
         typer.Option(
             metavar="TABLE",
             help="Only this shipped table: training_trainium, training, training_large, "
-            "training_moe, layouts, memory, collectives, kernels or inference. May be repeated.",
+            "training_moe, moe_dispatch, layouts, memory, collectives, kernels or inference. "
+            "May be repeated.",
         ),
     ] = None,
     cross_validate: Annotated[

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import stat
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from charset_normalizer import from_bytes
 from sim.spec.errors import ScenarioError
 
 MAX_FILE_BYTES = 256 << 20
+COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
+"""What a terminal's colours leave in a saved log."""
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
 _TIDY = {"\r\n": "\n", "\r": "\n"}

@@ -1,10 +1,9 @@
 """Recognises a file, imports it, and checks that what comes out will run."""
 
-import re
 from pathlib import Path
 
 from sim.inputs.files.documents import MAX_DOCUMENT_BYTES, read_document
-from sim.inputs.files.text import read_text
+from sim.inputs.files.text import COLOUR_CODE, read_text
 from sim.inputs.importers import ec2, nxd, slurm
 from sim.inputs.importers.draft import ImportDraft, ImportOptions
 from sim.inputs.importers.megatron.arguments import is_megatron
@@ -16,8 +15,6 @@ from sim.spec.training import TrainingJob
 from sim.workloads.models.kernels import device
 from sim.workloads.training.memory import peak_bytes, rank_capacity
 from sim.workloads.training.step import settle
-
-_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 
 
 def convert(path: Path, options: ImportOptions) -> str:
@@ -46,7 +43,7 @@ def convert(path: Path, options: ImportOptions) -> str:
 
 
 def _read(path: Path, options: ImportOptions) -> ImportDraft:
-    text = _COLOUR_CODE.sub("", read_text(path, MAX_DOCUMENT_BYTES))
+    text = COLOUR_CODE.sub("", read_text(path, MAX_DOCUMENT_BYTES))
     if ec2.is_ec2(text):
         return ec2.import_ec2(text, path, options)
     if is_slurm(text):

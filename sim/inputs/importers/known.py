@@ -1,12 +1,12 @@
 """Sorts the settings that an import did not read into the harmless and the not understood."""
 
-from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from sim.inputs.files.documents import read_document
 from sim.inputs.importers.draft import ImportDraft, ToolSettings
+from sim.inputs.models.config import matches
 from sim.spec.errors import ScenarioError
 
 _UNSET = ("none", "null", "")
@@ -19,7 +19,7 @@ def _known(tool: str) -> Any:
 
 
 def _matches(name: str, patterns: str) -> bool:
-    return any(fnmatchcase(name.removeprefix("--"), pattern) for pattern in patterns.split())
+    return matches(name.removeprefix("--"), patterns)
 
 
 def _plain(value: object) -> str:

@@ -221,11 +221,7 @@ def _parallel(settings: ToolSettings, layers: int) -> dict[str, Any]:
         ]
         if not all(ends):
             raise settings.bad("model.pipeline_cuts", "list layers, like [model.layers.18].")
-        bounds = [
-            0,
-            *(int(end[0]) + 1 for end in ends if end),
-            layers,
-        ]
+        bounds = [0, *(int(end[0]) + 1 for end in ends if end), layers]
         parallel["split"] = [high - low for low, high in pairwise(bounds)]
     return given(parallel, cp=1, ep=1, virtual_stages=1)
 

@@ -101,9 +101,8 @@ class LogColumns:
         first_error = None
         for code, (line, cell) in enumerate(zip(firsts.tolist(), distinct.tolist(), strict=True)):
             try:
-                found[code] = accessor(
-                    TableRow(line, {column: str(cell)}), column
-                )  # None becomes NaN
+                # None becomes NaN.
+                found[code] = accessor(TableRow(line, {column: str(cell)}), column)
             except BadCell as error:
                 bad[code], first_error = True, first_error or error
         values[rows] = found[codes]
@@ -219,9 +218,8 @@ class LogColumns:
         if scale is None or not (self.kept & where).any():
             return np.full(len(self.lines), math.nan)
         rows = self.matches(column, _DECIMAL) & where
-        if (ambiguous := self.matches(column, _AMBIGUOUS)).any() and self.table.mark_for(
-            "."
-        ) != ".":
+        ambiguous = self.matches(column, _AMBIGUOUS)
+        if ambiguous.any() and self.table.mark_for(".") != ".":
             rows &= ~ambiguous
         values = self._numbers(column, rows)
         if scale == 1:

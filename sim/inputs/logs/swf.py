@@ -11,7 +11,6 @@ import pandas as pd
 
 from sim.inputs.files.table import TEXT, BadCell
 from sim.inputs.logs.skipped import SkippedRows
-from sim.spec.errors import ScenarioError
 from sim.spec.names import choose, quote
 from sim.spec.numerals import read_numeral
 
@@ -50,10 +49,7 @@ def read_swf(
     path: str, text: str, size_from: str | None, skipped: SkippedRows
 ) -> tuple[pd.DataFrame, int]:
     """The jobs, indexed by line, and how many other lines are partial runs of them."""
-    try:
-        sizes = [choose(size_from, _SIZES, "size for an SWF log")] if size_from else _SIZES
-    except ValueError as error:
-        raise ScenarioError(str(error)) from None
+    sizes = [choose(size_from, _SIZES, "size for an SWF log")] if size_from else _SIZES
     rows = _numbers(path, text, skipped)
     rows["size"] = rows[sizes[0]].where(rows[sizes[0]] > 0, rows[sizes[-1]])
     if (fractions := (rows["size"] > 0) & (rows["size"] % 1 != 0)).any():

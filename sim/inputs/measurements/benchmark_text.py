@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from sim.inputs.files.text import COLOUR_CODE
 from sim.inputs.measurements.benchmark import NCCL_TEST, BenchmarkLog, op_named
 
 _MPI_TAG = r"\[[^\[\]\s]*,[^\[\]\s]*\]<std(?:out|err)>:"
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _DEBUG = re.compile(r"(?:[A-Za-z][\w.-]*:\d+:\d+ \[\d+\] \S*? ?)?NCCL (?:INFO|WARN).*")
 _HEADER = re.compile(r"\bsize(?:\(B\))?\s+count\b.*\b(?:cpu)?time\b.*", re.IGNORECASE)
 _AFTER_COLUMNS = re.compile(r"(.*(?:#wrong|error)).*")
@@ -70,7 +70,7 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
     held = ""
     for number, line in enumerate(text.split("\n"), start=1):
         # mpirun tags each piece of output, so a tag after the first may fall inside a word.
-        line = tag.sub("", tag.sub(" ", _COLOUR.sub("", line[:2000]), count=1))
+        line = tag.sub("", tag.sub(" ", COLOUR_CODE.sub("", line[:2000]), count=1))
         line = held + (_DEBUG.sub(" ", line) if "NCCL" in line else line)
         held = (
             line.rstrip()[:-1] if "nccom-test" in line[:2000] and line.rstrip()[-1:] == "\\" else ""

@@ -12,7 +12,7 @@ from sim.inputs.measurements.benchmark import BenchmarkLog, Timing, op_named
 from sim.inputs.measurements.benchmark_json import is_report, read_report
 from sim.inputs.measurements.benchmark_text import has_table, read_tables
 from sim.inputs.measurements.rows import left_out_note, read_each_row
-from sim.inputs.scenarios.loading import load_cluster, load_entry
+from sim.inputs.scenarios.loading import load_system
 from sim.spec.cluster import Cluster
 from sim.spec.errors import ScenarioError
 from sim.spec.library import OPS
@@ -107,9 +107,7 @@ def read_collective_runs(
 
 
 def cluster_of(system: str, **keys: object) -> Cluster:
-    """A system as a cluster, of one chip if neither it nor `keys` says how many."""
-    size = {} if "chips" in load_entry("system", system) else {"chips": 1}
-    return load_cluster({"system": system} | size | keys)
+    return load_system({"system": system} | keys)
 
 
 def _from_log(

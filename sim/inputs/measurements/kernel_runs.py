@@ -1,14 +1,20 @@
 """Measured kernels: a table with one kernel a row, timed on one rank."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal, get_args
 
 from sim.inputs.files.delimited import read_table
 from sim.inputs.files.table import BadCell, Table, TableRow
-from sim.inputs.measurements.rows import entry_named, flag
-from sim.inputs.measurements.step_runs import MAX_RUNS
+from sim.inputs.measurements.rows import (
+    MOST_NAMED,
+    check_length,
+    entry_named,
+    flag,
+    ignored_note,
+    positive_count,
+)
 from sim.inputs.scenarios import catalog
 from sim.inputs.scenarios.loading import load_cluster, load_entry
 from sim.spec.chip import Precision
@@ -45,7 +51,6 @@ _COLUMNS: dict[str, tuple[str, ...]] = (
     | dict.fromkeys(("software", "source"), ())
 )
 _ONLY_KERNELS_HAVE = {"m", "k", "seq_len", "gb_per_s", "busy_ranks"}
-_MOST_NAMED = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,8 +88,7 @@ def read_kernel_runs(
     `system` and `software` overrule the file. Rows whose `chip` is not the system's are left out.
     """
     table = read_table(path, _COLUMNS, required=("op", "time"))
-    if not 0 < len(table.rows) <= MAX_RUNS:
-        raise ScenarioError(f"{path} has {len(table.rows):,} kernels. Give from 1 to {MAX_RUNS:,}.")
+    check_length(table, "kernels")
     one_chip, found, errors = cache(_one_chip), [], []
     for row in table.rows:
         try:
@@ -97,13 +101,12 @@ def read_kernel_runs(
         except ScenarioError as error:
             errors.append(error.message if error.placed else f"{path}:{row.line}: {error}")
     if errors:
-        more = [f"And {len(errors) - _MOST_NAMED:,} more."] * (len(errors) > _MOST_NAMED)
-        raise ScenarioError("\n".join(errors[:_MOST_NAMED] + more), placed=True)
+        more = [f"And {len(errors) - MOST_NAMED:,} more."] * (len(errors) > MOST_NAMED)
+        raise ScenarioError("\n".join(errors[:MOST_NAMED] + more), placed=True)
     runs = [run for run in found if run]
     if not runs:
         raise ScenarioError(f"{path}: no row's chip is that of its system. Check --system.")
-    others = ", ".join(map(quote, table.others))
-    notes = [f"{path}: these columns were ignored: {others}."] * bool(others)
+    notes = ignored_note(table)
     if elsewhere := len(found) - len(runs):
         notes.append(f"{path}: {elsewhere:,} of the rows are of another chip, and were left out.")
     return runs, notes
@@ -134,12 +137,7 @@ def _one_chip(
 def _run(table: Table, row: TableRow, cluster: Cluster) -> KernelRun:
     where = f"{table.path}:{row.line}"
 
-    def count(column: str, default: int | None = None) -> int:
-        number = table.count(row, column)
-        if (number := default if number is None else number) is None or number < 1:
-            raise table.bad(row, column, "a whole number above 0")
-        return number
-
+    count = partial(positive_count, table, row)
     written = table.text(row, "op") or ""
     first, _, last = written.rpartition(" ")  # as in "add fp32"
     suffix = match(last, _PRECISIONS) if first else None

@@ -5,13 +5,29 @@ from pathlib import Path
 from typing import TypeVar
 
 from sim.inputs.files.table import BadCell, Table, TableRow
+from sim.spec.errors import ScenarioError
+from sim.spec.names import quote
 
 MeasuredRun = TypeVar("MeasuredRun")
 
-_MOST_NAMED = 3
+MAX_RUNS = 10_000
+MOST_NAMED = 3
+"""How many bad rows a message spells out."""
 _FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "y", "on"), True) | dict.fromkeys(
     ("0", "0.0", "false", "no", "n", "off"), False
 )
+
+
+def check_length(table: Table, noun: str) -> None:
+    if not 0 < (rows := len(table.rows)) <= MAX_RUNS:
+        raise ScenarioError(f"{table.path} has {rows:,} {noun}. Give from 1 to {MAX_RUNS:,}.")
+
+
+def positive_count(table: Table, row: TableRow, column: str, default: int | None = None) -> int:
+    number = table.count(row, column)
+    if (number := default if number is None else number) is None or number < 1:
+        raise table.bad(row, column, "a whole number above 0")
+    return number
 
 
 def flag(table: Table, row: TableRow, column: str) -> bool | None:
@@ -43,8 +59,14 @@ def read_each_row(
     return runs, left_out_note([error.message for error in errors])
 
 
+def ignored_note(table: Table) -> list[str]:
+    """A note on the columns that no reader knows, if there are any."""
+    others = ", ".join(map(quote, table.others))
+    return [f"{table.path}: these columns were ignored: {others}."] if others else []
+
+
 def left_out_note(causes: list[str]) -> list[str]:
-    """A note on some rows, given the place and cause of each. None if there are none."""
+    """A note on some rows, given the place and cause of each. Empty if there are none."""
     rows = "1 row" if len(causes) == 1 else f"{len(causes):,} rows"
-    among = ", among them" * (len(causes) > _MOST_NAMED)
-    return [f"Left out {rows}{among}: {' '.join(causes[:_MOST_NAMED])}"] if causes else []
+    among = ", among them" * (len(causes) > MOST_NAMED)
+    return [f"Left out {rows}{among}: {' '.join(causes[:MOST_NAMED])}"] if causes else []

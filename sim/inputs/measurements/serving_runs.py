@@ -1,18 +1,16 @@
 """Measured serving times: a table with one batch a row, in the scenario's own words."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from sim.inputs.files.delimited import read_table
 from sim.inputs.files.table import BadCell, Table, TableRow
-from sim.inputs.measurements.rows import read_each_row
-from sim.inputs.measurements.step_runs import MAX_RUNS
+from sim.inputs.measurements.rows import check_length, ignored_note, positive_count, read_each_row
 from sim.inputs.scenarios.loading import load
 from sim.spec.errors import ScenarioError
 from sim.spec.inference import InferenceJob
-from sim.spec.names import quote
 from sim.spec.scenario import Scenario
-from sim.spec.software import Software
 
 _COLUMNS: dict[str, tuple[str, ...]] = {
     "ttft": ("time_to_first_token",),
@@ -51,10 +49,6 @@ class InferenceRun:
         assert isinstance(job, InferenceJob)
         return job
 
-    @property
-    def software(self) -> Software:
-        return self.job.software or self.scenario.cluster.software
-
 
 def is_inference_file(path: str | Path) -> bool:
     try:
@@ -68,11 +62,9 @@ def read_inference_runs(
 ) -> tuple[list[InferenceRun], list[str]]:
     """The runs in a file, and notes on what was ignored. `system` and `software` overrule it."""
     table = read_table(path, _COLUMNS, required=_REQUIRED)
-    if not 0 < len(table.rows) <= MAX_RUNS:
-        raise ScenarioError(f"{path} has {len(table.rows):,} runs. Give from 1 to {MAX_RUNS:,}.")
+    check_length(table, "runs")
     runs, notes = read_each_row(table, lambda row: _run(table, row, Path(path), system, software))
-    others = ", ".join(map(quote, table.others))
-    return runs, notes + [f"{path}: these columns were ignored: {others}."] * bool(others)
+    return runs, notes + ignored_note(table)
 
 
 def _run(
@@ -84,12 +76,7 @@ def _run(
         text = table.text(row, column)
         return str(path.parent / text) if text and (path.parent / text).is_file() else text
 
-    def count(column: str, default: int | None = None) -> int:
-        number = table.count(row, column)
-        if (number := default if number is None else number) is None or number < 1:
-            raise table.bad(row, column, "a whole number above 0")
-        return number
-
+    count = partial(positive_count, table, row)
     ttft_s, tpot_s = times = [table.quantity(row, name, "time", "s") for name in ("ttft", "tpot")]
     if not any(times) or any(time is not None and time <= 0 for time in times):
         raise BadCell(f"{where}: the run needs a ttft or a tpot, and each above 0.")

@@ -9,14 +9,18 @@ from typing import Any
 
 from sim.inputs.files.delimited import read_table
 from sim.inputs.files.table import BadCell, Table, TableRow
-from sim.inputs.measurements.rows import entry_named, flag, read_each_row
+from sim.inputs.measurements.rows import (
+    check_length,
+    entry_named,
+    flag,
+    ignored_note,
+    read_each_row,
+)
 from sim.inputs.scenarios.loading import load
 from sim.spec.errors import ScenarioError
-from sim.spec.names import match, quote
+from sim.spec.names import match
 from sim.spec.scenario import Scenario
 from sim.spec.training import TrainingJob
-
-MAX_RUNS = 10_000
 
 _KEYS: dict[str, dict[type, str]] = {
     "cluster": {int: "chips ranks_per_chip"},
@@ -103,22 +107,17 @@ def read_step_runs(
             f"{path}: no column has a measurement. Add or rename one as step_time (or "
             "time_per_step or iteration_time), or as peak_memory_gb."
         )
-    if not 0 < len(table.rows) <= MAX_RUNS:
-        raise ScenarioError(
-            f"{path} has {len(table.rows):,} runs below its header. Give from 1 to {MAX_RUNS:,}."
-        )
+    check_length(table, "runs below its header")
     if table.units.get("peak_memory", "").endswith("b"):  # "Peak Memory Gb": never bits
         table.units["peak_memory"] = table.units["peak_memory"][:-1] + "B"
     runs, notes = read_each_row(table, lambda row: _run(table, row, Path(path), system, software))
-    ignored = ", ".join(map(quote, table.others))
-    return runs, notes + [f"{path}: these columns were ignored: {ignored}."] * bool(ignored)
+    return runs, notes + ignored_note(table)
 
 
 def _run(
     table: Table, row: TableRow, path: Path, system: str | None, software: str | None
 ) -> StepRun:
     where = f"{path}:{row.line}"
-
     named = partial(entry_named, table, row)
     step_s = table.quantity(row, "step_time", "time", "s")
     memory = table.quantity(row, "peak_memory", "size", "GB")

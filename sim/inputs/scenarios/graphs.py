@@ -7,7 +7,7 @@ from typing import Any
 import networkx as nx
 
 from sim.fabric.domain import Domain
-from sim.inputs.scenarios.loading import load_cluster, load_entry
+from sim.inputs.scenarios.loading import load_system
 from sim.spec.cluster import Cluster
 from sim.spec.errors import ScenarioError
 from sim.spec.names import quote
@@ -62,9 +62,7 @@ def domain_graph(system: str | os.PathLike[str] | Mapping[str, Any] | Cluster) -
     `latency_s`. A switch joins every pair of its chips, and its bandwidth is that of a port.
     """
     if not isinstance(system, Cluster):
-        keys = dict(system) if isinstance(system, Mapping) else {"system": system}
-        size = {} if "chips" in load_entry("system", keys) else {"chips": 1}
-        system = load_cluster(keys | size)
+        system = load_system(system if isinstance(system, Mapping) else {"system": system})
     graph = Domain(system.dimensions, 1).graph
     for _, _, edge in graph.edges(data=True):
         dimension = system.dimensions[edge["dimension"]]

@@ -91,6 +91,11 @@ def load_cluster(cluster: Mapping[str, Any]) -> Cluster:
     return validate(Cluster, load_entry("system", cluster))
 
 
+def load_system(keys: Mapping[str, Any]) -> Cluster:
+    """`load_cluster`, with one chip if neither the keys nor their system say how many."""
+    return load_cluster(keys if "chips" in load_entry("system", keys) else {**keys, "chips": 1})
+
+
 def written(scenario: Scenario, key: str) -> Any:
     """The value of a top-level key with its lines, so that overrides taken from it keep them."""
     origin = _origin_of(scenario)

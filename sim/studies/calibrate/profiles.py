@@ -13,6 +13,7 @@ from sim.inputs.measurements.serving_runs import InferenceRun
 from sim.inputs.measurements.step_runs import StepRun
 from sim.spec.base import Spec
 from sim.spec.errors import ScenarioError
+from sim.spec.scenario import Scenario
 from sim.spec.software import CALIBRATED, Generation, ServingGeneration, Software
 from sim.studies.calibrate.fitter import Constant
 
@@ -99,9 +100,8 @@ def with_constants(software: ProfilePart, constants: Mapping[str, float]) -> Pro
 
 def replay_job(run: StepRun | InferenceRun, software: Software) -> "pd.Series[Any]":
     """The row of `jobs` that `ultrasim run` gives for a run under this profile."""
-    job = run.job.model_copy(update={"software": software})
     try:
-        row = simulate(run.scenario.model_copy(update={"jobs": (job,)})).jobs.iloc[0]
+        row = simulate(_scenario_under(run, software)).jobs.iloc[0]
     except ScenarioError as error:
         raise ScenarioError(f"{run.where}: {error}") from None
     if row["status"] != "finished":
@@ -126,5 +126,9 @@ def calibrated_keys(
 
 
 def with_software(run: StepRun, software: Software) -> StepRun:
+    return replace(run, scenario=_scenario_under(run, software))
+
+
+def _scenario_under(run: StepRun | InferenceRun, software: Software) -> Scenario:
     job = run.job.model_copy(update={"software": software})
-    return replace(run, scenario=run.scenario.model_copy(update={"jobs": (job,)}))
+    return run.scenario.model_copy(update={"jobs": (job,)})

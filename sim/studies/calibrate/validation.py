@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from sim.spec.base import Progress
-from sim.spec.errors import ScenarioError
 from sim.spec.names import choose
 from sim.studies.calibrate.kind import ErrorReport
 from sim.studies.calibrate.kinds import KINDS, published_steps
@@ -27,10 +26,7 @@ def validate_shipped(
     only: Iterable[str] | None, held_out: bool, progress: Progress | None
 ) -> list[ErrorReport]:
     """A report for each shipped table, or for those named."""
-    try:
-        names = [choose(name, _SHIPPED, "table") for name in only or _SHIPPED]
-    except ValueError as error:
-        raise ScenarioError(str(error)) from None
+    names = [choose(name, _SHIPPED, "table") for name in only or _SHIPPED]
     return [_SHIPPED[name](held_out, progress) for name in dict.fromkeys(names)]
 
 

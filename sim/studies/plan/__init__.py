@@ -1,7 +1,9 @@
 """Which layout, how many chips and which variant are fastest or cheapest, within any limits.
 
-`one` plans a scenario: `search` finds its layouts in a `space` by their `bounds`, and `sizes` its
-chips. `variants` does that for each combination of `vary`, and `goal` ranks the `rows`.
+`one.py` plans a single scenario, and `variants.py` one for each combination of `vary`. `space.py`
+lists the layouts, `bounds.py` rules most of them out, and `search.py` replays the rest. Under a
+limit, `sizes.py` repeats that for each number of chips. `rows.py` turns a layout's step into a row
+for the whole job, and `goal.py` ranks the rows.
 """
 
 import datetime

@@ -4,10 +4,10 @@ import math
 from typing import NamedTuple
 
 from sim.spec.cluster import Cluster
-from sim.spec.errors import ScenarioError
 from sim.spec.names import choose
 from sim.studies.plan.limits import PlanLimits
 from sim.studies.plan.rows import Design
+from sim.studies.plan.search import rounded
 from sim.tables.costs import cluster_rates
 
 FULL_POWER = 0.95
@@ -42,16 +42,13 @@ class PlanGoal(NamedTuple):
 
     def rank(self, design: Design) -> tuple[float, ...]:
         """Less is better. A row with no price comes after all that have one."""
-        chips, token_s = design.row["cluster_chips"], float(f"{design.token_s:.8g}")
+        chips, token_s = design.row["cluster_chips"], rounded(design.token_s)
         if self.by_cost:
-            return float(f"{design.token_usd:.8g}"), token_s, chips
+            return rounded(design.token_usd), token_s, chips
         return (chips, token_s) if self.fewest_chips else (token_s, chips)
 
 
 def read_goal(objective: object, limits: PlanLimits, varied: bool) -> PlanGoal:
-    try:
-        by_cost = choose(objective, ("time", "cost"), "objective") == "cost"
-    except ValueError as error:
-        raise ScenarioError(str(error), placed=True) from None
+    by_cost = choose(objective, ("time", "cost"), "objective", placed=True) == "cost"
     only_power = limits.power_w < math.inf == limits.deadline_s == limits.budget_usd
     return PlanGoal(by_cost, limits, varied and only_power)

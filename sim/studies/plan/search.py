@@ -224,9 +224,7 @@ class _BranchAndBound:
             return []
         depth = entry.depth + 1
         return [
-            _QueuedLayout(
-                max(_rounded(seconds / x.tokens(self.job)), entry.token_s), x.cp, x, depth
-            )
+            _QueuedLayout(max(rounded(seconds / x.tokens(self.job)), entry.token_s), x.cp, x, depth)
             for x, seconds in bounds
         ]
 
@@ -276,7 +274,7 @@ class _BranchAndBound:
             self.found.replay_errors.append((layout, error))
             raise
         self.found.trials.append(Trial(1 / row["tokens_per_s"], layout, row, result.notes))
-        self.found.trials.sort(key=lambda x: (_rounded(x.token_s), x.layout.cp, x.layout))
+        self.found.trials.sort(key=lambda x: (rounded(x.token_s), x.layout.cp, x.layout))
         yield from ()
 
     def _may_fit(self, step: Step) -> bool:
@@ -298,6 +296,6 @@ class _BranchAndBound:
             self.found.refusal = error if elsewhere else error.under("jobs", self.index)
 
 
-def _rounded(seconds: float) -> float:
+def rounded(figure: float) -> float:
     """To eight figures, so that rounding errors do not break ties."""
-    return float(f"{seconds:.8g}")
+    return float(f"{figure:.8g}")

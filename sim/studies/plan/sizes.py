@@ -75,9 +75,8 @@ class _Sizing:
             campaign = campaign.model_copy(update=alone)
         changes: dict[str, Any] = {"campaign": campaign, "faults": ()}
         if goal.fills_power and not scenario.variation and "bands" not in scenario.model_fields_set:
-            changes["bands"] = (
-                1  # a layout that does not fold would take a fleet's time many times over
-            )
+            # In more bands, one layout that does not fold would use up a fleet's time.
+            changes["bands"] = 1
         self.scenario = scenario.model_copy(update=changes)
         batch_tokens = (self.job.global_batch or 0) * self.job.seq_len
         self.tokens = self.job.tokens or (self.job.steps or 0) * batch_tokens

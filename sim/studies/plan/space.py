@@ -302,10 +302,7 @@ def _read(job: TrainingJob, search: SearchKeys) -> dict[str, list[Any] | None]:
         raise ScenarioError(message, placed=True)
     asked: dict[str, list[Any] | None] = {}
     for name in search:
-        try:
-            key = choose(name, Candidate._fields, "key to search")
-        except ValueError as error:
-            raise ScenarioError(str(error), placed=True) from None
+        key = choose(name, Candidate._fields, "key to search", placed=True)
         given = search[name] if isinstance(search, Mapping) else None
         asked[key] = None if given is None else _checked(job, key, given)
     return asked

@@ -19,7 +19,7 @@ from sim.spec.scenario import Scenario
 from sim.studies.sweep.points import as_text
 from sim.tables.columns import COLUMNS
 from sim.tables.step_errors import StepErrors
-from sim.tables.storage import read_parquet, replacing, write_csv, writing
+from sim.tables.storage import read_json, read_parquet, replacing, write_csv, writing
 from sim.tables.studies import StudyNotes, StudyRecord
 from sim.version import VERSION
 
@@ -56,7 +56,7 @@ def key_of(scenario: Scenario, step_errors: StepErrors) -> str:
 def kind_in(folder: str | os.PathLike[str]) -> StudyKind | None:
     """What a folder holds, if it is a sweep or a forecast."""
     path = Path(folder).expanduser()
-    found = (x for x in _KINDS if _read(path / f"{x}.json").get("format") == f"ultrasim {x}")
+    found = (x for x in _KINDS if read_json(path / f"{x}.json").get("format") == f"ultrasim {x}")
     return next(found, None)
 
 
@@ -113,7 +113,7 @@ class StudyFolder:
 
     def get(self, key: str) -> PointResult | None:
         """A finished point; None if it is missing or damaged, so that it is run again."""
-        answer = _read(self._path(key))
+        answer = read_json(self._path(key))
         return answer if answer.keys() == _POINT_KEYS else None
 
     def put(self, key: str, answer: PointResult) -> None:
@@ -185,7 +185,7 @@ class StudyFolder:
 
 
 def _manifest(folder: Path, kind: StudyKind) -> dict[str, Any]:
-    found = _read(folder / f"{kind}.json")
+    found = read_json(folder / f"{kind}.json")
     if found.get("format_version") != FORMAT_VERSION:
         raise ScenarioError(
             f"{folder} is in format version {found.get('format_version')}, and this "
@@ -230,14 +230,6 @@ def _typed(table: pd.DataFrame) -> pd.DataFrame:
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:32]
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        data = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError):
-        return {}
-    return data if isinstance(data, dict) else {}
 
 
 def _write(path: Path, data: Mapping[str, Any]) -> None:

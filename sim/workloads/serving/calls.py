@@ -9,8 +9,6 @@ import math
 from functools import cache
 from typing import NamedTuple
 
-import numpy as np
-
 from sim.workloads.layout import AXIS, GroupKind
 from sim.workloads.program import (
     Block,
@@ -78,9 +76,8 @@ class CallTable:
 
     def _new_pairs(self, stage: int) -> ProcessGroups:
         layout = self._deployment.layout
-        ends = [layout.stage_ranks(end % layout.pp) for end in (stage, stage + 1)]
         stream = "pp_forward" if stage < layout.pp - 1 else "pp_backward"
-        return ProcessGroups(np.stack(ends, 1), "pp", stream)
+        return ProcessGroups(layout.pairs(stage, (stage + 1) % layout.pp), "pp", stream)
 
 
 def _sizes(deployment: Deployment) -> list[int]:

@@ -8,10 +8,10 @@ from sim.spec.errors import ScenarioError
 from sim.spec.inference import InferenceJob
 from sim.spec.software import Serving
 from sim.workloads.layout import Layout, lay_out
+from sim.workloads.memory import gib
 from sim.workloads.serving.batching import BatchLimits, CacheFootprint
 from sim.workloads.serving.costs import StageCost, cache_footprint, stages
 from sim.workloads.serving.demand import Demand, draw
-from sim.workloads.training.memory import gib
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from sim.workloads.memory import fullest_bytes, memory_rows
 from sim.workloads.models.shapes import Cut, parameters, stack
 from sim.workloads.program import Findings, Row
 from sim.workloads.serving.deployment import Deployment
@@ -25,7 +26,7 @@ def findings(
     columns: dict[str, object] = {
         "parameters": parameters(job.model),
         "layout": layout.describe(cluster.ranks_per_chip, cluster.node_chips, cluster.domain_chips),
-        "memory_bytes": max(sum(parts.values()) for parts in stages),
+        "memory_bytes": fullest_bytes(stages),
         "cache_tokens": deployment.cache_tokens,
         "peak_cache_share": min(peak / room, 1.0) if room < math.inf else None,
         "preemptions": requests["preemptions"].sum(),
@@ -39,11 +40,7 @@ def findings(
     values = zip(*(column.tolist() for column in requests.values()), strict=True)
     rows: dict[str, Sequence[Row]] = {
         "requests": [dict(zip(requests, row, strict=True)) for row in values],
-        "memory": [
-            {"stage": stage, "part": part, "size_bytes": size}
-            for stage, parts in enumerate(stages)
-            for part, size in parts.items()
-        ],
+        "memory": memory_rows(stages),
     }
     notes = _notes(deployment, requests["wait_s"])
     return Findings(

@@ -3,6 +3,7 @@
 import math
 
 from sim.spec.errors import ScenarioError
+from sim.workloads.memory import fullest_bytes, gib
 from sim.workloads.models.shapes import Layer
 from sim.workloads.training.optimiser import state_bytes
 from sim.workloads.training.recomputation import Recomputation, recomputation
@@ -63,7 +64,7 @@ def pressure(step: Step) -> float:
 
 def peak_bytes(step: Step) -> float:
     """The peak on the fullest rank."""
-    return max(sum(parts.values()) for parts in memory(step))
+    return fullest_bytes(memory(step))
 
 
 def rank_capacity(step: Step) -> float:
@@ -82,11 +83,6 @@ def check_fit(step: Step, stages: list[dict[str, float]]) -> None:
         f"Try {_remedies(step, parts)}; `check_memory: false` runs it as it is.",
         ("parallel",),
     )
-
-
-def gib(size: float) -> str:
-    """A size for a message, in GiB or, if small, in MiB."""
-    return f"{size / 2**30:,.1f} GiB" if size >= 2**27 else f"{size / 2**20:.3g} MiB"
 
 
 def _remedies(step: Step, parts: dict[str, float]) -> str:

@@ -6,6 +6,7 @@ from itertools import chain
 
 from sim.spec.cluster import Cluster
 from sim.spec.training import TrainingJob
+from sim.workloads.memory import fullest_bytes, gib, memory_rows
 from sim.workloads.models.shapes import Layer, forward_flops, parameters
 from sim.workloads.program import (
     Block,
@@ -20,7 +21,7 @@ from sim.workloads.program import (
 )
 from sim.workloads.training.confidence import step_range
 from sim.workloads.training.dispatch import dispatch_notes
-from sim.workloads.training.memory import check_fit, gib, memory, rank_capacity
+from sim.workloads.training.memory import check_fit, memory, rank_capacity
 from sim.workloads.training.ops import PipelineSends, StageGroups, StageOps
 from sim.workloads.training.passes import Buckets, LayersPass, Passes, in_pass_order
 from sim.workloads.training.planned import PlannedCall
@@ -77,7 +78,7 @@ def _findings(
     columns = {
         "parameters": parameters(job.model),
         "flops_per_step": flops,
-        "memory_bytes": max(sum(parts.values()) for parts in stages),
+        "memory_bytes": fullest_bytes(stages),
         "layout": step.layout.describe(
             cluster.ranks_per_chip,
             cluster.node_chips,
@@ -90,12 +91,8 @@ def _findings(
         columns["tokens_per_s"] = step.tokens / step_s
         if factors := step_range(passes, chips):
             columns["step_time_low_s"], columns["step_time_high_s"] = (step_s * x for x in factors)
-    rows = [
-        {"stage": stage, "part": part, "size_bytes": size}
-        for stage, parts in enumerate(stages)
-        for part, size in parts.items()
-    ]
-    return Findings(columns, {"memory": rows}, step_notes(step, stages), passes.approximations())
+    rows = {"memory": memory_rows(stages)}
+    return Findings(columns, rows, step_notes(step, stages), passes.approximations())
 
 
 def step_notes(step: Step, stages: list[dict[str, float]]) -> list[str]:
@@ -105,7 +102,7 @@ def step_notes(step: Step, stages: list[dict[str, float]]) -> list[str]:
 
 def _memory_notes(step: Step, stages: list[dict[str, float]]) -> list[str]:
     """A warning if the job does not fit in memory, which `check_memory: false` allows."""
-    needed, capacity = max(sum(parts.values()) for parts in stages), rank_capacity(step)
+    needed, capacity = fullest_bytes(stages), rank_capacity(step)
     if needed <= capacity:
         return []
     return [

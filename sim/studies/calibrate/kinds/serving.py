@@ -25,7 +25,7 @@ from sim.studies.calibrate.kinds.serving_predictor import (
     with_serving_constants,
 )
 from sim.studies.calibrate.predictor import compare_all, ticker
-from sim.studies.calibrate.profiles import by_profile, calibrated_keys, only_profile
+from sim.studies.calibrate.profiles import by_profile, calibrated_keys, only_profile, software_of
 
 
 def shipped_runs() -> list[InferenceRun]:
@@ -112,7 +112,7 @@ KIND = MeasurementKind(
     error_table=error_table,
     validate=validate,
     calibrate=lambda runs, _, progress: calibrate(runs, progress),
-    entry_name=lambda runs, _: runs[0].software.name,
+    entry_name=lambda runs, _: software_of(runs[0]).name,
     shipped={"inference": lambda *options: validate(shipped_runs(), *options)},
     refit_catalog=refit_catalog,
 )

@@ -17,7 +17,7 @@ from sim.inputs.measurements.serving_runs import InferenceRun
 from sim.spec.software import ServingGeneration, Software
 from sim.studies.calibrate.fitter import Constant, FitProblem, fit, one_at_a_time
 from sim.studies.calibrate.predictor import Predictor
-from sim.studies.calibrate.profiles import replay_job, with_constants
+from sim.studies.calibrate.profiles import replay_job, software_of, with_constants
 from sim.studies.serving_walker import ServingWalker
 from sim.workloads.serving.costs import serving_profile
 
@@ -44,7 +44,7 @@ class ServingPredictor(Predictor[str]):
     """
 
     def __init__(self, runs: Sequence[InferenceRun], tick: Callable[[], None]) -> None:
-        self.runs, self.software, self._tick = runs, runs[0].software, tick
+        self.runs, self.software, self._tick = runs, software_of(runs[0]), tick
         self.groups = [run.job.model.name for run in runs]
         self.measured = np.array([(run.ttft_s, run.tpot_s) for run in runs], dtype=np.float64)
         self._present_times = self._replay({}, self.all_runs)
@@ -109,7 +109,7 @@ def present_constants(runs: Sequence[InferenceRun]) -> dict[str, float]:
     """The constants that the runs depend on, by their paths under `serving`."""
     constants = {}
     for generation, run in {run.scenario.cluster.chip.generation: run for run in runs}.items():
-        profile = serving_profile(run.software, generation)
+        profile = serving_profile(software_of(run), generation)
         for name in CONSTANTS:
             own = generation and name in ServingGeneration.model_fields
             value = getattr(profile if hasattr(profile, name) else profile.serving, name)
