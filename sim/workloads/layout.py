@@ -156,7 +156,7 @@ class Layout:
         )
         return self.ranks <= size or all(size % extent == 0 for extent in extents)
 
-    def describe(self, per_chip: int, node: int, domain: int, *, packed: bool = True) -> str:
+    def describe(self, per_chip: int, node: int, domain: int, *, packed: bool) -> str:
         """The layout in words, such as "tp 8 = 8 chips, inside one node; pp 4; dp 2".
 
         `per_chip` counts ranks; `node` and `domain` count chips. Where a tensor-parallel group lies

@@ -25,7 +25,12 @@ def findings(
     room = deployment.cache_capacity
     columns: dict[str, object] = {
         "parameters": parameters(job.model),
-        "layout": layout.describe(cluster.ranks_per_chip, cluster.node_chips, cluster.domain_chips),
+        "layout": layout.describe(
+            cluster.ranks_per_chip,
+            cluster.node_chips,
+            cluster.domain_chips,
+            packed=job.placement == "packed",
+        ),
         "memory_bytes": fullest_bytes(stages),
         "cache_tokens": deployment.cache_tokens,
         "peak_cache_share": min(peak / room, 1.0) if room < math.inf else None,

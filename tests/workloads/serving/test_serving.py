@@ -202,7 +202,13 @@ def test_replicas_take_requests_in_turn():
     result = serve(count=8, chips=4, max_batch=1)
     assert result.requests.replica.tolist() == [0, 1, 2, 3] * 2
     assert result.jobs.end_s[0] == pytest.approx(2 * serve().jobs.end_s[0])
-    assert "no request for 1 of" in serve(count=3, chips=4).notes[0]
+    assert any("no request for 1 of" in note for note in serve(count=3, chips=4).notes)
+
+
+def test_only_a_packed_job_says_where_its_tensor_parallel_group_lies():
+    keys = {"chips": 2, "parallel": {"tp": 2}}
+    assert serve(**keys).jobs.layout[0].startswith("tp 2 = 2 chips, ")
+    assert serve(placement="random", **keys).jobs.layout[0].startswith("tp 2 = 2 chips;")
 
 
 def test_cost_is_the_chips_price_over_the_output_tokens():
