@@ -163,6 +163,10 @@ class SiteKeys(Sourced):
         return self.chips_per_node or self.domain_chips
 
     @property
+    def rank_memory(self) -> float:
+        return self.chip.memory / self.ranks_per_chip
+
+    @property
     def nodes(self) -> int:
         return -(-self.chips // self.node_chips)
 

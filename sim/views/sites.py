@@ -23,4 +23,4 @@ def rank_memory(cluster: Cluster, job: Mapping[str, Any]) -> float:
     """The least that any rank has, of the job with this row of `jobs`."""
     at, sites = f", {job.get('sites')}, ", cluster.by_site()
     own = [site for name, site in sites.items() if f", {name}, " in at] or sites.values()
-    return min(site.chip.memory / site.ranks_per_chip for site in own)
+    return min(site.rank_memory for site in own)

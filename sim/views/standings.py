@@ -34,14 +34,14 @@ class Standing:
         wanted = OF_CLUSTERS
         if job is not None:
             wanted = measures_of(str(rows["kind"].iloc[0]), self.campaign, self.ends)
-        self.columns = [x for x in wanted if x in rows and (rows[x].notna().any() or "cost" in x)]
-        """Those worth showing, the answer first."""
+        known = [x for x in wanted if x in rows and rows[x].notna().any()]
+        priced = any("cost" in x for x in known)
+        self.columns = [x for x in wanted if x in known or (priced and "cost" in x and x in rows)]
+        """Those worth showing, the answer first. If one cost is known, all are shown."""
         keys = [repr(values) for values in rows[labels].to_numpy().tolist()]
         groups = rows.groupby(pd.Series(keys, rows.index), sort=False)
         self.points = [self._point(same) for _, same in groups]
         """Each has its labels, its `title`, its figures, and a `fate` if the job fell short."""
-        if not any(priced for x in self.columns if "cost" in x for priced in rows[x].notna()):
-            self.columns = [x for x in self.columns if "cost" not in x]
 
     @property
     def dated_columns(self) -> list[str]:
@@ -211,9 +211,8 @@ def likely_range(job: dict[str, Any], column: str) -> tuple[float, float] | None
     low, high = (job[end] / job["step_time_s"] for end in ("step_time_low_s", "step_time_high_s"))
     value, open_ended = job[column], job["status"] == "running"
     if column == "end_s":
-        return job["start_s"] + (value - job["start_s"]) * low, job["start_s"] + (
-            value - job["start_s"]
-        ) * high
+        start, took = job["start_s"], value - job["start_s"]
+        return start + took * low, start + took * high
     if column in ("step_time_s", "cost_per_million_tokens_usd") or (
         column == "cost_usd" and not open_ended
     ):

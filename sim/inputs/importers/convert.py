@@ -13,7 +13,7 @@ from sim.inputs.scenarios.loading import load, load_cluster
 from sim.spec.errors import ScenarioError
 from sim.spec.training import TrainingJob
 from sim.workloads.models.kernels import device
-from sim.workloads.training.memory import peak_bytes, rank_capacity
+from sim.workloads.training.memory import peak_bytes
 from sim.workloads.training.step import settle
 
 
@@ -67,11 +67,11 @@ def _check_scenario(draft: ImportDraft) -> None:
     assert isinstance(job, TrainingJob)
     step = settle(job, cluster, job.chips_held(cluster.chips))
     device(cluster, step.software, job.precision)
-    if (needed := peak_bytes(step)) > rank_capacity(step):
+    if (needed := peak_bytes(step)) > (room := step.cluster.rank_memory):
         draft.keys["jobs"][0]["check_memory"] = False
         draft.warnings.append(
             f"The job does not fit in memory: a rank needs {needed / 2**30:,.1f} GiB and has "
-            f"{rank_capacity(step) / 2**30:,.1f}. If the real job runs, this import differs from "
+            f"{room / 2**30:,.1f}. If the real job runs, this import differs from "
             "it: check the system, the chips, the sharding and all that is listed here. "
             "`check_memory` is off only so that you can look at the result."
         )

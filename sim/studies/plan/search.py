@@ -23,7 +23,7 @@ from sim.spec.training import TrainingJob
 from sim.studies.plan.bounds import Bounds
 from sim.studies.plan.space import Candidate, Space
 from sim.views.formats import records
-from sim.workloads.training.memory import check_fit, memory, needed, rank_capacity
+from sim.workloads.training.memory import check_fit, memory, needed
 from sim.workloads.training.step import Step
 
 _GREED = (0, 0, 0, 0, 0.02, 0.02, 0.05, 0.05, 0.1, 0.2, 100)
@@ -280,7 +280,7 @@ class _BranchAndBound:
     def _may_fit(self, step: Step) -> bool:
         """A quick memory check of the first stage. It omits buffers, which can grow with ZeRO."""
         parts = needed(step, 0)
-        if (fill := (sum(parts.values()) - parts["buffers"]) / rank_capacity(step)) <= 1:
+        if (fill := (sum(parts.values()) - parts["buffers"]) / step.cluster.rank_memory) <= 1:
             return True
         if (_MEMORY_TEST, -fill) > self._nearest:  # keep the message of the least overflow
             try:

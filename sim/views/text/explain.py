@@ -11,6 +11,7 @@ from sim.tables.record import Record
 from sim.views import formats as f
 from sim.views.caveats import figure_sources
 from sim.views.sites import rank_memory
+from sim.views.text.sections import keep_in_mind
 
 _MOST_JOBS = 8
 _MOST_ROWS = 16
@@ -219,7 +220,7 @@ def _assumptions(result: Record) -> Iterator[str]:
     shown = {row["detail"] for row in shortcuts}
     notes = [x for x in result.notes if x not in shown and "`ultrasim explain`" not in x]
     if notes:
-        yield "\n".join(["Keep in mind", *(f.wrap("  - ", note) for note in notes)])
+        yield keep_in_mind(notes)
     paths: dict[str, dict[str, None]] = {}
     for path, basis, why in figure_sources(result.scenario):
         if basis == "assumed":

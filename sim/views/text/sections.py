@@ -26,5 +26,9 @@ def summary_text(headline: str, sections: Sequence[SummarySection], notes: Seque
             body = f.text_table(section.rows, section.header, section.align, indent="  ")
         parts.append(f"{f.printable(section.title)}\n{body}")
     if notes:
-        parts.append("\n".join(["Keep in mind", *(f.wrap("  - ", note) for note in notes)]))
+        parts.append(keep_in_mind(notes))
     return "\n\n".join(parts)
+
+
+def keep_in_mind(notes: Sequence[str]) -> str:
+    return "\n".join(["Keep in mind", *(f.wrap("  - ", note) for note in notes)])

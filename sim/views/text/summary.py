@@ -238,7 +238,7 @@ def _cluster(record: Record) -> Iterator[LabelledText]:
         * bool(totals.get("power_swing_w")),
         "simulated": _fill("{} in {}", totals, "simulated_s", "wall_s")
         + f" ({totals['method']}, {'exact' if totals['exact'] else 'an estimate'}, "
-        + f"{f.counted(totals['agents'], 'cohort')})",
+        + f"{f.counted(totals['agents'], 'agent' if record.scenario.campaign else 'cohort')})",
     }
     yield from ((label, text) for label, text in lines.items() if text)
 

@@ -120,7 +120,7 @@ def _cache_capacity(
             "the requests.",
             ("cache_size",),
         )
-    room = cluster.chip.memory / cluster.ranks_per_chip
+    room = cluster.rank_memory
     parts = _memory(stage, working, asked or needed)
     if job.check_memory and sum(parts.values()) > room:
         breakdown = ", ".join(f"{part} {gib(size)}" for part, size in parts.items())

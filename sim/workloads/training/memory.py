@@ -43,7 +43,7 @@ def memory(step: Step) -> list[dict[str, float]]:
     """For each stage, the bytes of each part on one rank, with the allocator's overhead."""
     stages = [needed(step, stage) for stage in range(step.layout.pp)]
     for parts in stages:
-        free = max(math.floor(rank_capacity(step) - sum(parts.values())), 0)
+        free = max(math.floor(step.cluster.rank_memory - sum(parts.values())), 0)
         if spare := min(step.software.memory_overhead * churned(parts), free):
             parts["allocator"] = spare  # cached blocks, which it frees when memory runs short
     return stages
@@ -56,10 +56,8 @@ def churned(parts: dict[str, float]) -> float:
 
 def pressure(step: Step) -> float:
     """Memory pressure on the fullest rank: 0 up to `_THRASHING_FROM`, rising to 1 when full."""
-    return min(
-        max(peak_bytes(step) / rank_capacity(step) - _THRASHING_FROM, 0.0) / (1 - _THRASHING_FROM),
-        1.0,
-    )
+    fill = peak_bytes(step) / step.cluster.rank_memory
+    return min(max(fill - _THRASHING_FROM, 0.0) / (1 - _THRASHING_FROM), 1.0)
 
 
 def peak_bytes(step: Step) -> float:
@@ -67,19 +65,15 @@ def peak_bytes(step: Step) -> float:
     return fullest_bytes(memory(step))
 
 
-def rank_capacity(step: Step) -> float:
-    return step.cluster.chip.memory / step.cluster.ranks_per_chip
-
-
 def check_fit(step: Step, stages: list[dict[str, float]]) -> None:
     """Refuse a layout whose fullest rank overflows, and show why it does."""
     stage, parts = max(enumerate(stages), key=lambda pair: sum(pair[1].values()))
-    if sum(parts.values()) <= rank_capacity(step):
+    if sum(parts.values()) <= step.cluster.rank_memory:
         return
     breakdown = ", ".join(f"{part} {gib(size)}" for part, size in parts.items())
     raise ScenarioError(
         f'job "{step.job.name}" does not fit in memory: a rank of stage {stage} needs '
-        f"{gib(sum(parts.values()))} and has {gib(rank_capacity(step))} ({breakdown}). "
+        f"{gib(sum(parts.values()))} and has {gib(step.cluster.rank_memory)} ({breakdown}). "
         f"Try {_remedies(step, parts)}; `check_memory: false` runs it as it is.",
         ("parallel",),
     )

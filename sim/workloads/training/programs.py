@@ -21,7 +21,7 @@ from sim.workloads.program import (
 )
 from sim.workloads.training.confidence import step_range
 from sim.workloads.training.dispatch import dispatch_notes
-from sim.workloads.training.memory import check_fit, memory, rank_capacity
+from sim.workloads.training.memory import check_fit, memory
 from sim.workloads.training.ops import PipelineSends, StageGroups, StageOps
 from sim.workloads.training.passes import Buckets, LayersPass, Passes, in_pass_order
 from sim.workloads.training.planned import PlannedCall
@@ -102,7 +102,7 @@ def step_notes(step: Step, stages: list[dict[str, float]]) -> list[str]:
 
 def _memory_notes(step: Step, stages: list[dict[str, float]]) -> list[str]:
     """A warning if the job does not fit in memory, which `check_memory: false` allows."""
-    needed, capacity = fullest_bytes(stages), rank_capacity(step)
+    needed, capacity = fullest_bytes(stages), step.cluster.rank_memory
     if needed <= capacity:
         return []
     return [
