@@ -1,7 +1,8 @@
 """The chips of a job under the `replica` policy, whose groups stop and rejoin one by one."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -44,6 +45,7 @@ class GroupAllocation(Allocation):
         self._group_chips = [0] * submission.replica_sets[0]
         self._group_sites = [Counter[int]() for _ in self._group_chips]
         self._zone_of_group: dict[int, Zone] = {}
+        self._waiting_in: dict[Zone, dict[int, None]] = defaultdict(dict)
         self._running_chips = 0
         self._united = False
         """Whether the whole job has stopped, and has yet to find enough chips."""
@@ -87,7 +89,7 @@ class GroupAllocation(Allocation):
         self.stopped[group] = activity
         self.stopped_chips[activity] += self._group_chips[group]
         if activity == "waiting":
-            self.waiting[group] = None
+            self.waiting[group] = self._waiting_in[self._zone_of_group[group]][group] = None
         if not before:
             self._turn(group, -1)
 
@@ -109,7 +111,7 @@ class GroupAllocation(Allocation):
 
     def fill(self, fewest_sets: int, room: int) -> bool:
         """For a job that has stopped as a whole. It restarts without the groups that have gaps."""
-        self._fill(self._incomplete, room)
+        self._fill({zone: list(zone.gaps) for zone in self._zones}, room)
         if enough := self.full_sets - len(self._incomplete) >= fewest_sets:
             self._united = False
             self.absent.intersection_update(self._incomplete)
@@ -118,22 +120,22 @@ class GroupAllocation(Allocation):
 
     def fill_waiting(self, room: int) -> list[int]:
         """Make as many of the waiting groups whole as it can, and return those."""
-        return self._fill(self.waiting, room)
+        return self._fill(self._waiting_in, room)
 
-    def _fill(self, groups: Collection[int], room: int) -> list[int]:
+    def _fill(self, groups: Mapping[Zone, Collection[int]], room: int) -> list[int]:
         """It splits a group between sites only to make all whole, or if none would run."""
-        whole = []
-        for zone in self._zones:
-            own = (
-                [x for x in groups if self._zone_of_group[x] is zone] if self._zones[1:] else groups
-            )
-            lacking = {group: len(zone.gaps.get(group, ())) for group in own}
-            room = self._gather(zone, own, missing := sum(lacking.values()), room)
+        whole, chips, size = [], self._group_chips, self._slots_per_set
+        for zone, own in groups.items():
+            lacking = {group: size - chips[group] // self.bundle for group in own if chips[group]}
+            missing = sum(lacking.values()) + (len(own) - len(lacking)) * size
+            room = self._gather(zone, lacking, missing, room)
+            if anew := zone.spares.bundles // size:  # hundreds may wait for a delivery
+                lacking |= dict.fromkeys(islice((x for x in own if not chips[x]), anew), size)
             if self._homes and missing > zone.spares.bundles:
                 whole += (made := self._fill_by_site(zone, self._homes, lacking))
                 if self.full_sets - len(self._incomplete) >= self._submission.fewest_sets:
                     continue
-                lacking = {group: len(zone.gaps[group]) for group in own if group not in made}
+                lacking = {group: len(zone.gaps[group]) for group in lacking if group not in made}
             whole += self._make_whole(zone, lacking)
         return whole
 
@@ -182,7 +184,7 @@ class GroupAllocation(Allocation):
     def _lacking(self, zone: Zone) -> tuple[int, int]:
         if self._united:
             return super()._lacking(zone)
-        waiting = [group for group in self.waiting if self._zone_of_group[group] is zone]
+        waiting = self._waiting_in[zone]
         have = sum(self._group_chips[x] for x in waiting) // self.bundle + zone.spares.bundles
         return have, max(len(waiting) * self._slots_per_set - have, 0)
 
@@ -222,7 +224,10 @@ class GroupAllocation(Allocation):
 
     def _end_activity(self, group: int, activity: GroupActivity) -> None:
         self.stopped_chips[activity] -= self._group_chips[group]
-        (self.waiting if activity == "waiting" else self.timers).pop(group, None)
+        if activity == "waiting":
+            del self.waiting[group], self._waiting_in[self._zone_of_group[group]][group]
+        else:
+            self.timers.pop(group, None)
 
     def _turn(self, group: int, change: int) -> None:
         self._runs[group] = change > 0

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -111,6 +112,7 @@ def _rounds(islands: Islands, rounds: int, step: Block, call: Collective) -> Ite
         yield from marks[every]
 
 
+@lru_cache(256)
 def mean_step_s(islands: Islands, step_s: float, exchange_s: float) -> float:
     """The critical path of a round, over its steps. Exchanges go one at a time."""
     now_s = free_s = 0.0
