@@ -134,11 +134,9 @@ class Sitings:
             taken = placement.shares_of_sites(job, spans, list(room.values()), job.spares)
             return tuple(Share(*x) for x in zip(room, taken, strict=True) if x[1])
         shares, room = [], {area: room_in(area) for area in self._areas}
-        count = placement.island_count(job, self._chips)
-        for chips in [self._chips // count] * count:
-            if not (area := next((x for x in room if chips <= room[x]), None)):
-                by_fabric = {fleet.fabrics[x.hardware]: left for x, left in room.items()}
-                raise placement.no_room(fleet, job, chips, by_fabric)
+        by_fabric = {fleet.fabrics[area.hardware]: free for area, free in room.items()}
+        for chips in placement.equal_islands(fleet, job, self._chips, by_fabric):
+            area = next(x for x in room if chips <= room[x])
             room[area] -= chips
             shares.append(Share(area, chips))
         return tuple(shares)

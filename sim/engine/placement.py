@@ -92,7 +92,8 @@ class _FreeBySite:
         parts = [(job.sites, count)]
         if isinstance(job, TrainingJob) and job.islands:
             if job.islands.count:
-                parts = [(job.sites, count // job.islands.count)] * island_count(job, count)
+                room = {x: self._among(x, job.sites).count for x in self._fleet.fabrics}
+                parts = [(job.sites, n) for n in equal_islands(self._fleet, job, count, room)]
             else:
                 spans = [x for x in self._fleet.spans if not job.sites or x.name in job.sites]
                 free = [int(self._free[x.start : x.stop].sum()) for x in spans]
@@ -174,6 +175,24 @@ def island_count(job: TrainingJob, chips: int) -> int:
     return count
 
 
+def equal_islands(
+    fleet: Fleet, job: TrainingJob, chips: int, room: Mapping[Fabric, int]
+) -> list[int]:
+    """The chips of each of `count` islands. Refuses them if they do not all fit in `room`."""
+    if chips > sum(room.values()):
+        raise no_room(fleet, job, chips, room)
+    count = island_count(job, chips)
+    each = chips // count
+    if (fitting := sum(free // each for free in room.values())) < count:
+        raise ScenarioError(
+            f'job "{job.name}" has {count:,} islands of {each:,} chips, but there is room for '
+            f"{fitting:,}, since each lies on one kind of hardware: {_by_kind(job, room)}. Make "
+            "them smaller, or leave out `count` for one island at each site.",
+            ("islands", "count"),
+        )
+    return [each] * count
+
+
 def _bundle(job: Job, fabric: Fabric, chips: int) -> int:
     if isinstance(job, TrainingJob | InferenceJob) and job.parallel.ep > 1:
         parallel = job.parallel.model_copy(update={"dp": None})
@@ -186,8 +205,6 @@ def _bundle(job: Job, fabric: Fabric, chips: int) -> int:
 def no_room(fleet: Fleet, job: Job, count: int, room: Mapping[Fabric, int]) -> ScenarioError:
     chips, free = fleet.cluster.chips_in(job.sites), sum(room.values())
     asked = f"{count:,} chips" if job.chips else f"all {count:,} chips, as it gives no `chips`"
-    if getattr(job, "islands", None):
-        asked = f"{count:,} chips for an island"
     if count > chips:
         holder = "its `sites` have" if job.sites else "the cluster has"
         cause = f"{holder} {chips:,}. Make the job smaller or the cluster larger."
@@ -197,11 +214,14 @@ def no_room(fleet: Fleet, job: Job, count: int, room: Mapping[Fabric, int]) -> S
             "their own; a `campaign` lets them queue."
         )
     else:
-        names = {x: [y.name for y in x.spans if y.name in job.sites or not job.sites] for x in room}
-        kinds = "; ".join(f"{n:,} at {' and '.join(names[x])}" for x, n in room.items() if n)
-        most = max(room.values())
+        kinds, most = _by_kind(job, room), max(room.values())
         cause = f"they are of unlike hardware: {kinds}. {_ONE_KIND}, or at most {most:,} chips."
     return ScenarioError(f'job "{job.name}" needs {asked}, but {cause}', ("chips",))
+
+
+def _by_kind(job: Job, room: Mapping[Fabric, int]) -> str:
+    names = {x: [y.name for y in x.spans if y.name in job.sites or not job.sites] for x in room}
+    return "; ".join(f"{n:,} at {' and '.join(names[x])}" for x, n in room.items() if n)
 
 
 def listed_chips(fleet: Fleet, numbers: Sequence[int], job: Job) -> Ints:

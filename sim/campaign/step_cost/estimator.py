@@ -21,6 +21,8 @@ from sim.campaign.template import JobTemplate
 from sim.fabric.arrays import NO_LOADS, Floats, Ints, Loads
 from sim.workloads.build import workload
 
+_MOST_MISFIT = 1.5
+
 
 class Home(NamedTuple):
     """Where a job lands on an empty cluster, and the step that a replay gives there."""
@@ -96,6 +98,11 @@ class TemplateSteps:
     @cached_property
     def home_step(self) -> "SoloStep":
         return self._at_home.solo(self.template.replica_sets)
+
+    @cached_property
+    def fits_replay(self) -> bool:
+        """Whether the estimate at home is near enough to the replay for `corrected` to mend it."""
+        return 1 / _MOST_MISFIT <= self.home_step.step_s / self.home.step_s <= _MOST_MISFIT
 
     def corrected(self, step_s: float) -> float:
         """An estimate, plus what the replay at home took beyond the estimate there.

@@ -30,9 +30,17 @@ _CRITICAL_PATH = (
     "Some step times are estimates, from the critical path on the job's chips with its faults and "
     "neighbours. `reprice: always` replays each change."
 )
+_POOR_FIT = (
+    "The critical path misses the replay of the healthy step by far, so what faults and "
+    "replacements cost may be far off too. Check it with `reprice: always`."
+)
 _DRIFT = (
     "Some step times are estimates: jobs that share links, but not a step time, get their mean "
     f"over at most {replays.LONGEST_STEPS} steps of the slowest."
+)
+_ISLANDS_APART = (
+    "Some step times are estimates: islands that lack chips or have neighbours are replayed "
+    "without their exchanges, whose time is then added."
 )
 
 
@@ -76,13 +84,9 @@ class StepCostModel:
         if all(x.at_home for x in islands) or allocation.at_work < job.chips:
             return cost
         if self._always:
-            costs = self._replay([job] * len(islands), list(placed.as_it_stands()))
-            return (
-                cost.elsewhere(placed.step_s([x.step_s for x in costs]), 1.0)
-                if costs[1:]
-                else costs[0]
-            )
-        self._took({"critical_path": _CRITICAL_PATH}, job.index)
+            return self._replay_alone(job, *placed.as_a_whole(), ())
+        for island in islands:
+            self._took_estimate(island)
         healthy = [(x.healthy(), x.reference.steps) for x in islands]
         in_flight = max(
             x.all_reduce_s / (steps.home_step.all_reduce_s or 1.0) for x, steps in healthy
@@ -121,6 +125,11 @@ class StepCostModel:
     def _took(self, shortcuts: Mapping[str, str], index: int) -> None:
         for shortcut in shortcuts.items():
             self._shortcuts[shortcut].add(index)
+
+    def _took_estimate(self, island: PlacedIsland) -> None:
+        self._shortcuts["critical_path", _CRITICAL_PATH].add(island.job.index)
+        if not island.reference.steps.fits_replay:
+            self._shortcuts["poor_fit", _POOR_FIT].add(island.job.index)
 
     def _fixed_pace(self, job: Submission, allocation: Allocation) -> float:
         """It goes at the speed of its slowest chip, and in proportion to the chips that run."""
@@ -183,7 +192,7 @@ class StepCostModel:
         alone = together_s is None or together_s == island.trunk_use().solo.step_s
         if alone and island.as_replayed:
             return island.reference.cost.step_s
-        self._took({"critical_path": _CRITICAL_PATH}, island.job.index)
+        self._took_estimate(island)
         return island.reference.steps.corrected(together_s or island.trunk_use().solo.step_s)
 
     def _replayed(self, changed: Mapping[int, bool]) -> Iterator[tuple[int, float]]:
@@ -198,18 +207,21 @@ class StepCostModel:
             undisturbed = len(jobs) == 1 and job.steps_per_batch == 1
             if undisturbed and all(x.as_replayed and x.routing for x in islands):
                 yield indices[0], job.step_s([x.reference.cost.step_s for x in islands])
+            elif len(jobs) == 1 and job.allocation.running == job.submission.chips:
+                whole, faults = [job.as_a_whole()], _faults_of(jobs)
+                (cost,) = self._replay([job.submission], whole, faults, self._speeds)
+                yield indices[0], cost.step_s
             else:
                 alone_s = iter(self._replay_as_they_stand(jobs))
                 for index, job in zip(indices, jobs, strict=True):
+                    if job.running[1:]:
+                        self._took({"islands_apart": _ISLANDS_APART}, index)
                     yield index, job.step_s(list(islice(alone_s, len(job.running))))
 
     def _replay_as_they_stand(self, jobs: list[PlacedTraining]) -> list[float]:
         """The step of each island that runs."""
         placed = [island for job in jobs for island in job.as_it_stands()]
-        faults = [
-            Fault(**{x.part.kind: getattr(x.part, x.part.kind)}, factor=x.factor)
-            for x in dict.fromkeys(x for job in jobs for x in job.allocation.slowdowns)
-        ]
+        faults = _faults_of(jobs)
         owners = [job.submission for job in jobs for _ in job.running]
         step_s = [cost.step_s for cost in self._replay(owners, placed, faults, self._speeds)]
         if len(jobs) == 1 or not replays.drifts(step_s):
@@ -249,6 +261,13 @@ class StepCostModel:
         for job, cost in zip(jobs, costs, strict=True):
             self._took(cost.approximations, job.index)
         return costs
+
+
+def _faults_of(jobs: Sequence[PlacedTraining]) -> list[Fault]:
+    return [
+        Fault(**{x.part.kind: getattr(x.part, x.part.kind)}, factor=x.factor)
+        for x in dict.fromkeys(x for job in jobs for x in job.allocation.slowdowns)
+    ]
 
 
 def _named_tiers(scenario: Scenario) -> Iterator[str]:

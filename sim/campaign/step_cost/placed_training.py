@@ -100,6 +100,13 @@ class PlacedTraining:
             sets = template.replica_sets * len(own) // template.chips
             yield template.part(sets, micro_batches), chips[rows][own.argsort()]
 
+    def as_a_whole(self) -> tuple[TrainingJob, Ints]:
+        """With all of its chips running: one job to replay, with any exchanges, and its chips."""
+        template, islands = self.submission.template, list(self.as_it_stands())
+        if not isinstance(template, IslandsTemplate):
+            return islands[0]
+        return template.job_of(range(len(islands))), np.concatenate([x for _, x in islands])
+
     def _take_moves(self) -> None:
         allocation, bundle = self.allocation, self.allocation.bundle
         if bundle != self._bundle:

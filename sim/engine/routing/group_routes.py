@@ -9,6 +9,7 @@ import numpy as np
 
 from sim.collectives.planner import Choice, Flow
 from sim.fabric.arrays import (
+    NO_INTS,
     Floats,
     Hashes,
     Ints,
@@ -148,7 +149,7 @@ def thinned(
     Inside its slabs that depends on their use. Between slabs, the first rail's links stand for
     those of all rails, and a kept rail's NICs for those of the rails whose `stand_in` it is.
     """
-    kept, copies = [], []
+    kept, copies = [NO_INTS], [NO_INTS]  # ranks of one chip may use no link at all
     for index, part in fabric.links.by_family(route.links):
         family, links = fabric.links.families[index], route.links[part]
         if family.kind == "nic" and len(stand_in) > 1:
