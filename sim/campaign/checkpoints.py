@@ -119,10 +119,8 @@ class CheckpointPlanner:
         return CheckpointPlan(tuple(levels), restart, rejoin_s, self._chip_bandwidth(job))
 
     def _level(self, job: Submission, spec: Checkpoint, at: Location) -> CheckpointLevel:
-        try:
-            part_of = part_finder(self._fleet, spec.survives) if spec.survives else None
-        except ValueError as error:
-            raise ScenarioError(str(error), (*at, "survives")) from None
+        where: Location = (*at, "survives")
+        part_of = part_finder(self._fleet, spec.survives, where) if spec.survives else None
         save = self._transfer(job, spec.save, spec, None if part_of else "write", (*at, "save"))
         seconds, where = spec.restart, (*at, "restart")
         if seconds is None:

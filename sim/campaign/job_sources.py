@@ -127,7 +127,7 @@ def _listed(job: Job, templates: Templates, at: Location) -> Submission:
         length = 1  # it will be rejected, so it is not laid out, and any finite length will do
     else:
         chips, tokens = home.template.chips, home.template.tokens
-        length = -(-job.tokens // tokens) if job.tokens else job.steps or math.inf
+        length = job.steps_asked(tokens) or math.inf
     found = Submission(
         job.name, job.user, job.priority, job.start, chips, length, job.limit, job, home, at
     )

@@ -8,6 +8,7 @@ import numpy as np
 from sim.fabric.arrays import NO_INTS, Ints
 from sim.fabric.fleet import Fleet
 from sim.fabric.topology import Fabric
+from sim.spec.errors import Location
 from sim.spec.failures import TakesOut
 from sim.spec.faults import Component
 from sim.spec.names import choose
@@ -16,10 +17,10 @@ PartOf = Callable[[int], Hashable]
 """Gives the node, domain, tier group or site that a chip is in."""
 
 
-def part_finder(fleet: Fleet, kind: str) -> PartOf:
-    """For `node`, `domain`, a tier's name or `site`. Raises ValueError for anything else."""
+def part_finder(fleet: Fleet, kind: str, at: Location) -> PartOf:
+    """For `node`, `domain`, a tier's name or `site`. Anything else is refused."""
     tiers = (tier.name for span in fleet.spans for tier in span.cluster.tiers)
-    kind = choose(kind, dict.fromkeys(["node", "domain", *tiers, "site"]), "part to survive")
+    kind = choose(kind, dict.fromkeys(["node", "domain", *tiers, "site"]), "part to survive", at)
     finders = [_finder(fabric, kind) for fabric in fleet.fabrics]
     if len(fleet.spans) == 1:
         return finders[0]

@@ -1,5 +1,6 @@
 """The entry point: simulates a scenario's campaign, and returns its tables and notes."""
 
+import gc
 from collections.abc import Callable
 
 from sim.campaign import results
@@ -28,6 +29,8 @@ def run_campaign(
     """A user's `policy` takes the place of the scenario's `scheduler`."""
     campaign, fleet = scenario.campaign, Fleet(scenario.cluster)
     assert campaign is not None
+    if fleet.size >= 1 << 16:  # an earlier campaign's parts refer to each other, and hold arrays
+        gc.collect()
     sources = FailureSources(scenario, campaign, fleet)
     chosen = user_policy(policy) if policy else POLICIES[campaign.scheduler.policy]
     record = CampaignSimulation(scenario, campaign, fleet, sources, chosen, step_errors).run(

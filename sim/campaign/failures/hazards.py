@@ -31,10 +31,7 @@ class Hazard:
             "nothing" if failure.flaps else failure.takes_out or campaign.takes_out
         )
         kinds = components(fleet)
-        try:
-            self.component = choose(failure.component, kinds, "component")
-        except ValueError as error:
-            raise ScenarioError(str(error), ("component",)) from None
+        self.component = choose(failure.component, kinds, "component", ("component",))
         self._parts = kinds[self.component]
         self._each = campaign.failure_scale / failure.mtbf
         self._counts = np.cumsum([x.count for x in self._parts.values()])

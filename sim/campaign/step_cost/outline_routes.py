@@ -22,6 +22,8 @@ from sim.workloads.program import Collective
 
 ScaleUpLink = tuple[int, int, int]
 """A dimension, a chip counted from the start of its enclosure, and a port."""
+_KEPT_ENDPOINTS = 1 << 19
+"""How many the outlines whose planners are kept may have in all. It changes only the speed."""
 
 
 class PhaseNeeds(NamedTuple):
@@ -94,6 +96,7 @@ class _Stand(NamedTuple):
     planner: Planner
     endpoints: Ints
     by_shape: list[Ints]
+    network: Hashable
 
 
 class OutlineRouter:
@@ -102,7 +105,6 @@ class OutlineRouter:
     def __init__(self, outlines: Outlines, between: Crossing | None) -> None:
         self._outlines, self._fabric, self._between = outlines, outlines.fabric, between
         self._crowd, self._clusters = cache(self._new_crowd), cache(self._new_cluster)
-        self._planners: dict[Hashable, Planner] = {}
         self._stands: dict[Hashable, _Stand] = {}
         self._by_choice: dict[Hashable, CliqueLoads] = {}
 
@@ -153,12 +155,13 @@ class OutlineRouter:
             slots[np.sort(moved)] = slots[moved]
             endpoints = slots[:, kind.offsets].transpose(1, 0, 2).reshape(len(kind.offsets), -1)
             cluster, network = self._cluster(outline)
-            if (planner := self._planners.get(network)) is None:
-                fabric = Fabric(cluster, joins_sites=bool(self._between))
-                planner = self._planners[network] = Planner(fabric)
+            same = (x.planner for x in self._stands.values() if x.network == network)
+            planner = next(same, None) or Planner(Fabric(cluster, joins_sites=bool(self._between)))
+            while sum(x.endpoints.size for x in self._stands.values()) > _KEPT_ENDPOINTS:
+                del self._stands[next(iter(self._stands))]
             alike = members(factorize(shapes(planner.fabric, endpoints)))
             by_shape = [rows for _, rows in alike]
-            self._stands[outline, kind.key] = _Stand(planner, endpoints, by_shape)
+            self._stands[outline, kind.key] = _Stand(planner, endpoints, by_shape, network)
         return self._stands[outline, kind.key]
 
     def _cluster(self, outline: Outline) -> tuple[Cluster, Hashable]:
