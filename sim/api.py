@@ -198,6 +198,11 @@ def _unused_keys(scenario: Scenario) -> list[str]:
     notes = []
     if scenario.cluster.has_deliveries and not scenario.campaign:
         notes.append("A replay has all of the cluster's chips: only a campaign reads `deliveries`.")
+    owners = (scenario.cluster, *scenario.cluster.sites) if scenario.campaign else ()
+    if any(not x.chips_delivered(delivery) for x in owners for delivery in x.deliveries):
+        notes.append(
+            "A delivery's `share` is less than one whole domain, so it holds no chips back."
+        )
     for job in () if scenario.campaign else scenario.jobs:
         if keys := ", ".join(job.campaign_keys):
             notes.append(f"Job {quote(job.name)} sets {keys}, which only a campaign reads.")

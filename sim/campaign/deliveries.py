@@ -47,6 +47,13 @@ class DeliveryCalendar:
         """When more chips will come, and which."""
         return ((x.time_s, x.chips) for x in self._arrivals if x.time_s > self._clock.now)
 
+    def arrived_by_site(self) -> list[int]:
+        """How many chips each site has so far."""
+        counts = [span.cluster.chips for span in self._pool.fleet.spans]
+        for arrival in self._arrivals:
+            counts[arrival.site] -= len(arrival.chips) * (arrival.time_s > self._clock.now)
+        return counts
+
     def _deliver(self, arrival: Arrival, _: object) -> None:
         fleet = self._pool.fleet
         self._pool.deliver(arrival.chips)

@@ -1,6 +1,7 @@
 """The sentences for the `reason` column, which says why a job did not finish."""
 
 import math
+from collections.abc import Sequence
 
 from sim.campaign.job_state import CampaignJob
 from sim.campaign.pool import ChipPool
@@ -101,8 +102,11 @@ def no_progress(job: CampaignJob) -> str:
     )
 
 
-def unfinished(job: CampaignJob, now: float, awaited: CampaignJob | None) -> str:
-    """What is worth saying of a job that the campaign's end has cut off."""
+def unfinished(
+    job: CampaignJob, now: float, awaited: CampaignJob | None, arrived: Sequence[int]
+) -> str:
+    """What is worth saying of a job that the campaign's end has cut off. `arrived` has the chips
+    that have been delivered to each site."""
     if awaited:
         return f"it follows job {quote(awaited.name)}, which has not finished"
     if job.submission.submit_s >= now:
@@ -111,6 +115,12 @@ def unfinished(job: CampaignJob, now: float, awaited: CampaignJob | None) -> str
         return ""
     if job.activity == "queued" and not job.submission.within_quota:
         return f"it waits for the quota of user {quote(job.submission.user)}"
+    there = sum(arrived[site] for area in job.submission.areas for site in area.sites)
+    if job.activity == "queued" and there < (needed := job.submission.least_held):
+        return (
+            f"it waits for deliveries: it needs {needed:,} chips, and {there:,} have arrived. An "
+            "`elastic` or `replica` job starts sooner with a lower `min_chips`"
+        )
     if job.starved:
         return "it waits for chips to be repaired"
     behind = not job.progress * job.healthy_pace > _POOR_GOODPUT * (now - job.start_s)

@@ -14,6 +14,7 @@ from sim.campaign.clock import CAMPAIGN_END, CampaignClock
 from sim.campaign.deliveries import DeliveryCalendar
 from sim.campaign.dispatcher import Dispatcher
 from sim.campaign.failures.crashes import Crashes, SoftwareFailures
+from sim.campaign.failures.incidents import planned
 from sim.campaign.failures.injector import FaultInjector
 from sim.campaign.failures.maintenance import MaintenanceCrew
 from sim.campaign.failures.outages import Outages
@@ -120,7 +121,7 @@ class CampaignSimulation:
         self._crew = MaintenanceCrew(
             clock, pool, jobs, windows, groups, outages, log, budget, watchdog.count_fault
         )
-        deliveries = DeliveryCalendar(clock, pool, changes, log)
+        self._deliveries = deliveries = DeliveryCalendar(clock, pool, changes, log)
         tools = PolicyTools(
             campaign.scheduler, queue, pool, allocator, preemptor, services, windows, deliveries
         )
@@ -133,8 +134,11 @@ class CampaignSimulation:
         clock, allocator = self.clock, self._allocator
         admitted = self._admit()
         self._submitter.begin()
-        for index in range(len(self.windows.entries)):
-            clock.process(self._crew.maintain(index))
+        for index, entry in enumerate(self.windows.entries):
+            if entry.site_link:
+                clock.process(self._injector.inject(planned(entry, self.windows.starts_of(index))))
+            else:
+                clock.process(self._crew.maintain(index))
         for incidents in self._sources.hardware:
             clock.process(self._injector.inject(incidents))
         self._record_occupancy()
@@ -144,9 +148,12 @@ class CampaignSimulation:
             self._run_until(allocator.all_ended, ideal_end_s(admitted), progress)
         self._record_occupancy(last=True)
         unfinished = [job for job in self.jobs if job.activity != "ended"]
+        arrived = self._deliveries.arrived_by_site()
         for job in unfinished:
             job.update_ledger()
-            job.reason = reasons.unfinished(job, clock.now, self._submitter.awaited_by(job))
+            job.reason = reasons.unfinished(
+                job, clock.now, self._submitter.awaited_by(job), arrived
+            )
         for job in unfinished:
             allocator.cut_off(job, job.reason)
         return CampaignRecord(

@@ -59,7 +59,7 @@ def mixed_scenario(seed):
             | dice.maybe(0.85, duration=dice.seconds(900))
             for _ in range(dice.one(0, 1, 3))
         ],
-        "campaign": _campaign(dice, cluster, parts, chips, ends),
+        "campaign": _campaign(dice, cluster, parts + links, chips, ends),
         "uncertain": {"campaign.failure_scale": {"p10": 0.5, "p90": 2}},
     } | dice.maybe(0.1, variation="3%")
 

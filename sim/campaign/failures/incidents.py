@@ -1,11 +1,12 @@
 """An incident, which is one fault of one component."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from sim.fabric.fleet import Fleet
 from sim.spec.errors import ScenarioError
 from sim.spec.failures import TakesOut
-from sim.spec.faults import Component, Fault
+from sim.spec.faults import Component, Fault, Maintenance
 
 
 @dataclass(eq=False, slots=True)
@@ -20,7 +21,7 @@ class Incident:
     takes_out: TakesOut
     cause: str
     kind: str = "failure"
-    """The `kind` of its row in `events`: `fault` if the scenario scripted it."""
+    """The `kind` of its row in `events`: `fault` if the scenario scripted it, or `maintenance`."""
     found_after: float = 0.0
     """If not 0, it corrupts jobs silently, and crashes them only this much later."""
     flaps: int = 1
@@ -46,3 +47,10 @@ def scripted(fleet: Fleet, faults: tuple[Fault, ...], takes_out: TakesOut) -> li
         Incident(x, x.start, x.end, x.factor, takes_out, "scripted", "fault")
         for x in sorted(faults, key=lambda fault: fault.start)
     ]
+
+
+def planned(entry: Maintenance, starts: Iterable[float]) -> Iterator[Incident]:
+    """The windows of a site link. It has no chips to drain, so it is simply down."""
+    for start in starts:
+        end = start + entry.duration
+        yield Incident(entry, start, end, 0.0, "nothing", "maintenance", "maintenance")

@@ -39,5 +39,8 @@ def power(record: Record, new: NewAxes) -> Axes:
     subtitle = "With cooling. Nodes draw their rated power unless `idle_power_per_node` is set."
     if swing := totals.get("power_swing_w"):
         subtitle = f"With cooling. Within a step it swings by up to {f.cell('power_w', swing)}."
+    if unknown := [x for x in record.sites["site"] if x not in set(table["site"])]:
+        which = style.short(", ".join(unknown), 40)
+        subtitle = f"With cooling, but without {which}, whose `power_per_node` is not known."
     legend = [*(legend if len(legend) > 1 else []), (line, "rated")]
     return style.finish(ax, "Power over time", subtitle, grid="y", legend=legend)

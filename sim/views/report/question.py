@@ -1,7 +1,8 @@
 """A scenario in words: what is to run, on what, at what price, and what may go wrong."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from datetime import date, timedelta
 
 from sim.spec.campaign import Campaign, Checkpoint, Recovery
 from sim.spec.cluster import Cluster
@@ -14,6 +15,7 @@ from sim.spec.scenario import Scenario
 from sim.spec.service import ServiceJob
 from sim.spec.site_keys import Tier
 from sim.spec.training import Parallel, TrainingJob
+from sim.tables.deliveries import late_chips
 from sim.views import formats as f
 from sim.views.measures import MOST_JOBS_IN_FULL, expectation
 from sim.views.sites import chips_in_words
@@ -34,6 +36,8 @@ def question(scenario: Scenario) -> list[LabelledText]:
             whose = f"{job.name}: " * (len(scenario.jobs) > 1)
             rows += [(whose + label, text) for label, text in _job(scenario, job)]
     rows += _cluster(scenario.cluster)
+    if scenario.campaign:
+        rows.append(("deliveries", _deliveries(scenario.cluster, scenario.campaign)))
     rows += _campaign(scenario.campaign) if scenario.campaign else ()
     faults = [f"{x.label} {f'at {x.factor:.0%}' if x.factor else 'down'}" for x in scenario.faults]
     rows.append(("faults", _listed(faults)))
@@ -49,21 +53,39 @@ def _cluster(cluster: Cluster) -> Iterator[LabelledText]:
     yield "cluster", chips_in_words(cluster)
     sites = cluster.by_site()
     described = {name: dict(_site(site)) for name, site in sites.items()}
-    for label in ("network", "price", "power"):
-        texts = {name: own[label] for name, own in described.items() if label in own}
-        each = [f"{name}: {text}" for name, text in texts.items()]
-        alike = len(texts) == len(sites) and len(set(texts.values())) == 1
-        yield label, next(iter(texts.values())) if alike else _listed(each, "\n")
     if len(sites) > 1:
-        yield (
-            "sites",
-            _listed([f"{name} {f.counted(x.chips, 'chip')}" for name, x in sites.items()]),
-        )
+        each = [
+            f"{name}: {f.counted(x.chips, 'chip')}" + f" of {x.system}" * bool(x.system)
+            for name, x in sites.items()
+        ]
+        yield "sites", _listed(each, "\n")
         links = [
             f"{'-'.join(x.between)} {f.figure(x.bandwidth * 8e-12)} Tb/s, {f.duration(x.latency_s)}"
             for x in cluster.site_links
         ]
         yield "site links", _listed(links, "; ")
+    for label in ("network", "price", "power"):
+        texts = {name: own[label] for name, own in described.items() if label in own}
+        each = [f"{name}: {texts.get(name, 'not known')}" for name in sites if texts]
+        alike = len(texts) == len(sites) and len(set(texts.values())) == 1
+        yield label, next(iter(texts.values())) if alike else _listed(each, "\n")
+
+
+def _deliveries(cluster: Cluster, campaign: Campaign) -> str:
+    """A line for each time at which chips arrive, and one for those that are there at once."""
+    by_time: dict[float, Counter[str]] = defaultdict(Counter)
+    for site, runs in late_chips(cluster).items():
+        for run in runs:
+            by_time[run.at_s][site] += run.stop - run.first
+    there = cluster.chips - sum(x.total() for x in by_time.values())
+    lines = [f"{f.counted(there, 'chip')} at the start"] if by_time else []
+    for at_s, sites in sorted(by_time.items()):
+        when = f"after {f.duration(at_s)}"
+        if (start := campaign.start_date) and at_s < (date.max - start).total_seconds():
+            when = f"on {start + timedelta(seconds=at_s)}, {when}"
+        chips = [f"{n:,} more" + f" at {x}" * bool(cluster.sites) for x, n in sites.items()]
+        lines.append(f"{_listed(chips)} {when}")
+    return _listed(lines, "\n")
 
 
 def _site(cluster: Cluster) -> Iterator[LabelledText]:
@@ -84,10 +106,9 @@ def _site(cluster: Cluster) -> Iterator[LabelledText]:
         whose = f"the catalog's, {basis.basis}" if basis else "as set in the scenario"
         yield "price", f"{f.money(price)} for a node-hour ({whose})"
     if power is not None:
-        yield (
-            "power",
-            f"{f.power(power)} a node" + f", at a PUE of {cluster.pue:g}" * (cluster.pue > 1),
-        )
+        idle = f", {f.power(cluster.idle_power_per_node or 0)} idle" * cluster.power_follows_work
+        pue = f", at a PUE of {cluster.pue:g}" * (cluster.pue > 1)
+        yield "power", f"{f.power(power)} a node{idle}{pue}"
 
 
 def _tier(tier: Tier) -> str:
@@ -128,19 +149,24 @@ def _job(scenario: Scenario, job: Job) -> Iterator[LabelledText]:
             "work",
             f"{f.duration(job.runtime)} undisturbed" if isinstance(job, FixedJob) else job.kind,
         )
-    if job.chips or job.spares:
+    if job.chips or job.spares or job.min_chips or job.sites:
+        where = f" at {_listed(list(job.sites))}" * bool(job.sites)
         spares = f", and {f.counted(job.spares, 'spare')}" * bool(job.spares)
-        yield "chips", f"{job.chips_at_work(cluster.chips_in(job.sites)):,}{spares}"
+        least = f"; it starts with {job.min_chips:,} or more" if job.min_chips else ""
+        most = "up to " * (isinstance(job, TrainingJob) and job.fills_sites)
+        chips = job.chips_at_work(cluster.chips_in(job.sites))
+        yield "chips", f"{most}{chips:,}{where}{spares}{least}"
     if scenario.campaign:
         yield "checkpoints", "\n".join(map(_checkpoints, job.checkpoint_levels)) or "none"
         yield "recovery", _recovery(job.recovery, saves=bool(job.checkpoint))
 
 
 def _recovery(recovery: Recovery, saves: bool) -> str:
+    group = f"the one of its {recovery.groups:,} groups" if recovery.groups else "the replica"
     does = {
         "restart": "goes back to its last checkpoint" if saves else "starts over",
         "elastic": "goes on with the replicas that are left",
-        "replica": f"stops only the group that was hit, of {recovery.groups or 'one a replica'}",
+        "replica": f"stops only {group} that was hit",
     }
     return (
         f"{recovery.policy}: it {does[recovery.policy]}; {f.duration(recovery.detect)} to detect a "

@@ -80,7 +80,7 @@ def _findings(record: Record) -> Iterator[Finding]:
             columns = measures_of(
                 job["kind"], bool(record.scenario.campaign), job["status"] != "running"
             )
-            tiles = [] if job["status"] in _FATES else _tiles(job, columns)
+            tiles = [] if job["status"] in _FATES else _tiles(job, columns, _is_phased(record))
             power = _tiles(totals, ["summary.peak_power_w"]) * (len(jobs) == 1 and bool(tiles))
             yield Finding(_sentence(record, job), tiles[: _MOST_TILES - len(power)] + power)
     else:
@@ -106,8 +106,10 @@ def _sentence(record: Record, job: dict[str, Any]) -> str:
         likely = _likely(job, "end_s", "it would likely take")
         if job["status"] == "running":
             fate = f"is still running after {f.duration(record.summary['simulated_s'])}"
+        if job["status"] == "running" or _is_phased(record):
             likely = _likely(job, "step_time_s", "a step would likely take")
         stops = f.counted(int(job["interruptions"]), "interruption")
+        stops = f"phased deliveries and {stops}" if _is_phased(record) else stops
         kept = f"keeps {f.percent(job['goodput'])} of its speed through {stops}"
         return f"{who} {fate}, and {kept}.{likely}"
     if job["kind"] == "training":
@@ -117,15 +119,20 @@ def _sentence(record: Record, job: dict[str, Any]) -> str:
     return f"{who} takes {f.duration(job['end_s'] - job['start_s'])}."
 
 
+def _is_phased(record: Record) -> bool:
+    """With deliveries, the end and the cost do not scale with the step, nor have its range."""
+    return bool(record.scenario.campaign) and record.scenario.cluster.has_deliveries
+
+
 def _likely(job: dict[str, Any], column: str, words: str) -> str:
     ends = likely_range(job, column)
     return f" On a real machine {words} {f.between(column, *ends)}." if ends else ""
 
 
-def _tiles(row: dict[str, Any], columns: list[str]) -> list[Tile]:
+def _tiles(row: dict[str, Any], columns: list[str], phased: bool = False) -> list[Tile]:
     tiles = []
     for column in (x for x in columns if not f.is_missing(row.get(x))):
-        ends = likely_range(row, column)
+        ends = None if phased and column != "step_time_s" else likely_range(row, column)
         if column == "end_s" and not f.is_missing(date := row["end_date"]):
             days = [f.cell("end_date", date + timedelta(0, x - row["end_s"])) for x in ends or ()]
             tiles.append(Tile(f.cell("end_date", date), label_of("end_date"), " to ".join(days)))

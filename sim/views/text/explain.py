@@ -28,7 +28,18 @@ _LEDGER = {
     "bubble": "waiting for another stage to compute",
     "peer_wait": "waiting for slower peers to reach a collective",
     "down": "stopped by a fault",
+    "slowdown": "held back by slow parts, neighbours or uneven replicas",
+    "lost_work": "work that was rolled back",
+    "checkpoint": "stalled by a save",
+    "detection": "until a failure is noticed",
+    "waiting": "waiting for chips",
+    "restart": "starting again",
+    "spare": "held, but not in use",
 }
+_CROSSING_IN_A_CAMPAIGN = (
+    "To see what crosses between its sites, and at what cost, explain one step: set `campaign`, "
+    "and the job's `tokens` or `steps`, to null."
+)
 _LEGEND = (
     "Latency and transfer are one call's, alone on healthy links; a ring's latency can hide behind "
     "its transfer. The links that bind a call set its transfer time. What the wires allow is the "
@@ -85,6 +96,8 @@ def _job(result: Record, job: ResultRow) -> Iterator[str]:
     yield _time(mine(result.breakdown), None if result.scenario.campaign else job["step_time_s"])
     yield _collectives(mine(result.collectives))
     yield _between_sites(mine(result.collectives), job["step_time_s"])
+    if result.scenario.campaign and job["kind"] == "training" and ", " in str(job.get("sites")):
+        yield f.wrap("", _CROSSING_IN_A_CAMPAIGN)
     yield _memory(mine(result.memory), rank_memory(result.scenario.cluster, job))
     yield _blame(mine(result.blame))
 

@@ -102,3 +102,10 @@ def test_a_replay_has_every_chip_and_says_so():
 def test_bad_deliveries_are_refused(machines, words):
     with pytest.raises(sim.ScenarioError, match=words):
         play(machines, [], duration="1 s")
+
+
+def test_a_share_that_rounds_to_no_chips_is_noted():
+    machines = cluster(8, 4, 4, deliveries=[{"share": 0.25, "at": "10 s"}])
+    result = play(machines, [fixed("a", 8, 5)])
+    assert row(result)["end_s"] == 5
+    assert any("holds no chips back" in note for note in result.notes)

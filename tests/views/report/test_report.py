@@ -147,6 +147,20 @@ def test_the_question_comes_first_then_the_answer_its_range_and_its_doubt_and_fl
     )
 
 
+def test_the_question_states_the_deliveries(tmp_path):
+    late = [{"chips": 16, "at": "2027-03-11"}, {"share": 0.5, "at": "20 d"}]
+    scenario = {
+        "cluster": {"system": "trn2", "chips": 64, "deliveries": late},
+        "jobs": [{"name": "a", "kind": "fixed", "runtime": "1 h"}],
+        "campaign": {"start_date": "2027-03-01", "duration": "15 d"},
+    }
+    assert in_order(
+        sim.run(scenario).save_report(tmp_path / "a.html"),
+        *("16 chips at the start", "16 more on 2027-03-11", "32 more on 2027-03-21, after 20 d"),
+        "it needs 64 chips, and 32 have arrived",
+    )
+
+
 def test_the_reports_of_a_forecast_a_sweep_and_a_comparison(browser, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     hours = ["2 h", "4 h", "6 h", "8 h"]
