@@ -1,11 +1,12 @@
 """What users rely on. A change that fails here breaks their scripts or their files.
 
-Add names and columns freely. Never edit or remake `kept/`: it is what release 0.1 wrote and read.
+Add names and columns freely. Never edit or remake `kept/`: it is what releases wrote and read.
 """
 
 import inspect
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import sim
@@ -14,6 +15,7 @@ from sim.inputs.scenarios import catalog
 from sim.tables.columns import COLUMNS
 
 KEPT = Path(__file__).parent / "kept"
+SITES = KEPT / "sites"
 DOCS = Path(__file__).parents[2] / "docs"
 
 PARAMETERS = {
@@ -117,3 +119,53 @@ def test_a_kept_calibration_still_sets_its_constants():
     stock = sim.run(fitted.scenario, {"cluster.software.matmul_efficiency": 0.796})
     assert fitted.scenario.cluster.software.matmul_efficiency == 0.552
     assert fitted.jobs["step_time_s"][0] > stock.jobs["step_time_s"][0]
+
+
+def check_the_paper_answers_of_sites(result):
+    """`kept/sites/scenario.yaml` works these out."""
+    jobs, ledger = result.jobs.set_index("name"), result.breakdown.set_index("category")["chip_s"]
+    assert result.sites["cost_usd"].tolist() == pytest.approx([200, 160, 10])
+    assert ledger["undelivered"] == pytest.approx(4 * 4 * 3600)
+    assert ledger.sum() == pytest.approx(20 * 10 * 3600)
+    assert jobs["end_s"]["evaluate"] == pytest.approx(3 * 3600)
+    assert (jobs["sites"]["train"], jobs["served"]["chat"]) == ("east, west", 1)
+    assert result.checks["passed"].tolist() == [True, True]
+
+
+def check_nothing_is_lost(folder, tables):
+    for file in folder.glob("*.parquet"):
+        saved = pd.read_parquet(file)
+        assert tables[file.stem][list(saved)].count().to_dict() == saved.count().to_dict()
+
+
+def test_a_kept_scenario_with_sites_runs():
+    check_the_paper_answers_of_sites(sim.run(SITES / "scenario.yaml"))
+
+
+def test_a_kept_campaign_loads_whole_shows_and_runs_again():
+    result = sim.load_result(SITES / "result")
+    check_the_paper_answers_of_sites(result)
+    check_nothing_is_lost(SITES / "result", result.tables)
+    assert "$370" in str(result)
+    assert any("Convergence is not modelled" in note for note in result.notes)
+    check_the_paper_answers_of_sites(sim.run(result.scenario))
+
+
+def test_a_kept_forecast_loads_whole_and_shows():
+    """No unknown moves the cost, and a job of 1 to 3 h follows one of an hour."""
+    forecast = sim.load_forecast(SITES / "forecast")
+    names = ("draws", "quantiles", "sensitivity", "chances", "unknowns")
+    check_nothing_is_lost(SITES / "forecast", {name: getattr(forecast, name) for name in names})
+    draws = forecast.draws.query("name == 'evaluate'")
+    assert draws["summary.cost_usd"].tolist() == pytest.approx([370] * 4)
+    assert draws["end_s"].between(2 * 3600, 4 * 3600).all()
+    assert forecast.chances["chance"].tolist() == [1, 1]
+    assert len(forecast.scenario.uncertain) == 3
+    assert "$370" in str(forecast)
+
+
+def test_a_kept_calibration_to_kernels_still_sets_its_constants():
+    """`ultrasim calibrate` wrote it from four made-up products."""
+    fitted = sim.load("llama-8b", {"cluster.software": SITES / "neuron-calibrated.yaml"})
+    software = fitted.cluster.software
+    assert (software.matmul_efficiency, software.kernel_launch) == pytest.approx((0.628, 34.1e-6))
