@@ -1,7 +1,7 @@
 """Refuses, before it starts, a campaign that is sure to have too many events to simulate."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from sim.campaign.failures.hazards import Hazard
 from sim.campaign.job_state import CampaignJob
@@ -18,10 +18,12 @@ def ideal_end_s(jobs: Iterable[CampaignJob]) -> float:
     return max((job.submission.submit_s + job.remaining_s() for job in jobs), default=0.0)
 
 
-def _check_recurring(count: float, what: str, at: Location) -> None:
-    if count > MAX_EVENTS:
+def _check_recurring(counts: Mapping[Location, float], what: str) -> None:
+    """The error is at the key that gives the most."""
+    if (total := sum(counts.values())) > MAX_EVENTS:
+        at = max(counts, key=counts.__getitem__)
         raise ScenarioError(
-            f"there would be about {count:,.0f} {what}; the limit is {MAX_EVENTS:,}. "
+            f"there would be about {total:,.0f} {what}; the limit is {MAX_EVENTS:,}. "
             f"Lengthen `{at[-1]}`, or shorten the campaign.",
             at,
         )
@@ -34,12 +36,16 @@ def check_size(jobs: Sequence[CampaignJob], hazards: Sequence[Hazard], campaign:
     outage_s = max((x.failure.repair for x in hazards if x.crashes), default=0.0)
     outage_s += max((job.recovery.detect + job.plan.restart.seconds for job in jobs), default=0.0)
     span_s = campaign.duration or ideal_end_s(jobs) + outage_s
-    for service in services:
-        changes = span_s / service.spec.period * len(service.spec.demand)
-        _check_recurring(changes, "changes of demand", (*service.submission.at, "period"))
-    for index, entry in enumerate(campaign.maintenance):
-        windows = (span_s - entry.start) / (entry.every or math.inf)
-        _check_recurring(windows, "windows", ("campaign", "maintenance", index, "every"))
+    changes: dict[Location, float] = {
+        (*x.submission.at, "period"): span_s / x.spec.period * len(x.spec.demand) for x in services
+    }
+    _check_recurring(changes, "changes of demand")
+    windows: dict[Location, float] = {
+        ("campaign", "maintenance", index, "every"): max(span_s - x.start, 0)
+        / (x.every or math.inf)
+        for index, x in enumerate(campaign.maintenance)
+    }
+    _check_recurring(windows, "windows")
     longest_s = 0.0
     for job in jobs:
         length_s = min(job.remaining_s(), max(span_s - job.submission.submit_s, 0.0))

@@ -23,10 +23,11 @@ class Arrival(NamedTuple):
 
 def arrivals(fleet: Fleet) -> list[Arrival]:
     """In order of time."""
+    by_site = late_chips(fleet.cluster)
     found = [
         Arrival(late.at_s, site, span.start + np.arange(late.first, late.stop))
         for site, span in enumerate(fleet.spans)
-        for late in late_chips(fleet.cluster)[span.name]
+        for late in by_site[span.name]
     ]
     return sorted(found, key=lambda x: x[:2])
 

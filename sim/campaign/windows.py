@@ -23,12 +23,17 @@ class MaintenanceWindows:
         self.entries = entries = campaign.maintenance
         self.chips: list[Ints] = []
         """For each entry, in order."""
+        by_part: dict[str, Ints] = {}  # many entries may name one large part
         for index, entry in enumerate(entries):
+            if entry.label in by_part:
+                self.chips.append(by_part[entry.label])
+                continue
             try:
                 fleet.chips_of(entry), fleet.links_of(entry)
             except ScenarioError as error:
                 raise error.under("campaign", "maintenance", index) from None
             self.chips.append(taken_out(fleet, touched(fleet, entry), campaign.takes_out))
+            by_part[entry.label] = self.chips[-1]
         self._firsts = np.array([x.start for x in entries])
         self._durations = np.array([x.duration for x in entries])
         self._periods = np.array([x.every or _ONCE_S for x in entries])

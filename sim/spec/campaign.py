@@ -34,6 +34,9 @@ from sim.spec.units import (
 
 MAX_JOBS = 2_000_000
 """The most jobs that a log or a generator may bring."""
+MAX_GROUPS = 1 << 20
+MAX_MAINTENANCE = 10_000
+MAX_QUOTAS = 10_000
 
 
 def _or_auto(value: object, seconds: ValidatorFunctionWrapHandler) -> Any:
@@ -131,7 +134,7 @@ class Recovery(Spec):
     policy: Literal["restart", "elastic", "replica"] = "restart"
     """Go back to the last checkpoint at full size, start again on the replicas that are left, or
     stop only the group of replicas that was hit."""
-    groups: Count | None = None
+    groups: Annotated[Count, Field(le=MAX_GROUPS)] | None = None
     """Under `replica`, how many equal groups the replicas form; by default, one each."""
     reconfigure: Seconds = 0.0
     """Under `replica`, how long the other groups stall when one leaves."""
@@ -195,7 +198,7 @@ class Scheduler(Spec):
     """Under `fair_share`, each user's weight; 1 for a user who is not listed."""
     half_life: PositiveSeconds = 7 * 86400.0
     """Under `fair_share`, how long it takes for past use to count half."""
-    quotas: dict[str, Index] = Field(default_factory=dict)
+    quotas: dict[str, Index] = Field(default_factory=dict, max_length=MAX_QUOTAS)
     """The most chips that each of these users' jobs hold at once."""
     enforce_limit: bool = False
     """Whether a job ends at its `limit`, with the status `timeout`."""
@@ -280,7 +283,7 @@ class Campaign(Sourced):
     """Kinds of random failure, a preset's name, or `{log: PATH}`."""
     failure_scale: Number = 1.0
     """Multiplies every rate of random failure."""
-    maintenance: tuple[Maintenance, ...] = ()
+    maintenance: tuple[Maintenance, ...] = Field((), max_length=MAX_MAINTENANCE)
     """Components that are drained and taken out of service at times known beforehand."""
     takes_out: TakesOut = "node"
     """What a dead part takes out of service, in `faults` and in failures that do not say."""

@@ -11,6 +11,7 @@ from sim.spec.site_keys import MAX_RANKS, SiteKeys
 from sim.spec.sites import Site, SiteLink
 
 MAX_SITES = 256
+MAX_SITE_LINKS = 2048
 LONE_SITE = "cluster"
 """What results call the one site of a cluster that lists none."""
 SITE_LEVEL = "site"
@@ -23,7 +24,7 @@ class Cluster(SiteKeys):
 
     sites: tuple[Site, ...] = Field((), max_length=MAX_SITES)
     """Its data centres. The cluster's `chips` is then their sum."""
-    site_links: tuple[SiteLink, ...] = ()
+    site_links: tuple[SiteLink, ...] = Field((), max_length=MAX_SITE_LINKS)
 
     @property
     def nodes(self) -> int:

@@ -18,6 +18,7 @@ from sim.spec.units import Bandwidth, Count, Factor, Index, Name, Number, Second
 
 MAX_RANKS = 1 << 24
 MAX_NICS = 1 << 25
+MAX_DELIVERIES = 1000
 
 
 class Dimension(Spec):
@@ -141,7 +142,7 @@ class SiteKeys(Sourced):
     storage: Storage | None = None
     switching: Switching | None = None
     ownership: Ownership | None = None
-    deliveries: tuple[Delivery, ...] = ()
+    deliveries: tuple[Delivery, ...] = Field((), max_length=MAX_DELIVERIES)
     """Of its last chips. The latest has the very last."""
 
     @property

@@ -23,6 +23,7 @@ Recomputed = Literal["attention", "projections", "mlp", "experts"]
 RECOMPUTED: tuple[Recomputed, ...] = get_args(Recomputed)
 
 MAX_ISLANDS = 256
+MAX_ROUND_STEPS = 100_000
 
 
 class Parallel(Spec):
@@ -97,7 +98,7 @@ class Islands(Spec):
 
     count: Annotated[Count, Field(le=MAX_ISLANDS)] | None = None
     """So many equal parts; by default, the job's part on each site."""
-    sync_every: Count
+    sync_every: Annotated[Count, Field(le=MAX_ROUND_STEPS)]
     """The steps from one exchange of a fragment to its next."""
     bits: Annotated[Number, Field(gt=0, le=64)] = 16
     """What is sent for each parameter."""

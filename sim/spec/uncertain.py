@@ -8,6 +8,8 @@ from sim.spec.base import Spec
 from sim.spec.expect import Value
 from sim.spec.names import quote
 
+MAX_PATHS = 200
+MAX_VALUES = 1000
 _FORMS = "{p10: A, p90: B}, {min: A, max: B} or a list of values"
 
 
@@ -58,10 +60,11 @@ Uncertain = Annotated[
         str,
         Annotated[
             Annotated[Uncertainty, Tag("ends")]
-            | Annotated[tuple[Value, ...], Field(min_length=1), Tag("list")],
+            | Annotated[tuple[Value, ...], Field(min_length=1, max_length=MAX_VALUES), Tag("list")],
             Discriminator(_form),
             BeforeValidator(_check_form),
         ],
     ],
+    Field(max_length=MAX_PATHS),
     BeforeValidator(_without_cleared),
 ]

@@ -26,6 +26,8 @@ from sim.studies.plan.variants import plan_variants, varied_keys
 from sim.studies.sweep.points import Grid, check_paths, grid_points
 from sim.tables.costs import is_priced
 
+MAX_VARIANTS = 1000
+
 
 def plan(
     source: ScenarioSource,
@@ -60,6 +62,11 @@ def plan(
     """
     scenario = loading.load(source, overrides)
     variants = grid_points(vary) if vary else []
+    if len(variants) > MAX_VARIANTS:
+        raise ScenarioError(
+            f"`vary` has {len(variants):,} combinations, and each needs a search of its own; the "
+            f"limit is {MAX_VARIANTS:,}. Vary fewer values, or `sweep` one layout over them."
+        )
     goal = read_goal(objective, read_limits(scenario, deadline, max_power, budget), bool(variants))
     timer = Timer(positive("time_limit", time_limit, lambda x: parse("time", x)), progress)
     most = int(min(positive("top", top, parse_count), 1e9))
