@@ -49,3 +49,5 @@ cases:
       cluster.system: gb200-nvl72
       cluster.tiers: [{name: building, nodes: 16380, oversubscription: 4, latency: 50 us}]
       jobs.pretrain: {micro_batches: 8, parallel: {tp: 4, pp: 8, virtual_stages: 5, ep: 8}}
+      method: banded  # stages straddle racks, which is slow to replay exactly
+      bands: 1

@@ -85,8 +85,9 @@ def occupancy(record: Record, new: NewAxes) -> Axes:
         "busy_chips": (style.BLUE, "held by jobs"),
         "idle_chips": (style.FAINT, "idle"),
         "down_chips": (style.RED, "down"),
-        "undelivered_chips": (style.GREY, "yet to arrive"),
     }
+    if table["undelivered_chips"].any():
+        layers["undelivered_chips"] = style.GREY, "yet to arrive"
     below = np.zeros(len(edges) - 1)
     for column, (colour, _) in layers.items():
         ax.stairs(below + mean(column), edges / unit_s, baseline=below, fill=True, color=colour)
