@@ -43,7 +43,8 @@ class IslandsTemplate:
             found = " and ".join(f"{chips:,}" for chips, _ in sorted(sizes))
             raise ScenarioError(
                 "in a campaign, the smallest part that can train alone must be the same on every "
-                f"island, but it has {found} chips. Give the job's sites one `ranks_per_chip`.",
+                f"island, but it has {found} chips. Give the job's sites one `ranks_per_chip`, and "
+                "make `tp` a multiple of it.",
                 ("islands",),
             )
         runs = math.gcd(*(x.consecutive_chips for x in islands))

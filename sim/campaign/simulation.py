@@ -134,11 +134,10 @@ class CampaignSimulation:
         clock, allocator = self.clock, self._allocator
         admitted = self._admit()
         self._submitter.begin()
-        for index, entry in enumerate(self.windows.entries):
-            if entry.site_link:
-                clock.process(self._injector.inject(planned(entry, self.windows.starts_of(index))))
-            else:
-                clock.process(self._crew.maintain(index))
+        for index in range(len(self.windows.entries)):
+            clock.process(self._crew.maintain(index))
+        for entry in (x for x in self._campaign.maintenance if x.site_link):
+            clock.process(self._injector.inject(planned(entry, self.windows.starts_of(entry))))
         for incidents in self._sources.hardware:
             clock.process(self._injector.inject(incidents))
         self._record_occupancy()

@@ -11,6 +11,7 @@ from sim.fabric.arrays import NO_INTS, Floats, Ints
 from sim.fabric.fleet import Fleet
 from sim.spec.campaign import Campaign
 from sim.spec.errors import ScenarioError
+from sim.spec.faults import Maintenance
 
 _ONCE_S = 1e100
 """The period of what does not recur. Unlike infinity, it can be multiplied by 0."""
@@ -20,28 +21,26 @@ class MaintenanceWindows:
     """A window is one time for which the component of one entry of `maintenance` is out."""
 
     def __init__(self, campaign: Campaign, fleet: Fleet) -> None:
-        self.entries = entries = campaign.maintenance
-        self.chips: list[Ints] = []
-        """For each entry, in order."""
-        by_part: dict[str, Ints] = {}  # many entries may name one large part
-        for index, entry in enumerate(entries):
-            if entry.label in by_part:
-                self.chips.append(by_part[entry.label])
-                continue
-            try:
-                fleet.chips_of(entry), fleet.links_of(entry)
-            except ScenarioError as error:
-                raise error.under("campaign", "maintenance", index) from None
-            self.chips.append(taken_out(fleet, touched(fleet, entry), campaign.takes_out))
-            by_part[entry.label] = self.chips[-1]
+        chips_of: dict[str, Ints] = {}  # many entries may name one large part
+        for index, entry in enumerate(campaign.maintenance):
+            if entry.label not in chips_of:
+                try:
+                    fleet.chips_of(entry), fleet.links_of(entry)
+                except ScenarioError as error:
+                    raise error.under("campaign", "maintenance", index) from None
+                chips_of[entry.label] = taken_out(fleet, touched(fleet, entry), campaign.takes_out)
+        self.entries = entries = [x for x in campaign.maintenance if not x.site_link]
+        """Those that take chips out."""
+        self.chips = [chips_of[x.label] for x in entries]
+        """For each of `entries`, in order."""
         self._firsts = np.array([x.start for x in entries])
         self._durations = np.array([x.duration for x in entries])
         self._periods = np.array([x.every or _ONCE_S for x in entries])
         self._until = campaign.duration or _ONCE_S
         self._union = lru_cache(32)(self._new_union)
 
-    def starts_of(self, index: int) -> Iterator[float]:
-        entry, windows = self.entries[index], 0
+    def starts_of(self, entry: Maintenance) -> Iterator[float]:
+        windows = 0
         while (start := entry.start + windows * (entry.every or _ONCE_S)) < self._until:
             yield start
             windows += 1

@@ -34,7 +34,7 @@ class MaintenanceCrew:
     def maintain(self, index: int) -> ProcessGenerator:
         """The process for one entry of `maintenance`."""
         entry, chips = self.windows.entries[index], self.windows.chips[index]
-        for start in self.windows.starts_of(index):
+        for start in self.windows.starts_of(entry):
             yield self.clock.at(start, FAILURES)
             self.budget.spend()
             self.log.add("maintenance", None, entry.label, 0.0, "maintenance")

@@ -134,6 +134,7 @@ def test_groups_that_would_straddle_islands_are_refused():
 def test_a_site_link_is_down_during_its_maintenance():
     """Two windows of 10 s cut the job in two, in a campaign of 100 s."""
     window = {"site_link": ["a", "b"], "start": "20 s", "duration": "10 s", "every": "50 s"}
-    result = play(fleet(4, 4), [training("x", 8)], duration="100 s", maintenance=[window])
+    job = training("x", 8, checkpoint={"interval": "30 s", "survives": "node"})
+    result = play(fleet(4, 4), [job], duration="100 s", maintenance=[window])
     assert (row(result)["goodput"], row(result)["interruptions"]) == approx((0.8, 0))
     assert result.events.query("kind == 'maintenance'")["time_s"].tolist() == [20, 70]
