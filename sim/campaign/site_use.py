@@ -22,7 +22,8 @@ def site_use(
         rows.astype(np.int64),
         np.reshape([_weights(x, len(names)) for x in ran], (-1, len(names))),
     )
-    shares = _shares(np.reshape([x.sites for _, x in stretches], (-1, len(names))) * weights[rows])
+    running = np.reshape([x.sites for _, x in stretches], (-1, len(names)))
+    shares = _shares(running * weights[rows])
     held = _shares(pool.held_s[[job.submission.index for job in ran]] + (len(names) == 1))
     held *= np.reshape([sum(job.ledger.chip_s.values()) for job in ran], (-1, 1))
     use, intervals = [], list(_down_intervals(pool, end_s))
@@ -31,11 +32,13 @@ def site_use(
             SiteUse(down.site, None, float(np.sum(down.chips * (down.end_s - down.start_s))))
         )
     for site, (name, share) in enumerate(zip(names, shares.T, strict=True)):
-        sums = (np.bincount(rows, x * share, len(ran)).tolist() for x in (compute_s, active_s))
+        # Work is valued at the job's mean hardware, so faster chips alone could seem over full.
+        active = np.minimum(active_s * share, running[:, site] * (stop_s - start_s))
+        sums = (np.bincount(rows, x, len(ran)).tolist() for x in (compute_s * share, active))
         found = zip(ran, held[:, site].tolist(), *sums, strict=True)
         use += [SiteUse(name, job.name, *times) for job, *times in found if times[0]]
         if pool.fleet.spans[site].cluster.power_follows_work:
-            chips = active_s * share / (stop_s - start_s)
+            chips = active / (stop_s - start_s)
             intervals.append(ChipIntervals(name, start_s, stop_s, chips))
     return use, intervals
 

@@ -60,7 +60,7 @@ def check_sums(result):
         assert power["power_w"].between(-1e-6, rated * (1 + 1e-9)).all()
 
 
-@pytest.mark.parametrize("seed", MORE or [12, 58, 67, 70, 95, 100])
+@pytest.mark.parametrize("seed", MORE or [12, 58, 67, 70, 95, 100, 501])
 def test_a_campaign_accounts_for_time_energy_and_money(seed):
     result = run(mixed_scenario(seed))
     check_sums(result)
@@ -78,7 +78,7 @@ def test_folded_equals_unfolded(seed):
     replay = replay_of(mixed_scenario(seed))
     folded, unfolded = (run(replay | {"method": x}) for x in ("folded", "unfolded"))
     check_sums(folded)
-    for column in ("step_time_s", "all_reduce_time_s", "utilisation", "energy_j"):
+    for column in ("step_time_s", "all_reduce_exposed_s", "utilisation", "energy_j"):
         expected = pytest.approx(unfolded.jobs[column][0], rel=1e-9, nan_ok=True)
         assert folded.jobs[column][0] == expected
     assert folded.chips["compute_s"].tolist() == pytest.approx(unfolded.chips["compute_s"].tolist())
