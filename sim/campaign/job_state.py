@@ -192,9 +192,10 @@ class CampaignJob:
             chip_s["spare"] += lasted * spares
         if isinstance(allocation, GroupAllocation) and allocation.stopped:
             for activity, stopped in allocation.stopped_chips.items():
-                chip_s[activity] += lasted * stopped
-            waiting = max(len(allocation.waiting) - len(allocation.absent), 0)
-            self.repair_wait_s += lasted * waiting / allocation.full_sets
+                if stopped:
+                    chip_s[activity] += lasted * stopped
+            if (waiting := len(allocation.waiting) - len(allocation.absent)) > 0:
+                self.repair_wait_s += lasted * waiting / allocation.full_sets
         if self.activity != "running":
             chip_s["restart" if self.activity == "reconfigure" else self.activity] += lasted * chips
             self.repair_wait_s += lasted * (self.activity == "waiting")

@@ -118,7 +118,7 @@ class ChipPool:
 
     def jobs_at_work(self, chips: Ints) -> list[int]:
         """The indices of the jobs that run ranks on any of these chips, in order."""
-        return sorted(set(self.owner[chips[self.position[chips] != NOBODY]].tolist()))
+        return sorted(set(self.owner.take(chips[self.position.take(chips) != NOBODY]).tolist()))
 
     def count_domains(self, chips: Ints) -> int:
         """How many scale-up domains these chips are in."""

@@ -3,6 +3,7 @@
 import datetime
 import math
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,7 +85,7 @@ def summary(record: CampaignRecord, found: dict[str, pd.DataFrame], method: str)
 
 
 def _columns(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> dict[str, Any]:
-    return {name: [row[index] for row in rows] for index, name in enumerate(names)}
+    return {name: list(map(itemgetter(index), rows)) for index, name in enumerate(names)}
 
 
 def _events(record: CampaignRecord) -> list[EventRow]:
@@ -94,7 +95,7 @@ def _events(record: CampaignRecord) -> list[EventRow]:
         for job in record.jobs
         if job.status == "rejected"
     ]
-    return sorted(rejections + record.events, key=lambda row: row.time_s)
+    return sorted(rejections + record.events, key=itemgetter(0))
 
 
 def _jobs(record: CampaignRecord, start_date: datetime.date | None) -> pd.DataFrame:

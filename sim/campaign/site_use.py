@@ -1,6 +1,8 @@
 """What the chips of each site did in a campaign, and when: all that costs and power rest on."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
+from operator import attrgetter
 
 import numpy as np
 
@@ -15,14 +17,15 @@ def site_use(
 ) -> tuple[list[SiteUse], list[ChipIntervals]]:
     """Every job's ledger must be closed. A job's compute is spread evenly over each stretch."""
     names, ran = [x.name for x in pool.fleet.spans], [job for job in jobs if job.ledger.chip_s]
-    stretches = [(row, x) for row, job in enumerate(ran) for x in job.ledger.stretches]
-    figures = [(row, x.start_s, x.end_s, x.compute_s, x.active_s) for row, x in stretches]
-    rows, start_s, stop_s, compute_s, active_s = np.reshape(figures, (-1, 5)).T
-    rows, weights = (
-        rows.astype(np.int64),
-        np.reshape([_weights(x, len(names)) for x in ran], (-1, len(names))),
+    stretches = [x for job in ran for x in job.ledger.stretches]
+    start_s, stop_s, compute_s, active_s = (
+        np.fromiter(map(attrgetter(name), stretches), np.float64, len(stretches))
+        for name in ("start_s", "end_s", "compute_s", "active_s")
     )
-    running = np.reshape([x.sites for _, x in stretches], (-1, len(names)))
+    rows = np.arange(len(ran)).repeat(np.array([len(x.ledger.stretches) for x in ran], np.int64))
+    running = np.fromiter(chain.from_iterable(map(attrgetter("sites"), stretches)), np.float64)
+    running = running.reshape(-1, len(names))
+    weights = np.reshape([_weights(x, len(names)) for x in ran], (-1, len(names)))
     shares = _shares(running * weights[rows])
     held = _shares(pool.held_s[[job.submission.index for job in ran]] + (len(names) == 1))
     held *= np.reshape([sum(job.ledger.chip_s.values()) for job in ran], (-1, 1))

@@ -47,16 +47,25 @@ class PlacedCliques:
             if place:
                 slots_in.setdefault(place.parts[0], set()).add(slot)
                 trunks += place.parts[1:]
+            same_shape = old and place and old.shape == place.shape
+            like_for_like = same_shape and self._changes_only_enclosure(old, place)
             for clique, member in members[slot]:
                 if counts := self._counts.get(clique):
                     counts.put(member, place)
-                    large.setdefault(clique, set()).update(trunks)
-                else:
+                    if not like_for_like:
+                        large.setdefault(clique, set()).update(trunks)
+                elif not (like_for_like or (same_shape and len(self.cliques.slots[clique]) == 1)):
                     small.add(clique)
         for clique in small:
             self._place_small(clique)
         for clique, touched in large.items():
             self._place_large(clique, touched)
+
+    def _changes_only_enclosure(self, old: SlotPlace | None, new: SlotPlace | None) -> bool:
+        """Whether a slot is behind the same trunks, and was and is alone in its enclosure."""
+        if not (old and new and old.parts[1:] == new.parts[1:]):
+            return False
+        return not self.slots_in[old.parts[0]] and len(self.slots_in[new.parts[0]]) == 1
 
     def _place_small(self, clique: int) -> None:
         owner, slots = self.cliques.owner[clique], self.cliques.slots[clique]
