@@ -30,8 +30,7 @@ class Allocation(Slots):
         """Whether spares and free chips could replace these chips at work, at one site."""
         needed = len(np.unique(self._pool.position[chips] // self.bundle))
         zone = self._zone_of(chips) if needed else self._zones[0]
-        free = self._pool.free.within(zone.area).usable(self.bundle)
-        return needed <= zone.spares.bundles + free // self.bundle
+        return needed <= zone.spares.bundles + zone.bundles_among(self._pool.free)
 
     def fill(self, fewest_sets: int, room: int) -> bool:
         """Fill gaps from spares, then from free chips, to form as many replica sets as it can.
@@ -63,12 +62,8 @@ class Allocation(Slots):
         return enough and self.replica_sets >= fewest_sets
 
     def usable(self, chips: FleetChips) -> int:
-        """How many bundles of these chips it could use for what waits, and of its spares lacks."""
-        wanted = (
-            min(chips.within(zone.area).usable(self.bundle) // self.bundle, self._lacking(zone)[1])
-            for zone in self._zones
-        )
-        return sum(wanted)
+        """How many bundles of these chips would go to the replica sets that wait for some."""
+        return sum(min(zone.bundles_among(chips), self._lacking(zone)[1]) for zone in self._zones)
 
     def replacements_wanted(self, chips: FleetChips | None = None) -> int:
         """How many bundles it would take for dead ones, of these chips or of any, to make whole
@@ -77,7 +72,7 @@ class Allocation(Slots):
         for zone in self._zones:
             have, missing = self._lacking(zone)
             if chips:
-                missing = min(missing, chips.within(zone.area).usable(self.bundle) // self.bundle)
+                missing = min(missing, zone.bundles_among(chips))
             most = (have + min(missing, zone.useless // self.bundle)) // self._slots_per_set
             sets, wanted = sets + most, wanted + max(most * self._slots_per_set - have, 0)
         return wanted if sets >= self._fewest_waiting else 0
@@ -85,7 +80,7 @@ class Allocation(Slots):
     def could_run_on(self, chips: FleetChips) -> int:
         """How many of these chips it could have at work, if it had none."""
         size = self._slots_per_set * self.bundle
-        room = (chips.within(zone.area).usable(self.bundle) // size for zone in self._zones)
+        room = (zone.bundles_among(chips) // self._slots_per_set for zone in self._zones)
         return size * sum(map(min, room, (len(zone.sets) for zone in self._zones)))
 
     def _lacking(self, zone: Zone) -> tuple[int, int]:
@@ -124,8 +119,8 @@ class Allocation(Slots):
     def _sites_used(self, zone: Zone) -> Collection[int]:
         if len(zone.area.sites) == 1:
             return zone.area.sites
-        used = self._fleet.count_by_site(self.chips_held())
-        return [site for site in zone.area.sites if used[site]]
+        used = self._fleet.sites_of(self.chips_held())
+        return [site for site in zone.area.sites if site in used]
 
     def _shed(self, zone: Zone, chips: int) -> None:
         """Turn replica sets into spares, of which up to so many more are needed."""
@@ -152,7 +147,7 @@ class Allocation(Slots):
             self._drop(zone, [*worst, *islice(whole, surplus - len(worst))])
         elif sets > zone.running_sets:
             self._bring_back(zone, list(islice(reversed(zone.dropped), sets - zone.running_sets)))
-        self._drop_cramped(zone)
+        self._drop_small_islands(zone)
 
     def _resize_by_site(self, zone: Zone, homes: HomeSites) -> None:
         """Keep as many replica sets as it can without splitting any between sites."""
@@ -165,7 +160,7 @@ class Allocation(Slots):
         ready.subtract(wanted)
         if back := homes.place(reversed(zone.dropped), ready):
             self._bring_back(zone, back)
-        self._drop_cramped(zone)
+        self._drop_small_islands(zone)
 
     def _bring_back(self, zone: Zone, sets: list[int]) -> None:
         for replica_set in sets:
@@ -174,7 +169,7 @@ class Allocation(Slots):
         self.holders.come_back(sets)
         zone.gaps.update(zip(sets, self._slots_of(sets).tolist(), strict=True))
 
-    def _drop_cramped(self, zone: Zone) -> None:
+    def _drop_small_islands(self, zone: Zone) -> None:
         """An island with too few replica sets to hold its shards runs none."""
         if not (self._islands[1:] and self._submission.elastic and self._submission.template):
             return

@@ -69,7 +69,7 @@ def _choose(
     if job.job.placement != "packed":
         return among.pick(str(job.job.placement), count, rng)
     chips = among.packed(count, bundle)
-    if not (spares and len(area.sites) > 1 and fleet.count_by_site(chips).max() < count):
+    if not (spares and len(area.sites) > 1 and len(fleet.sites_of(chips)) > 1):
         return chips
     wanted = min(count + spares // bundle * bundle, among.usable(bundle))
     room = fleet.count_by_site(among.packed(wanted, bundle)).tolist()

@@ -123,7 +123,7 @@ class GroupAllocation(Allocation):
         return self._fill(self._waiting_in, room)
 
     def _fill(self, groups: Mapping[Zone, Collection[int]], room: int) -> list[int]:
-        """It splits a group between sites only to make all whole, or if none would run."""
+        """It splits a group between sites only to make all whole, or if too few would run."""
         whole, chips, size = [], self._group_chips, self._slots_per_set
         for zone, own in groups.items():
             lacking = {group: size - chips[group] // self.bundle for group in own if chips[group]}

@@ -25,21 +25,13 @@ class IslandsTemplate:
         self.rounds, self.islands = job.islands, islands
         self.chips = sum(x.chips for x in islands)
         self.replica_sets = sum(x.replica_sets for x in islands)
-        self.replicas, self.tokens = (
-            sum(x.replicas for x in islands),
-            sum(x.tokens for x in islands),
-        )
+        self.replicas = sum(x.replicas for x in islands)
+        self.tokens = sum(x.tokens for x in islands)
         self.state_bytes = sum(x.state_bytes for x in islands)
         """Between two exchanges, no two islands have the same weights."""
         self.consecutive_chips = self.chips // self.replica_sets
-        if (
-            len(
-                sizes := {
-                    (x.chips // x.replica_sets, x.replicas // x.replica_sets) for x in islands
-                }
-            )
-            > 1
-        ):
+        sizes = {(x.chips // x.replica_sets, x.replicas // x.replica_sets) for x in islands}
+        if len(sizes) > 1:
             found = " and ".join(f"{chips:,}" for chips, _ in sorted(sizes))
             raise ScenarioError(
                 "in a campaign, the smallest part that can train alone must be the same on every "

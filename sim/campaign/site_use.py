@@ -27,6 +27,7 @@ def site_use(
     running = running.reshape(-1, len(names))
     weights = np.reshape([_weights(x, len(names)) for x in ran], (-1, len(names)))
     shares = _shares(running * weights[rows])
+    # The pool counts nothing for a lone site, which has all of every job.
     held = _shares(pool.held_s[[job.submission.index for job in ran]] + (len(names) == 1))
     held *= np.reshape([sum(job.ledger.chip_s.values()) for job in ran], (-1, 1))
     use, intervals = [], list(_down_intervals(pool, end_s))

@@ -33,7 +33,7 @@ class Share(NamedTuple):
 
 class Siting(NamedTuple):
     shares: tuple[Share, ...] = ()
-    """None if the job fits nowhere."""
+    """Empty if the job fits nowhere."""
     template: Template | None = None
     keeps_experts: bool = False
     """Whether there is room to keep each expert group in one domain."""
@@ -60,12 +60,8 @@ class Sitings:
     """The choices of a job that has yet to start. Errors are located relative to the job."""
 
     def __init__(self, templates: Templates, job: FixedJob | TrainingJob, chips: int) -> None:
-        self._templates, self._fleet, self._job, self._chips = (
-            templates,
-            templates.fleet,
-            job,
-            chips,
-        )
+        self._templates, self._fleet = templates, templates.fleet
+        self._job, self._chips = job, chips
         self._areas, self._sited = self._fleet.areas(job.sites), cache(self._new_siting)
         self._follows_free = False
         self.notes: list[str] = []

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sim.campaign.grants import Grant
-from sim.campaign.home_sites import HomeSites
+from sim.campaign.home_sites import NOWHERE, HomeSites
 from sim.campaign.ledger import JobLedger
 from sim.campaign.pool import NOBODY, ChipPool, Slowdown
 from sim.campaign.state_holders import StateHolders
@@ -88,7 +88,7 @@ class Slots:
         return [Zone(self._pool, self._submission, *x, self.bundle) for x in sets.items()]
 
     def _new_homes(self) -> HomeSites:
-        sites = np.where(self._filled, self._fleet.site_of(self._slots[:, 0]), NOBODY)
+        sites = np.where(self._filled, self._fleet.site_of(self._slots[:, 0]), NOWHERE)
         return HomeSites(self._slots_of(list(range(self.full_sets))), sites)
 
     def _start_small(self, chips: Ints, islands: Sequence[Ints]) -> None:

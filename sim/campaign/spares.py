@@ -94,10 +94,8 @@ class SpareChips:
         return groupby(listed, size.__rfloordiv__)
 
     def _set(self, domain: int, chips: list[int]) -> None:
-        before, (bundles, beside) = (
-            len(self._chips.pop(domain, ())),
-            divmod(len(chips), self.bundle),
-        )
+        before = len(self._chips.pop(domain, ()))
+        bundles, beside = divmod(len(chips), self.bundle)
         self.count += len(chips) - before
         if chips:
             self._chips[domain] = chips

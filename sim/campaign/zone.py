@@ -10,6 +10,7 @@ from sim.campaign.spares import SpareChips
 from sim.campaign.submissions import Submission
 from sim.fabric.arrays import NO_INTS, Ints
 from sim.fabric.fleet import Area
+from sim.fabric.fleet_chips import FleetChips
 
 
 class Zone:
@@ -41,6 +42,10 @@ class Zone:
         """Its dead chips, and the spares that make no whole bundle."""
         return len(self.dead) + self.spares.count - self.spares.bundles * self.spares.bundle
 
+    def bundles_among(self, chips: FleetChips) -> int:
+        """How many whole bundles those of these chips make that are in its area."""
+        return chips.within(self.area).usable(self.spares.bundle) // self.spares.bundle
+
     def swap_in(
         self, area: Area, bundles: int, room: int, multiple: int, near: Callable[["Zone"], Ints]
     ) -> int:
@@ -52,9 +57,9 @@ class Zone:
         pool, bundle, owner = self._pool, self.spares.bundle, self._submission.index
         if bundles <= 0 or (useless := self.useless) + room < bundle:
             return room
-        # Some leftovers count as free while it chooses, since free chips complete their bundles.
         if not (free := pool.free.within(area)).count:
             return room
+        # Some leftovers count as free while it chooses, since free chips complete their bundles.
         if len(lent := self.spares.completed_by(free)):
             pool.release(lent)
             free = pool.free.within(area)

@@ -68,7 +68,7 @@ def islands_of(fleet: Fleet, job: TrainingJob, chips: Ints) -> list[Ints]:
     if job.islands is None:
         return [chips]
     if job.islands.count:
-        return np.split(chips, island_count(job, len(chips)))
+        return np.split(chips, _island_count(job, len(chips)))
     return [chips[rows] for _, rows in members(fleet.site_of(chips))]
 
 
@@ -163,7 +163,7 @@ def replica_set_chips(parallel: Parallel, ranks_per_chip: int) -> int:
     return math.lcm(ranks, ranks_per_chip) // ranks_per_chip
 
 
-def island_count(job: TrainingJob, chips: int) -> int:
+def _island_count(job: TrainingJob, chips: int) -> int:
     assert job.islands
     if chips % (count := job.islands.count or 1):
         fits = [str(n) for n in range(2, min(chips, 4 * count) + 1) if chips % n == 0][-4:]
@@ -181,7 +181,7 @@ def equal_islands(
     """The chips of each of `count` islands. Refuses them if they do not all fit in `room`."""
     if chips > sum(room.values()):
         raise no_room(fleet, job, chips, room)
-    count = island_count(job, chips)
+    count = _island_count(job, chips)
     each = chips // count
     if (fitting := sum(free // each for free in room.values())) < count:
         raise ScenarioError(

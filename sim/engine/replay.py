@@ -10,7 +10,7 @@ import numpy as np
 from sim.engine.clock import seconds
 from sim.engine.metrics import cluster, sites
 from sim.engine.metrics.blame import blame
-from sim.engine.metrics.islands import merged_row
+from sim.engine.metrics.islands import fullest, merged_ledger, merged_row
 from sim.engine.metrics.jobs import JobMetrics
 from sim.engine.metrics.links import link_tables
 from sim.engine.metrics.timeline import TimelineRecorder
@@ -101,7 +101,7 @@ def _rows(
     simulation, delays = by_job[0][0].simulation, []
     for parts, time in zip(by_job, alone_s, strict=True):
         own = [x.row() for x in parts]
-        metrics = max(zip(parts, own, strict=True), key=lambda x: x[1].get("memory_bytes", 0))[0]
+        metrics = fullest(parts, own)
         job, name = metrics.job, {"job": metrics.job.placed.job.name}
         slowdown = None if time is None else metrics.duration / time if time else 1.0
         delays += [(metrics.duration - time) / metrics.steps if time else 0.0] * len(parts)
@@ -112,12 +112,10 @@ def _rows(
             bounds[-1] = seconds(job.end)
         for step, (start, end) in enumerate(pairwise(bounds)):
             rows["steps"].append(name | {"step": step, "start_s": start, "end_s": end})
-        ledger: dict[str, float] = defaultdict(float)
         for island, part in enumerate(parts):
             where = {"island": island if len(parts) > 1 else None}
             rows["collectives"] += [row | where for row in part.collectives()]
-            for category, chip_s in part.ledger.items():
-                ledger[category] += chip_s
+        ledger = merged_ledger(parts)
         rows["breakdown"] += [name | {"category": x, "chip_s": s} for x, s in ledger.items()]
         for table, found in metrics.findings.rows.items():
             rows[table] += [name | dict(row) for row in found]

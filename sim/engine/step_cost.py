@@ -11,7 +11,7 @@ import numpy as np
 from sim.engine.clock import seconds
 from sim.engine.metrics import sites
 from sim.engine.metrics.cluster import approximations
-from sim.engine.metrics.islands import merged_row
+from sim.engine.metrics.islands import fullest, merged_ledger, merged_row
 from sim.engine.metrics.jobs import JobMetrics
 from sim.engine.routed_jobs import route_jobs
 from sim.engine.routing.router import routers_of
@@ -91,10 +91,7 @@ def step_costs(
 
 def _cost(cluster: Cluster, islands: list[JobMetrics], shortcuts: list[Approximation]) -> StepCost:
     rows, job = [x.row() for x in islands], islands[0].job
-    fullest = max(zip(islands, rows, strict=True), key=lambda x: x[1].get("memory_bytes", 0))[0]
-    ledger: dict[str, float] = {}
-    for category, chip_s in (line for island in islands for line in island.ledger.items()):
-        ledger[category] = ledger.get(category, 0.0) + chip_s
+    ledger = merged_ledger(islands)
     exchange, total = job.placed.workload.exchange, sum(ledger.values())
     calls = islands[0].collectives() if exchange else ()
     span = np.array([[seconds(job.start), seconds(job.end)]])
@@ -102,7 +99,7 @@ def _cost(cluster: Cluster, islands: list[JobMetrics], shortcuts: list[Approxima
         max(math.inf if x.step_s is None else x.step_s for x in islands),
         {category: time / total for category, time in ledger.items()},
         merged_row(rows),
-        fullest.findings.rows.get("memory", ()),
+        fullest(islands, rows).findings.rows.get("memory", ()),
         {x.name: x.detail for x in shortcuts if x.job in (None, job.placed.job.name)},
         tuple(row["utilisation"] for row in rows),
         next((x["time_s"] for x in calls if exchange and x["purpose"] == exchange.purpose), 0.0),

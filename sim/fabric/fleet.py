@@ -55,6 +55,10 @@ class Fleet:
             return np.array([len(chips)])
         return np.bincount(self.site_of(chips), minlength=len(self.spans))
 
+    def sites_of(self, chips: Ints) -> tuple[int, ...]:
+        """Those that have any of these chips, in order."""
+        return tuple(self.count_by_site(chips).nonzero()[0].tolist())
+
     def areas(self, names: Sequence[str] = ()) -> list[Area]:
         """For each kind of hardware at the sites with these names, or at any, those sites."""
         sites: dict[int, list[int]] = {}
@@ -71,7 +75,7 @@ class Fleet:
 
     def site_names(self, chips: Ints) -> str | None:
         """Those at which these chips are, if the cluster has several."""
-        sites = self.count_by_site(chips).nonzero()[0] if len(self.spans) > 1 else ()
+        sites = self.sites_of(chips) if len(self.spans) > 1 else ()
         return ", ".join(self.spans[site].name for site in sites) or None
 
     def fabric_of(self, chip: int) -> Fabric:

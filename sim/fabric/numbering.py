@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sim.fabric.arrays import Ints
 from sim.spec.cluster import Cluster
 
 
@@ -55,7 +54,7 @@ class Numbering:
         self.total = firsts[-1]
         sites = [site for site in starts if counts[site]]
         rows = [(firsts[site], firsts[site + 1], starts[site]) for site in sites]
-        self._firsts, self._ends, self._starts = np.array(rows, np.int64).reshape(-1, 3).T
+        self._firsts, _, self._starts = np.array(rows, np.int64).reshape(-1, 3).T
         self._rows = rows
         self._before = list(accumulate((end - first for first, end, _ in rows), initial=0))
         self.count = self._before[-1]
@@ -80,8 +79,3 @@ class Numbering:
     def number(self, indices: Any) -> Any:
         site = self._starts.searchsorted(indices, side="right") - 1
         return indices + (self._firsts - self._starts)[site]
-
-    def indices(self) -> Ints:
-        """All that name something, in order."""
-        runs = zip(self._starts, self._starts + self._ends - self._firsts, strict=True)
-        return np.concatenate([np.arange(*run) for run in runs])

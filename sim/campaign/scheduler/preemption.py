@@ -91,13 +91,12 @@ class Preemptor:
             yield from ((job, n) for job in jobs if (n := self._can_spare(service, job)))
             whole = (job for job in jobs if job.holds_chips)
             for job in sorted(whole, key=lambda job: job.submission.flexible):
-                anywhere = not service.spec.sites
-                if (
-                    n := job.allocation.held
-                    if anywhere
-                    else len(self._within(service, _chips_of(job)))
-                ):
-                    yield job, n
+                if service.spec.sites:
+                    held = len(self._within(service, _chips_of(job)))
+                else:
+                    held = job.allocation.held
+                if held:
+                    yield job, held
 
     def _can_spare(self, service: ServiceState, job: CampaignJob) -> int:
         if isinstance(job, ServiceState):

@@ -22,6 +22,7 @@ from sim.fabric.arrays import NO_LOADS, Floats, Ints, Loads
 from sim.workloads.build import workload
 
 _MOST_MISFIT = 1.5
+"""The factor by which the estimate at home may differ from the replay, either way."""
 
 
 class Home(NamedTuple):
@@ -194,7 +195,7 @@ class StepEstimator:
         slow: Loads = NO_LOADS,
         faults: LinkFaults | None = None,
         *,
-        batches: int | None = None,
+        micro_batches: int | None = None,
         varied: bool = True,
     ) -> SoloStep:
         """On so many replica sets, each with so many microbatches, by default the template's.
@@ -203,7 +204,7 @@ class StepEstimator:
         With none of those and no `faults`, `varied=False` gives the healthy step.
         """
         steps, calls = self.steps, self.calls
-        sized, at_home = steps.sized(sets, batches or steps.template.step.micro_batches)
+        sized, at_home = steps.sized(sets, micro_batches or steps.template.step.micro_batches)
         before, changed = calls.times, calls.update(sized)
         slowed = list(self._slots.slowed(calls, faults)) if faults else []
         varied &= self._variation is not None

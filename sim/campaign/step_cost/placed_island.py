@@ -136,7 +136,7 @@ class PlacedIsland:
     def trunk_use(self) -> TrunkUse:
         if self.use is None:
             sets, micro_batches = self.size
-            solo = self._follow().solo(sets, self.slow, self.links, batches=micro_batches)
+            solo = self._follow().solo(sets, self.slow, self.links, micro_batches=micro_batches)
             if self._last_use is None or solo is not self._last_use.solo:
                 self._last_use = TrunkUse(solo)
             self.use = self._last_use

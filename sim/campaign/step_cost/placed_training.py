@@ -10,7 +10,7 @@ from sim.campaign.islands_template import IslandsTemplate
 from sim.campaign.step_cost.crossing import SiteFaults, site_faults
 from sim.campaign.step_cost.faults import slow_chips
 from sim.campaign.step_cost.placed_island import PlacedIsland
-from sim.campaign.step_cost.references import References, sites_of
+from sim.campaign.step_cost.references import References
 from sim.campaign.step_cost.routing import Routings
 from sim.campaign.submissions import Submission
 from sim.fabric.arrays import NO_LOADS, Floats, Ints, members
@@ -31,7 +31,7 @@ class PlacedTraining:
         self.submission, self.allocation, self._variation = job, allocation, variation
         self._routings, self._references = routings, references
         whole = allocation.at_work == job.chips and len(job.areas[0].sites) > 1
-        sites = sites_of(routings.fleet, allocation.chips_at_work()) if whole else ()
+        sites = routings.fleet.sites_of(allocation.chips_at_work()) if whole else ()
         self.homes = references.home(job, sites)
         self.islands = [
             PlacedIsland(job, index, allocation, home, routings, references, variation)

@@ -65,12 +65,8 @@ class References:
     """Replays each step once, for all jobs that make it on like chips."""
 
     def __init__(self, routings: Routings, seed: int, replay: Replay) -> None:
-        self._fleet, self._routings, self._seed, self._replay = (
-            routings.fleet,
-            routings,
-            seed,
-            replay,
-        )
+        self._fleet, self._routings = routings.fleet, routings
+        self._seed, self._replay = seed, replay
         self._homes: dict[Hashable, list[HomePlacement]] = {}
         self._islands: dict[Hashable, Reference] = {}
         self._rounds: dict[Hashable, RoundReference] = {}
@@ -84,11 +80,10 @@ class References:
         drawn = job.at if placement == "random" else None
         if (key := (job.template, job.bundle, placement, drawn, shares, spares)) not in self._homes:
             sited = replace(job, siting=job.siting._replace(shares=shares))
-            islands = grant(sited, FleetChips(fleet, fleet.mask()), self._seed, job.chips, spares)[
-                0
-            ]
+            empty = FleetChips(fleet, fleet.mask())
+            islands = grant(sited, empty, self._seed, job.chips, spares).islands
             self._homes[key] = [
-                HomePlacement(x, placement_shape(fleet, x), sites_of(fleet, x)) for x in islands
+                HomePlacement(x, placement_shape(fleet, x), fleet.sites_of(x)) for x in islands
             ]
         return self._homes[key]
 
@@ -129,10 +124,6 @@ class References:
         return self.of_round(job, tuple(range(len(homes)))).cost
 
 
-def sites_of(fleet: Fleet, chips: Ints) -> tuple[int, ...]:
-    return tuple(fleet.count_by_site(chips).nonzero()[0].tolist())
-
-
 def placement_shape(fleet: Fleet, chips: Ints) -> bytes:
     """Equal for placements that differ only by swapping like nodes, domains or tier groups."""
     fabric = fleet.fabric_of(chips[0])
@@ -141,7 +132,7 @@ def placement_shape(fleet: Fleet, chips: Ints) -> bytes:
     inside = chips % math.lcm(fabric.node_chips, fabric.domain.chips)
     figures = [x.capacities(y) for x, y in zip(fabric.trunks, groups, strict=True)]
     if fleet.site_graph:
-        figures[-1] = fleet.site_of(chips).astype(np.float64) * (len(sites_of(fleet, chips)) > 1)
+        figures[-1] = fleet.site_of(chips).astype(np.float64) * (len(fleet.sites_of(chips)) > 1)
         figures += [
             x.latencies[y]
             for x, y in zip(fabric.trunks, groups, strict=True)

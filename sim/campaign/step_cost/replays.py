@@ -40,7 +40,7 @@ class SharedParts:
             if any(x.wiring in ("ring", "graph") for x in fabric.domain.dimensions):
                 inner += _part_used("domain", chips, fabric.domain.chips)
         parts: list[Hashable] = [(fabric.hardware, part) for part in (*found, *inner)]
-        return parts + ["site links"] * int(fleet.count_by_site(chips).max() < len(chips))
+        return parts + ["site links"] * (len(fleet.sites_of(chips)) > 1)
 
     def move(self, job: int, parts: list[Hashable]) -> list[int]:
         """Give a job these parts in place of its old ones. Returns the neighbours that it had."""

@@ -55,10 +55,8 @@ class Routing:
         """`between` gives the last tier its figures, if that joins sites."""
         self.fabric, self.tiers = fabric, tiers
         self.outlines = Outlines(fabric, tiers)
-        self.router, self.faults = (
-            OutlineRouter(self.outlines, between),
-            FaultLocator(self.outlines),
-        )
+        self.router = OutlineRouter(self.outlines, between)
+        self.faults = FaultLocator(self.outlines)
         capacities = [np.asarray(fabric.trunks[tier].capacity) for tier in tiers]
         if between:
             capacities[-1] = np.full(len(capacities[-1]), between.bandwidth)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from sim.engine.metrics.jobs import JobMetrics
+
 _SUMMED = ("chips", "tokens_per_s", "flops_per_step")
 _LARGEST = (
     "memory_bytes",
@@ -30,3 +32,17 @@ def merged_row(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     alike = all(x["layout"] == largest["layout"] for x in rows)
     row["layout"] = f"{len(rows)} islands, {'each' if alike else 'the largest'} {largest['layout']}"
     return row
+
+
+def merged_ledger(islands: Sequence[JobMetrics]) -> dict[str, float]:
+    """The chip-seconds of all of them in each category."""
+    ledger: dict[str, float] = {}
+    for island in islands:
+        for category, chip_s in island.ledger.items():
+            ledger[category] = ledger.get(category, 0.0) + chip_s
+    return ledger
+
+
+def fullest(islands: Sequence[JobMetrics], rows: Sequence[Mapping[str, Any]]) -> JobMetrics:
+    """The island that needs the most memory, by their `rows`. Its findings stand for the job's."""
+    return max(zip(islands, rows, strict=True), key=lambda x: x[1].get("memory_bytes", 0))[0]
